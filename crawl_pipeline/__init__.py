@@ -1,0 +1,66 @@
+"""The scheduler of a news crawler, and validators for its workers.
+
+`__all__` is the whole public Python surface. Every module below it but `definitions` is internal.
+"""
+
+import importlib
+import logging
+from typing import TYPE_CHECKING
+
+from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
+from crawl_pipeline.contracts.messages import (
+    validate_crawl_article_discovery_message,
+    validate_crawl_article_message,
+    validate_live_article,
+)
+from crawl_pipeline.contracts.problems import MessageValidationError
+from crawl_pipeline.contracts.publisher_list import validate_publisher_list
+from crawl_pipeline.contracts.types import (
+    Author,
+    CorpusItem,
+    CrawlArticleDiscoveryMessage,
+    CrawlArticleMessage,
+    LiveArticle,
+    Page,
+    PageContext,
+    PublisherList,
+)
+from crawl_pipeline.errors import ServiceError, SettingsError
+from crawl_pipeline.publishers.file import load_publisher_list
+
+__all__ = [
+    "Author",
+    "CorpusItem",
+    "CrawlArticleDiscoveryMessage",
+    "CrawlArticleMessage",
+    "LiveArticle",
+    "MessageValidationError",
+    "Page",
+    "PageContext",
+    "PublisherList",
+    "ServiceError",
+    "SettingsError",
+    "article_enqueued_key",
+    "load_publisher_list",
+    "page_enqueued_key",
+    "run_tick",
+    "subscribe",
+    "validate_crawl_article_discovery_message",
+    "validate_crawl_article_message",
+    "validate_live_article",
+    "validate_publisher_list",
+]
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+if TYPE_CHECKING:
+    from crawl_pipeline.queues.subscriber import subscribe
+    from crawl_pipeline.tick import run_tick
+else:
+    # Loaded on first use, so that a worker that only validates needs the standard library alone.
+    _LAZY = {"run_tick": "crawl_pipeline.tick", "subscribe": "crawl_pipeline.queues.subscriber"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name]), name)

@@ -1,0 +1,1 @@
+"""Message shapes, validators and marker keys. Standard library only, so workers can import it."""

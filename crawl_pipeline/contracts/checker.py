@@ -1,0 +1,112 @@
+"""Field checks that collect what is wrong."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from crawl_pipeline.contracts.keys import JS_WHITESPACE
+from crawl_pipeline.contracts.problems import Problem, validation_error
+
+MISSING = object()
+
+_JSON_TYPES = (
+    (type(None), "null"),
+    (bool, "a boolean"),
+    ((int, float), "a number"),
+    (str, "a string"),
+    (list, "an array"),
+    (dict, "an object"),
+)
+
+
+def json_type(value: object) -> str:
+    names = (name for kind, name in _JSON_TYPES if isinstance(value, kind))
+    return next(names, f"a Python {type(value).__name__}")
+
+
+def join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+class Checker:
+    """Records each problem and returns a stand-in value, so that one pass finds them all.
+
+    It raises once it holds `max_problems`. With the default, no stand-in is ever returned.
+    """
+
+    def __init__(self, max_problems: int = 1) -> None:
+        self.problems: list[Problem] = []
+        self.entry_url: str | None = None
+        self._max_problems = max_problems
+
+    def fail(self, path: str, message: str) -> None:
+        self.problems.append(Problem(path, message, self.entry_url))
+        if len(self.problems) >= self._max_problems:
+            raise validation_error(self.problems)
+
+    def mapping(self, value: object, path: str) -> dict[str, Any] | None:
+        if isinstance(value, dict):
+            return value
+        self._wrong_type(path or "message", "an object", value)
+        return None
+
+    def array(self, fields: dict[str, Any], path: str, name: str) -> list[Any]:
+        value = fields.get(name, MISSING)
+        if isinstance(value, list):
+            return value
+        self._wrong_type(join(path, name), "an array", value)
+        return []
+
+    def mappings(
+        self, fields: dict[str, Any], path: str, name: str
+    ) -> Iterator[tuple[dict[str, Any], str]]:
+        """Yield each object of an array, with its path."""
+        for index, element in enumerate(self.array(fields, path, name)):
+            element_path = f"{join(path, name)}[{index}]"
+            if self.mapping(element, element_path) is not None:
+                yield element, element_path
+
+    def string(
+        self, fields: dict[str, Any], path: str, name: str, *, may_be_blank: bool = False
+    ) -> str:
+        value = fields.get(name, MISSING)
+        if not isinstance(value, str):
+            self._wrong_type(join(path, name), "a string", value)
+        elif not may_be_blank and not value.strip(JS_WHITESPACE):
+            self.fail(join(path, name), "must not be blank")
+        elif not _encodes(value):
+            self.fail(join(path, name), "cannot be sent as UTF-8: it has half a surrogate pair")
+        else:
+            return value
+        return ""
+
+    def boolean(self, fields: dict[str, Any], path: str, name: str) -> bool:
+        value = fields.get(name, MISSING)
+        if isinstance(value, bool):
+            return value
+        self._wrong_type(join(path, name), "true or false", value)
+        return False
+
+    def positive_number(self, fields: dict[str, Any], path: str, name: str) -> float:
+        value = fields.get(name, MISSING)
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            self._wrong_type(join(path, name), "a number", value)
+        elif not 0 < value <= sys.float_info.max:
+            self.fail(join(path, name), "must be a finite number above zero")
+        else:
+            return value
+        return 0
+
+    def _wrong_type(self, path: str, expected: str, value: object) -> None:
+        if value is MISSING:
+            self.fail(path, f"is missing; it must be {expected}")
+        else:
+            self.fail(path, f"must be {expected}, not {json_type(value)}")
+
+
+def _encodes(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True

@@ -1,0 +1,64 @@
+"""The compact form in which a tick holds pages and live articles, and the jobs made from it."""
+
+import json
+import uuid
+from dataclasses import dataclass
+from json.encoder import encode_basestring
+from typing import Literal
+
+from crawl_pipeline.contracts.types import CorpusItem, CrawlArticleMessage, PageContext
+
+Kind = Literal["pages", "live_articles"]
+KINDS: tuple[Kind, ...] = ("pages", "live_articles")
+NOUNS: dict[Kind, str] = {"pages": "page", "live_articles": "live article"}
+
+SurfaceTopics = tuple[tuple[str, str], ...]
+
+compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class Audience:
+    """A page's contexts. Pages with the same ones share an instance, so work on it is done once."""
+
+    __slots__ = ("json", "pairs")
+
+    def __init__(self, pairs: SurfaceTopics) -> None:
+        self.pairs = pairs
+        self.json = compact_json(self.contexts())
+
+    def contexts(self) -> list[PageContext]:
+        return [{"surface_id": surface, "topic": topic} for surface, topic in self.pairs]
+
+
+NO_AUDIENCE = Audience(())
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    """A page, which has an audience, or a live article, which has a corpus item."""
+
+    url: str
+    key: str
+    audience: Audience = NO_AUDIENCE
+    corpus_item: CorpusItem | None = None
+
+
+Items = dict[Kind, list[Item]]
+
+
+def page_job(page: Item) -> bytes:
+    return f'{{"url":{encode_basestring(page.url)},"contexts":{page.audience.json}}}'.encode()
+
+
+def article_job(article: Item, enqueued_at: str, refresh_minutes: float) -> bytes:
+    assert article.corpus_item is not None
+    message: CrawlArticleMessage = {
+        "url": article.url,
+        "source_url": article.url,
+        "crawl_id": str(uuid.uuid4()),
+        "enqueued_at": enqueued_at,
+        # 15, not 15.0, for workers that decode it as an integer.
+        "article_refresh_minutes": refresh_minutes if refresh_minutes % 1 else int(refresh_minutes),
+        "corpus_item": article.corpus_item,
+    }
+    return compact_json(message).encode()

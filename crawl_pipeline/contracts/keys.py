@@ -1,0 +1,31 @@
+"""Marker keys, byte for byte those of the TypeScript scheduler."""
+
+from hashlib import sha256
+
+MARKER_LIFETIME_DAYS = 30
+
+# What JavaScript's trim() removes. Python's strip() adds U+001C..1F and U+0085, and lacks U+FEFF.
+JS_WHITESPACE = (
+    "\t\n\v\f\r \u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000\ufeff"
+)
+
+
+def page_enqueued_key(url: str) -> str:
+    """Return the key under which the page's last enqueue time is stored."""
+    return "page:enqueued:" + _url_hash(url)
+
+
+def article_enqueued_key(url: str) -> str:
+    """Return the key under which the live article's last enqueue time is stored."""
+    return "article:enqueued:" + _url_hash(url)
+
+
+def _url_hash(url: str) -> str:
+    trimmed = url.strip(JS_WHITESPACE)
+    try:
+        data = trimmed.encode()
+    except UnicodeEncodeError:
+        # Node writes U+FFFD for half a surrogate pair.
+        data = trimmed.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    return sha256(data).hexdigest()
