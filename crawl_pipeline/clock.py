@@ -1,0 +1,46 @@
+"""Time as the markers hold it: milliseconds since the epoch."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+Clock = Callable[[], int]
+
+SECOND_MS = 1_000
+MINUTE_MS = 60 * SECOND_MS
+HOUR_MS = 60 * MINUTE_MS
+DAY_MS = 24 * HOUR_MS
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def system_clock() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def fixed_clock(moment: datetime) -> Clock:
+    if moment.utcoffset() is None:
+        raise ValueError("now must have a time zone, such as datetime.now(UTC)")
+    moment_ms = (moment - _EPOCH) // timedelta(milliseconds=1)
+    return lambda: moment_ms
+
+
+def minutes_to_ms(minutes: float) -> int:
+    return max(1, round(minutes * MINUTE_MS))
+
+
+def to_datetime(epoch_ms: float) -> datetime:
+    return _EPOCH + timedelta(milliseconds=epoch_ms)
+
+
+def timestamp(epoch_ms: float) -> str:
+    """Format as JavaScript's toISOString() does: 2026-01-31T08:15:00.123Z."""
+    return to_datetime(epoch_ms).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def duration(span_ms: float) -> str:
+    """Format a span for people, in the largest unit that fits twice."""
+    for unit_ms, unit in ((DAY_MS, "days"), (HOUR_MS, "hours"), (MINUTE_MS, "minutes")):
+        if span_ms >= 2 * unit_ms:
+            return f"{round(span_ms / unit_ms, 1):g} {unit}"
+    return f"{span_ms / SECOND_MS:.0f} s"
