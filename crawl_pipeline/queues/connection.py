@@ -1,0 +1,98 @@
+"""Reaching Pub/Sub or its emulator, with a deadline on every call."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import google.auth
+import grpc
+from google.api_core import exceptions
+from google.api_core.retry import Retry, if_exception_type
+from google.auth.exceptions import GoogleAuthError
+
+from crawl_pipeline.contracts.text import printable
+from crawl_pipeline.errors import ServiceError, SettingsError
+from crawl_pipeline.settings import PubSubSettings
+
+# One deadline spans all attempts. A slow request is not cut short and sent again, since the
+# first copy may have arrived.
+DEADLINE_SECONDS = 18.0
+
+_SCOPES = ["https://www.googleapis.com/auth/pubsub"]
+_CHANNEL_OPTIONS = [
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.max_reconnect_backoff_ms", 2_000),
+]
+_is_passing = if_exception_type(
+    exceptions.Aborted,
+    exceptions.Cancelled,
+    exceptions.DeadlineExceeded,
+    exceptions.InternalServerError,
+    exceptions.ResourceExhausted,
+    exceptions.ServiceUnavailable,
+    exceptions.Unknown,
+)
+_ADVICE: tuple[tuple[type[Exception], str], ...] = (
+    (exceptions.NotFound, "Create it, or correct the settings that name it."),
+    (exceptions.PermissionDenied, "Check the IAM roles of these credentials."),
+    (exceptions.Unauthenticated, "Check the Application Default Credentials."),
+)
+
+
+def open_transport(transport_class: Any, settings: PubSubSettings) -> Any:
+    """Build the transport here, as Google's clients see neither `.env` nor passed settings."""
+    if settings.pubsub_emulator_host:
+        options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", 0)]
+        channel = grpc.insecure_channel(settings.pubsub_emulator_host, options)
+    else:
+        channel = transport_class.create_channel(
+            "pubsub.googleapis.com:443",
+            credentials=_credentials(settings),
+            options=_CHANNEL_OPTIONS,
+        )
+    return transport_class(channel=channel)
+
+
+def within_deadline() -> dict[str, Any]:
+    """Arguments for a call. With `timeout` alone, Google's own retry goes on for ten minutes."""
+    # Retries stop early, since an attempt begun in the last second gets the whole timeout anew.
+    retry = Retry(_is_passing, initial=0.1, maximum=2, timeout=DEADLINE_SECONDS - 1.5)
+    return {"retry": retry, "timeout": DEADLINE_SECONDS}
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Turn the client's errors into a ServiceError: "Pub/Sub failed to <action>: ..."."""
+    try:
+        yield
+    except (exceptions.GoogleAPIError, GoogleAuthError) as error:
+        cause = error.cause if isinstance(error, exceptions.RetryError) else error
+        usual = "Check that it is up and can be reached."
+        advice = next((advice for kind, advice in _ADVICE if isinstance(cause, kind)), usual)
+        detail = printable(str(getattr(cause, "message", cause)), limit=300).rstrip(".")
+        raise ServiceError(
+            f"Pub/Sub failed to {action}: {type(cause).__name__}: {detail}. {advice}"
+        ) from None
+
+
+def ensure_topic(publisher: Any, topic: str) -> None:
+    with suppress(exceptions.AlreadyExists):
+        publisher.create_topic(name=topic, **within_deadline())
+
+
+def _credentials(settings: PubSubSettings) -> Any:
+    path = settings.google_application_credentials
+    try:
+        if path:
+            return google.auth.load_credentials_from_file(str(path), _SCOPES)[0]
+        return google.auth.default(_SCOPES)[0]
+    except (GoogleAuthError, OSError, AttributeError):
+        # Google's own text can quote the file.
+        raise SettingsError(
+            "GOOGLE_APPLICATION_CREDENTIALS does not name a readable credentials file"
+            if path
+            else "Pub/Sub needs Application Default Credentials, and none were found. Set "
+            "GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`."
+        ) from None
