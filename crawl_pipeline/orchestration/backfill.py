@@ -1,0 +1,80 @@
+"""Backfills: "send these markets again now"."""
+
+from dataclasses import replace
+
+import dagster as dg
+
+from crawl_pipeline.clock import SECOND_MS
+from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.errors import SettingsError
+from crawl_pipeline.planning.selection import Selection, surfaces_of
+
+LIVE_ARTICLES_PARTITION = "live_articles"
+CUTOFF_TAG = "crawl_pipeline/backfill_cutoff_ms"
+
+_PARTITIONS_NAME = "crawl_surfaces"
+_BACKFILL_TAG = "dagster/backfill"
+_ROOT_BACKFILL_TAG = "dagster/root_backfill_id"
+
+partitions = dg.DynamicPartitionsDefinition(name=_PARTITIONS_NAME)
+
+
+def sync_partitions(instance: dg.DagsterInstance, pages: list[Item]) -> None:
+    wanted = {s for s in surfaces_of(pages) if s.isprintable()} | {LIVE_ARTICLES_PARTITION}
+    present = set(instance.get_dynamic_partitions(_PARTITIONS_NAME))
+    if wanted - present:
+        instance.add_dynamic_partitions(_PARTITIONS_NAME, sorted(wanted - present))
+    for gone in present - wanted:
+        instance.delete_dynamic_partition(_PARTITIONS_NAME, gone)
+
+
+def narrowed_to_partition(selection: Selection, context: dg.OpExecutionContext) -> Selection:
+    if not context.has_partition_key:
+        raise SettingsError("crawl_backfill needs a partition: a surface, or live_articles.")
+    if selection.surface is not None:
+        raise SettingsError(
+            "In a backfill the partition is the surface: remove the surface filter."
+        )
+    if context.partition_key == LIVE_ARTICLES_PARTITION:
+        return replace(selection, only_live_articles=True)
+    return replace(selection, surface=context.partition_key)
+
+
+def pin_cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
+    """Return when this work was first asked for, and keep it on the run for its retries."""
+    cutoff_ms = _cutoff_ms(instance, run)
+    instance.add_run_tags(run.run_id, {CUTOFF_TAG: str(cutoff_ms)})
+    return cutoff_ms
+
+
+def _cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
+    # A re-executed backfill has a new time, so its root's counts.
+    if backfill_id := run.tags.get(_ROOT_BACKFILL_TAG) or run.tags.get(_BACKFILL_TAG):
+        if backfill := instance.get_backfill(backfill_id):
+            return _to_ms(backfill.backfill_timestamp)
+        # `dagster job backfill` submits its runs before it stores the backfill.
+        of_backfill = dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id})
+        for earliest in instance.get_run_records(of_backfill, limit=1, ascending=True):
+            return _to_ms(earliest.create_timestamp.timestamp())
+
+    # A late retry has lost the backfill's tag. Only a retry may trust an inherited cutoff: the
+    # Launchpad copies tags to new runs too.
+    if run.parent_run_id:
+        ancestors = list(filter(None, map(instance.get_run_by_id, _ancestor_ids(run))))
+        for relative in [*ancestors, run]:
+            if (pinned := relative.tags.get(CUTOFF_TAG, "")).isdecimal():
+                return int(pinned)
+        for ancestor in ancestors:
+            return _cutoff_ms(instance, ancestor)
+
+    record = instance.get_run_record_by_id(run.run_id)
+    assert record is not None
+    return _to_ms(record.create_timestamp.timestamp())
+
+
+def _ancestor_ids(run: dg.DagsterRun) -> list[str]:
+    return [run_id for run_id in (run.parent_run_id, run.root_run_id) if run_id]
+
+
+def _to_ms(epoch_seconds: float) -> int:
+    return round(epoch_seconds * SECOND_MS)

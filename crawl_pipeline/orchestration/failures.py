@@ -1,0 +1,64 @@
+"""How a failure reaches the UI, the command line and Sentry."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import dagster as dg
+
+from crawl_pipeline import monitoring
+from crawl_pipeline.errors import EXPECTED_ERRORS
+from crawl_pipeline.report import Report
+
+REPORTED_TAG = "crawl_pipeline/reported_to_sentry"
+
+Result = TypeVar("Result")
+
+
+class RunFailed(dg.Failure):
+    """An expected error, in the same words that the command prints."""
+
+    def __init__(
+        self, error: Exception, report: Report | None = None, metadata: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(str(error), metadata, allow_retries=False)
+        self.error = error
+        self.report = report
+
+
+def guarded(context: dg.OpExecutionContext, step: Callable[[], Result]) -> Result:
+    try:
+        return step()
+    except EXPECTED_ERRORS as error:
+        expected = error
+    except Exception as error:
+        _report(context, error)
+        raise
+    # Raised out here: the UI shows every linked error, and a library's may quote a secret.
+    raise failure(context, expected)
+
+
+def failure(
+    context: dg.OpExecutionContext,
+    error: Exception,
+    report: Report | None = None,
+    metadata: dict[str, Any] | None = None,
+) -> RunFailed:
+    _report(context, error)
+    return RunFailed(error, report, metadata)
+
+
+def _report(context: dg.OpExecutionContext, error: Exception) -> None:
+    run_id = context.run.run_id
+    if monitoring.report_failure(error, run_id):
+        # The id as the value, since a retry inherits its parent's tags.
+        context.instance.add_run_tags(run_id, {REPORTED_TAG: run_id})
+
+
+@dg.run_failure_sensor(
+    description="Tells Sentry of runs that died or timed out before they could do so themselves.",
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def report_dead_runs(context: dg.RunFailureSensorContext) -> None:
+    run = context.dagster_run
+    if run.tags.get(REPORTED_TAG) != run.run_id:
+        monitoring.report_failure(f"{run.job_name}: {context.failure_event.message}", run.run_id)

@@ -1,0 +1,82 @@
+"""A report as the UI shows it. Users' text goes into plain text and tables, never Markdown."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import dagster as dg
+
+from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
+from crawl_pipeline.inputs import Inputs
+from crawl_pipeline.report import Report
+
+QUEUE_ASSETS: dict[Kind, dg.AssetSpec] = {
+    kind: dg.AssetSpec(
+        name,
+        description=f"The queue of {NOUNS[kind]} jobs. Each real run records what it published.",
+        group_name="queues",
+    )
+    for kind, name in zip(KINDS, ("crawl_article_discovery", "crawl_article"), strict=True)
+}
+
+
+def of_inputs(inputs: Inputs) -> dict[str, Any]:
+    return {
+        "list_path": dg.MetadataValue.text(inputs.catalog.path or ""),
+        "list_sha256": inputs.catalog.digest,
+        **{f"{kind}_listed": len(inputs.items[kind]) for kind in KINDS},
+        "cadence_rules": len(inputs.rules),
+        "load_seconds": round(inputs.load_seconds, 3),
+    }
+
+
+def of_plan(report: Report) -> dict[str, Any]:
+    return {
+        "selection": report.selection,
+        "markers": report.markers,
+        **_numbers(report, "due", "deferred", "bad_markers"),
+        "pages_paused": report.counts["pages"].paused,
+    }
+
+
+def of_outcome(report: Report) -> dict[str, Any]:
+    counts = [asdict(report.counts[kind]) for kind in KINDS]
+    verb = "would publish" if report.dry_run else "published"
+    tables = {
+        "counts": _table(
+            ("count", *KINDS), [(name, *(of[name] for of in counts)) for name in counts[0]]
+        ),
+        "by_surface": _table(("surface", f"pages {verb}"), list(report.by_surface.items())),
+        "by_topic": _table(("topic", f"pages {verb}"), list(report.by_topic.items())),
+        "sample": _table(("url",), [(url,) for kind in KINDS for url in report.sample[kind]]),
+        "seconds": _table(("step", "seconds"), list(report.seconds.items())),
+        "warnings": _table(("warning",), [(warning,) for warning in report.warnings]),
+    }
+    return {
+        **_numbers(report, "published", "failed"),
+        "dry_run": report.dry_run,
+        "markers": report.markers,
+        "queue": report.queue,
+        **{name: table for name, table in tables.items() if table.records},
+    }
+
+
+def materializations(report: Report) -> Iterator[dg.AssetMaterialization]:
+    """Runs with nothing due count too, or the plots would join one burst to the next."""
+    for kind, asset in QUEUE_ASSETS.items():
+        counts = asdict(report.counts[kind])
+        plotted = {
+            name: counts[name] for name in ("published", "late_seconds", "deferred", "failed")
+        }
+        yield dg.AssetMaterialization(asset.key, metadata=plotted)
+
+
+def _numbers(report: Report, *names: str) -> Mapping[str, int]:
+    return {f"{k}_{name}": getattr(report.counts[k], name) for name in names for k in KINDS}
+
+
+def _table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> dg.TableMetadataValue:
+    return dg.MetadataValue.table(
+        [dg.TableRecord(dict(zip(columns, map(str, row), strict=True))) for row in rows],
+        dg.TableSchema([dg.TableColumn(name) for name in columns]),
+    )

@@ -1,0 +1,73 @@
+"""The three ops. Each gets its resources, calls one step of the tick, and attaches the report."""
+
+import dagster as dg
+from pydantic import Field
+
+from crawl_pipeline import tick
+from crawl_pipeline.clock import system_clock
+from crawl_pipeline.errors import ServiceError
+from crawl_pipeline.inputs import Inputs, load_inputs
+from crawl_pipeline.orchestration import backfill, metadata
+from crawl_pipeline.orchestration.failures import failure, guarded
+from crawl_pipeline.orchestration.resources import MarkersResource, QueuesResource
+from crawl_pipeline.planning.selection import Selection
+from crawl_pipeline.report import Report, build_report
+from crawl_pipeline.run_plan import Request, RunPlan
+from crawl_pipeline.settings import Settings, load
+
+BACKFILL_JOB = "crawl_backfill"
+
+
+class TickConfig(dg.Config):
+    dry_run: bool = Field(False, description="Show what is due. Publish and mark nothing.")
+    force: bool = Field(False, description="Ignore the markers, and still write them.")
+    surface: str | None = Field(None, description="Only pages on this surface.")
+    topic: str | None = Field(None, description="Only pages with this topic.")
+    url: str | None = Field(None, description="Only the page or live article with this URL.")
+
+
+@dg.op(description="Reads and checks the settings, the publisher list and the cadence rules.")
+def load_publishers(context: dg.OpExecutionContext) -> Inputs:
+    inputs = guarded(context, lambda: load_inputs(load(Settings)))
+    context.add_output_metadata(metadata.of_inputs(inputs))
+    return inputs
+
+
+@dg.op(description="Takes the lease, reads the markers and works out what is due.")
+def compute_due_items(
+    context: dg.OpExecutionContext, config: TickConfig, markers: MarkersResource, inputs: Inputs
+) -> RunPlan:
+    store, lease = markers.open(inputs.settings, context.run.run_id)
+    if not config.dry_run:
+        backfill.sync_partitions(context.instance, inputs.items["pages"])
+    plan = guarded(
+        context,
+        lambda: tick.plan_run(inputs, _request(context, config), store, lease, system_clock),
+    )
+    context.add_output_metadata(metadata.of_plan(build_report(plan)))
+    return plan
+
+
+@dg.op(description="Publishes a job for each due item, and marks it once it is acknowledged.")
+def publish_jobs(
+    context: dg.OpExecutionContext, markers: MarkersResource, queues: QueuesResource, plan: RunPlan
+) -> Report:
+    store, lease = markers.open(plan.inputs.settings, context.run.run_id)
+    report = guarded(context, lambda: tick.publish(plan, queues.open, store, lease, system_clock))
+    for warning in report.warnings:
+        context.log.warning(warning)
+    if not report.dry_run:
+        for event in metadata.materializations(report):
+            context.log_event(event)
+    if report.error:
+        raise failure(context, ServiceError(report.error), report, metadata.of_outcome(report))
+    context.add_output_metadata(metadata.of_outcome(report))
+    return report
+
+
+def _request(context: dg.OpExecutionContext, config: TickConfig) -> Request:
+    selection, cutoff_ms = Selection(config.surface, config.topic, config.url), None
+    if context.job_name == BACKFILL_JOB:
+        selection = backfill.narrowed_to_partition(selection, context)
+        cutoff_ms = backfill.pin_cutoff_ms(context.instance, context.run)
+    return Request(selection, config.dry_run, config.force, cutoff_ms, context.run.run_id)

@@ -1,0 +1,61 @@
+"""When the jobs run."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+
+from crawl_pipeline.errors import SettingsError
+from crawl_pipeline.orchestration.jobs import MAX_TICK_SECONDS, crawl_tick, prune_history
+from crawl_pipeline.settings import ScheduleSettings, load
+
+_UNFINISHED = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.NOT_STARTED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+]
+
+
+def tick_schedule(variables: Mapping[str, str]) -> dg.ScheduleDefinition:
+    try:
+        minutes = load(ScheduleSettings, variables).tick_minutes
+    except SettingsError:
+        # Each run then fails and names the variable. A location that did not load would be idle.
+        minutes = 1
+    is_dev = variables.get("ENVIRONMENT") == "dev"
+    return dg.ScheduleDefinition(
+        name="crawl_tick_schedule",
+        description="Starts a tick, unless a recent one is still queued or running.",
+        job=crawl_tick,
+        cron_schedule={1: "* * * * *", 60: "0 * * * *"}.get(minutes, f"*/{minutes} * * * *"),
+        execution_timezone="UTC",
+        execution_fn=_tick_unless_busy,
+        default_status=(
+            dg.DefaultScheduleStatus.STOPPED if is_dev else dg.DefaultScheduleStatus.RUNNING
+        ),
+    )
+
+
+def _tick_unless_busy(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    now, limit = datetime.now(UTC), timedelta(seconds=MAX_TICK_SECONDS)
+    # Any older run is dead. One from far ahead was started before the clock was set back.
+    recent = dg.RunsFilter(
+        job_name=crawl_tick.name,
+        statuses=_UNFINISHED,
+        created_after=now - limit,
+        created_before=now + limit,
+    )
+    for run in context.instance.get_runs(recent, limit=1):
+        return dg.SkipReason(f"The tick in run {run.run_id} is still {run.status.value}.")
+    return dg.RunRequest()
+
+
+prune_history_schedule = dg.ScheduleDefinition(
+    name="prune_history_schedule",
+    description="Prunes the history once an hour.",
+    job=prune_history,
+    cron_schedule="37 * * * *",
+    execution_timezone="UTC",
+    default_status=dg.DefaultScheduleStatus.RUNNING,
+)

@@ -1,0 +1,1 @@
+crawl_pipeline/orchestration/dagster.yaml
