@@ -1,0 +1,61 @@
+import errno
+import socket
+from contextlib import suppress
+
+import click
+
+from crawl_pipeline.cli import output
+from crawl_pipeline.cli.tick import print_report
+from crawl_pipeline.errors import ServiceError, SettingsError
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65_535),
+    default=3000,
+    metavar="N",
+    show_default=True,
+    help="The UI's port.",
+)
+def dev(port: int) -> None:
+    """Run a first tick, then serve the UI and the daemon on loopback until Ctrl-C."""
+    from crawl_pipeline.inputs import load_inputs
+    from crawl_pipeline.settings import Settings, load
+
+    with output.plain_errors(), suppress(KeyboardInterrupt):
+        settings = load(Settings)
+        pages = load_inputs(settings).items["pages"]
+
+        from crawl_pipeline.orchestration import dev_server
+        from crawl_pipeline.orchestration.backfill import sync_partitions
+        from crawl_pipeline.orchestration.instance import open_instance
+        from crawl_pipeline.orchestration.run_once import run_recorded_tick
+
+        _require_free(dev_server.HOST, port)
+        with open_instance(settings) as instance:
+            if settings.environment == "dev":
+                click.echo("ENVIRONMENT=dev: no first tick, and the schedule starts stopped.")
+                sync_partitions(instance, pages)
+            else:
+                # A failed service is no reason to stop: the next tick tries again.
+                try:
+                    print_report(run_recorded_tick(instance))
+                except ServiceError as error:
+                    output.print_error(error)
+        del pages
+
+        url = f"http://{dev_server.HOST}:{port}"
+        dev_server.serve(
+            settings, port, lambda: click.echo(f"\nThe UI is at {url}. Ctrl-C stops it.")
+        )
+
+
+def _require_free(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        reason = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise SettingsError(
+            f"Cannot serve on port {port}: {reason}. Pick another with --port."
+        ) from None

@@ -1,0 +1,69 @@
+"""How every command prints and fails."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import click
+
+from crawl_pipeline.errors import EXPECTED_ERRORS, ServiceError
+
+SERVICE_FAILED = 1
+BAD_INPUT = 2
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
+
+
+@contextmanager
+def plain_errors(as_json: bool = False) -> Iterator[None]:
+    """End an expected error with its text and its exit status, and no traceback."""
+    try:
+        yield
+    except EXPECTED_ERRORS as error:
+        if as_json:
+            print_json({"error": str(error)})
+        fail(str(error), SERVICE_FAILED if isinstance(error, ServiceError) else BAD_INPUT)
+
+
+def fail(message: str, status: int) -> NoReturn:
+    print_error(message)
+    raise SystemExit(status)
+
+
+def print_error(message: object) -> None:
+    click.echo(f"{click.style('Error:', fg='red')} {message}", err=True)
+
+
+def print_warning(message: object) -> None:
+    click.echo(f"{click.style('Warning:', fg='yellow')} {message}", err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    width = max(map(len, fields)) + 1
+    for name, value in fields.items():
+        click.echo(f"{name + ':':{width}} {value}")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a column of names and columns of figures. Nothing is wrapped or read as markup."""
+    lines = [header, *([f"{c:,}" if isinstance(c, int) else str(c) for c in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    click.echo()
+    for name, *figures in lines:
+        cells = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=True))
+        click.echo("  ".join([name.ljust(widths[0]), *cells]).rstrip())
+
+
+def print_counts(counts: Mapping[str, Mapping[str, Any]], always: Sequence[str]) -> None:
+    """Print a row for each kind, with the `always` columns and any other that is not zero."""
+    names = [n for n in counts["pages"] if n in always or any(of[n] for of in counts.values())]
+    print_table(
+        ["", *(name.replace("_", " ") for name in names)],
+        [[kind.replace("_", " "), *(of[n] for n in names)] for kind, of in counts.items()],
+    )
+    click.echo()

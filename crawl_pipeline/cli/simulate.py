@@ -1,0 +1,191 @@
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from crawl_pipeline.cli import chart, output
+from crawl_pipeline.clock import DAY_MS, HOUR_MS, MINUTE_MS, system_clock, timestamp
+from crawl_pipeline.contracts.text import printable
+from crawl_pipeline.errors import SettingsError
+
+if TYPE_CHECKING:
+    from crawl_pipeline.planning.simulation import Outcome
+    from crawl_pipeline.publishers.file import Catalog
+    from crawl_pipeline.settings import PlanSettings
+
+DAYS_PER_MONTH = 30
+
+_FIGURES = {
+    "jobs_per_day": ("jobs per day", ",.0f"),
+    "mean_per_minute": ("mean per minute", ",.1f"),
+    "peak_per_minute": ("peak per minute", ",.0f"),
+    "peak_per_host": ("peak for one host", ",.0f"),
+    "mean_wait_minutes": ("mean wait (minutes)", ",.1f"),
+    "longest_wait_minutes": ("longest wait (minutes)", ",.1f"),
+    "cost_per_month": (f"cost per {DAYS_PER_MONTH} days", ",.2f"),
+}
+
+
+def _finite(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter("must be a finite number")
+    return value
+
+
+@click.command()
+@click.option(
+    "--hours",
+    type=click.FloatRange(0, 366 * 24, min_open=True),
+    default=24,
+    callback=_finite,
+    metavar="H",
+    help="How long to simulate; 24 by default.",
+)
+@click.option(
+    "--price-per-1000",
+    "price",
+    type=click.FloatRange(0, 1e9),
+    callback=_finite,
+    metavar="P",
+    help="What 1,000 fetches cost.",
+)
+@click.option("--page-refresh-minutes", metavar="M", help="Try this interval for pages.")
+@click.option("--live-article-refresh-minutes", metavar="M", help="Try this one for live articles.")
+@click.option("--rules", "cadence_rules_path", metavar="FILE", help="Try these rules; '' for none.")
+@click.option("--pacing", type=click.Choice(["off", "even"]), help="Try this pacing.")
+@click.option(
+    "--svg",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also draw the load to this file.",
+)
+@output.json_option
+def simulate(
+    hours: float, price: float | None, svg: Path | None, as_json: bool, **trial: str | None
+) -> None:
+    """Forecast load and cost with the real planner. No service is touched.
+
+    What you try is shown beside the current settings.
+    """
+    from crawl_pipeline.publishers.file import load_catalog
+    from crawl_pipeline.settings import PlanSettings, load, read_variables
+
+    start_ms = system_clock() // DAY_MS * DAY_MS
+    with output.plain_errors(as_json):
+        settings = {"current": load(PlanSettings)}
+        if changes := {name.upper(): value for name, value in trial.items() if value is not None}:
+            settings["proposed"] = load(PlanSettings, read_variables() | changes)
+        catalog = load_catalog(settings["current"].publishers_path)
+        outcomes = _run(catalog, settings, start_ms, hours)
+        loads = {name: outcome.jobs_per_minute for name, outcome in outcomes.items()}
+        if svg:
+            _write(svg, chart.svg_chart(loads))
+
+    figures = {name: _figures(outcome, price) for name, outcome in outcomes.items()}
+    if "proposed" in figures:
+        figures["difference"] = _difference(figures["current"], figures["proposed"])
+    if as_json:
+        current = figures.pop("current")
+        output.print_json({"start": timestamp(start_ms), "hours": hours, **current, **figures})
+    else:
+        click.echo(f"Simulated {hours:g} h from midnight UTC, starting with no markers.")
+        _print_figures(figures)
+        _print_charts(loads)
+
+
+def _run(
+    catalog: "Catalog", settings: dict[str, "PlanSettings"], start_ms: int, hours: float
+) -> dict[str, "Outcome"]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from crawl_pipeline.inputs import load_rules, planners, scheduled_items
+    from crawl_pipeline.planning import simulation
+
+    current = settings["current"]
+    if current.corpus_api_jwk_json:
+        output.print_warning("Live articles are left out: they come from the Corpus API.")
+    times_ms = range(
+        start_ms, start_ms + math.ceil(hours * HOUR_MS), current.tick_minutes * MINUTE_MS
+    )
+    items = scheduled_items(catalog, current)
+    trials = {name: planners(items, each, load_rules(each)) for name, each in settings.items()}
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Simulating", total=len(times_ms) * len(trials))
+        return {
+            name: simulation.simulate(by_kind, times_ms, lambda: progress.advance(task))
+            for name, by_kind in trials.items()
+        }
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise SettingsError(f"--svg: cannot write {path}: {error.strerror}") from None
+
+
+def _figures(outcome: "Outcome", price: float | None) -> dict[str, Any]:
+    def minutes(span_ms: float | None) -> float | None:
+        return None if span_ms is None else round(span_ms / MINUTE_MS, 2)
+
+    per_day = outcome.per_day(sum(outcome.jobs_per_tick))
+    return {
+        "jobs_per_day": per_day,
+        "mean_per_minute": round(per_day / (24 * 60), 2),
+        "peak_per_minute": max(outcome.jobs_per_tick),
+        "peak_per_host": outcome.peak_host_jobs,
+        "peak_host": outcome.peak_host,
+        "mean_wait_minutes": minutes(outcome.mean_wait_ms),
+        "longest_wait_minutes": minutes(max(outcome.waits_ms, default=None)),
+        "cost_per_month": None
+        if price is None
+        else round(per_day * DAYS_PER_MONTH * price / 1000, 2),
+        "jobs_per_day_by_rule": {r: outcome.per_day(n) for r, n in outcome.jobs_by_rule.items()},
+    }
+
+
+def _difference(current: dict[str, Any], proposed: dict[str, Any]) -> dict[str, Any]:
+    before, after = current["jobs_per_day_by_rule"], proposed["jobs_per_day_by_rule"]
+    return {
+        **{
+            name: None
+            if current[name] is None or proposed[name] is None
+            else round(proposed[name] - current[name], 2)
+            for name in _FIGURES
+        },
+        "jobs_per_day_by_rule": {r: after.get(r, 0) - before.get(r, 0) for r in before | after},
+    }
+
+
+def _print_figures(figures: dict[str, dict[str, Any]]) -> None:
+    def cell(column: str, value: float | None, style: str) -> str:
+        sign = "+" if column == "difference" and value else ""
+        return "-" if value is None else format(value, sign + style)
+
+    output.print_table(
+        ["", *figures],
+        [
+            [label, *(cell(column, of[name], style) for column, of in figures.items())]
+            for name, (label, style) in _FIGURES.items()
+            if any(of[name] is not None for of in figures.values())
+        ],
+    )
+    by_rule = {column: of["jobs_per_day_by_rule"] for column, of in figures.items()}
+    output.print_table(
+        ["jobs per day by rule", *figures],
+        [
+            [printable(rule), *(cell(column, of.get(rule), ",") for column, of in by_rule.items())]
+            for rule in dict.fromkeys(rule for of in by_rule.values() for rule in of)
+        ],
+    )
+
+
+def _print_charts(loads: dict[str, list[int]]) -> None:
+    top = max(map(max, loads.values()))
+    is_plain = not sys.stdout.encoding.lower().startswith("utf")
+    for name, load in loads.items():
+        click.echo(f"\nJobs per minute, {name}:")
+        click.echo("\n".join(chart.terminal_chart(load, top, plain=is_plain)))

@@ -1,0 +1,52 @@
+from contextlib import closing
+from typing import Any
+
+import click
+
+from crawl_pipeline.cli import output
+from crawl_pipeline.clock import SECOND_MS, duration, system_clock
+from crawl_pipeline.contracts.text import printable
+
+
+@click.command()
+@output.json_option
+def status(as_json: bool) -> None:
+    """Show the last successful tick, what is due, and who holds the lease.
+
+    Exits 1 if no tick has succeeded lately, so it can serve as a health probe.
+    """
+    from crawl_pipeline import inspection
+    from crawl_pipeline.inputs import load_inputs
+    from crawl_pipeline.markers import open_markers
+    from crawl_pipeline.settings import Settings, load
+
+    with output.plain_errors(as_json):
+        inputs = load_inputs(load(Settings))
+        with closing(open_markers(inputs.settings)) as markers:
+            result = inspection.status(inputs, markers, system_clock())
+    if as_json:
+        output.print_json(result)
+    else:
+        _print_status(result)
+    if not result["healthy"]:
+        output.fail(
+            f"No tick has succeeded in the last {result['max_age_minutes']:g} minutes. Check that "
+            "the daemon and crawl_tick_schedule are running, and look at the latest run.",
+            output.SERVICE_FAILED,
+        )
+
+
+def _print_status(result: dict[str, Any]) -> None:
+    last_tick = "none"
+    if last := result["last_tick"]:
+        run = f", run {printable(last['run_id'])}" if last["run_id"] else ""
+        last_tick = f"{duration(last['age_seconds'] * SECOND_MS)} ago ({last['at']}{run})"
+    output.print_fields(
+        {
+            "Health": "healthy" if result["healthy"] else "UNHEALTHY",
+            "Last successful tick": last_tick,
+            "Lease": f"held by {holder}" if (holder := result["lease_holder"]) else "free",
+        }
+    )
+    output.print_counts(result["counts"], always=("listed", "due", "overdue"))
+    output.print_fields({"Markers": result["markers"], "Jobs": result["queue"]})
