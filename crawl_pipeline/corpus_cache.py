@@ -1,14 +1,15 @@
 """The Corpus API's last good list, kept in the marker store since every run is a new process."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from crawl_pipeline.clock import HOUR_MS, duration
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.contracts.publisher_list import check_list, to_publisher_list
+from crawl_pipeline.contracts.publisher_list import article_item, check_list
 from crawl_pipeline.contracts.text import counted
+from crawl_pipeline.contracts.types import LiveArticle
 from crawl_pipeline.errors import ServiceError
 from crawl_pipeline.markers.store import MarkerStore
 from crawl_pipeline.publishers.corpus_items import live_articles_in
@@ -34,7 +35,7 @@ class LiveArticles:
 class _Snapshot:
     source: str
     read_at_ms: int
-    items: list[Item]
+    live_articles: list[LiveArticle]
     skipped: int
     skipped_named: list[str]
 
@@ -46,7 +47,9 @@ class _Snapshot:
         if self.skipped:
             number = counted(self.skipped, "malformed item")
             warnings += (f"Skipped {number} from the Corpus API: {'; '.join(self.skipped_named)}",)
-        return LiveArticles(self.items, self.skipped, list(warnings))
+        return LiveArticles(
+            list(map(article_item, self.live_articles)), self.skipped, list(warnings)
+        )
 
 
 def current_live_articles(
@@ -58,18 +61,18 @@ def current_live_articles(
     if stored and stored.source == source and stored.age_ms(now_ms) < refresh_ms:
         return stored.use()
     try:
-        items, skipped = live_articles_in(api.read_sections())
+        articles, skipped = live_articles_in(api.read_sections())
     except ServiceError as error:
         return _fall_back(stored, error, now_ms)
-    fresh = _Snapshot(source, now_ms, items, len(skipped), skipped[:_MAX_SKIPPED_NAMED])
+    fresh = _Snapshot(source, now_ms, articles, len(skipped), skipped[:_MAX_SKIPPED_NAMED])
     if save:
-        _save(store, fresh)
+        store.put(CORPUS_KEY, json.dumps(asdict(fresh)))
     return fresh.use()
 
 
 def stored_live_articles(store: MarkerStore) -> list[Item]:
     stored = _load(store)
-    return stored.items if stored else []
+    return stored.use().items if stored else []
 
 
 def _fall_back(stored: _Snapshot | None, error: ServiceError, now_ms: int) -> LiveArticles:
@@ -85,17 +88,6 @@ def _fall_back(stored: _Snapshot | None, error: ServiceError, now_ms: int) -> Li
     )
 
 
-def _save(store: MarkerStore, snapshot: _Snapshot) -> None:
-    record = {
-        "source": snapshot.source,
-        "read_at_ms": snapshot.read_at_ms,
-        "list": to_publisher_list({"pages": [], "live_articles": snapshot.items}),
-        "skipped": snapshot.skipped,
-        "skipped_named": snapshot.skipped_named,
-    }
-    store.put(CORPUS_KEY, json.dumps(record))
-
-
 def _load(store: MarkerStore) -> _Snapshot | None:
     """A damaged record counts as none, so the API is read again."""
     try:
@@ -103,7 +95,7 @@ def _load(store: MarkerStore) -> _Snapshot | None:
         return _Snapshot(
             record["source"],
             int(record["read_at_ms"]),
-            check_list(record["list"])["live_articles"],
+            check_list({"pages": [], "live_articles": record["live_articles"]}).live_articles,
             int(record["skipped"]),
             [str(line) for line in record["skipped_named"]],
         )

@@ -1,8 +1,10 @@
 """The validator of a whole publisher list."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from crawl_pipeline.contracts.checker import Checker, json_type
@@ -18,7 +20,7 @@ from crawl_pipeline.contracts.items import (
 from crawl_pipeline.contracts.keys import JS_WHITESPACE, article_enqueued_key, page_enqueued_key
 from crawl_pipeline.contracts.messages import check_live_article, check_page
 from crawl_pipeline.contracts.problems import Problem, validation_error
-from crawl_pipeline.contracts.types import PublisherList
+from crawl_pipeline.contracts.types import LiveArticle, PublisherList
 
 MAX_PROBLEMS = 100
 MAX_URL_CHARACTERS = 8_192
@@ -27,38 +29,69 @@ MAX_JOB_BYTES = 9_000_000
 
 # An audience below this size fits in a job with any URL.
 _SMALL_AUDIENCE_CHARACTERS = MAX_JOB_BYTES // 10
+_CHUNK = 1_000
+_surface_and_topic = itemgetter("surface_id", "topic")
+
+
+@dataclass(frozen=True)
+class CheckedList:
+    """A valid list, with its pages in columns, which is a fraction of the size of their dicts."""
+
+    urls: list[str]
+    audiences: list[Audience]
+    live_articles: list[LiveArticle]
+
+    def as_items(self) -> Items:
+        with collector_paused():
+            pages = list(map(Item, self.urls, map(page_enqueued_key, self.urls), self.audiences))
+        return {"pages": pages, "live_articles": list(map(article_item, self.live_articles))}
+
+    def as_dicts(self) -> PublisherList:
+        with collector_paused():
+            columns = zip(self.urls, self.audiences, strict=True)
+            return {
+                "pages": [
+                    {"url": url, "contexts": audience.contexts()} for url, audience in columns
+                ],
+                "live_articles": self.live_articles,
+            }
 
 
 def validate_publisher_list(value: object) -> PublisherList:
     """Return the pages and live articles of a list, or raise MessageValidationError."""
-    with collector_paused():
-        return to_publisher_list(check_list(value))
+    return check_list(value).as_dicts()
 
 
-def check_list(value: object) -> Items:
-    """Validate a list into the form that a tick works on, reporting up to MAX_PROBLEMS at once."""
+def check_list(value: object) -> CheckedList:
+    """Validate a list, reporting up to MAX_PROBLEMS at once."""
     if not isinstance(value, dict):
         hint = ': put it in {"pages": [...]}' if isinstance(value, list) else ""
         message = f'the list must be an object with "pages", not {json_type(value)}{hint}'
         raise validation_error([Problem("", message)])
     check = Checker(MAX_PROBLEMS)
-    pages = _check_entries(check, value, "pages", _PageReader().read)
-    has_articles = value.get("live_articles") is not None
-    articles = _check_entries(check, value, "live_articles", read_article) if has_articles else []
+    pages = check.array(value, "", "pages")
+    entries = [] if value.get("live_articles") is None else check.array(value, "", "live_articles")
+    urls, audiences = _check_pages(check, pages)
+    articles = [check_article(check, e, f"live_articles[{i}]") for i, e in enumerate(entries)]
+    _check_distinct(check, "pages", urls)
+    _check_distinct(check, "live_articles", [a["url"] if a else "" for a in articles])
     if check.problems:
         raise validation_error(check.problems)
-    return {"pages": pages, "live_articles": articles}
+    return CheckedList(urls, audiences, list(filter(None, articles)))
 
 
-def to_publisher_list(items: Items) -> PublisherList:
-    return {
-        "pages": [{"url": p.url, "contexts": p.audience.contexts()} for p in items["pages"]],
-        "live_articles": [
-            {"url": a.url, "corpus_item": a.corpus_item}
-            for a in items["live_articles"]
-            if a.corpus_item is not None
-        ],
-    }
+def check_article(check: Checker, entry: Any, path: str) -> LiveArticle | None:
+    if not _begin_entry(check, entry, path):
+        return None
+    article = check_live_article(check, entry, path)
+    job = article_job(article_item(article), "2000-01-01T00:00:00.000Z", 1)
+    _check_limits(check, article["url"], job, path)
+    return article
+
+
+def article_item(article: LiveArticle) -> Item:
+    url = article["url"]
+    return Item(url, article_enqueued_key(url), corpus_item=article["corpus_item"])
 
 
 @contextmanager
@@ -73,73 +106,59 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _check_entries(
-    check: Checker,
-    document: dict[str, Any],
-    kind: Kind,
-    read: Callable[[Checker, Any, int], Item | None],
-) -> list[Item]:
-    items = []
-    first_index: dict[str, int] = {}
-    for index, entry in enumerate(check.array(document, "", kind)):
-        item = read(check, entry, index)
-        if item is None:
-            continue
-        items.append(item)
-        first = first_index.setdefault(item.key, index)
-        if first != index:
-            check.entry_url = item.url
-            check.fail(f"{kind}[{index}].url", f"repeats {kind}[{first}].url; merge the entries")
-    check.entry_url = None
-    return items
+def _check_pages(check: Checker, entries: list[Any]) -> tuple[list[str], list[Audience]]:
+    """Take pages a chunk at a time, and field by field only where a chunk is in doubt."""
+    urls: list[str] = []
+    audiences: list[Audience] = []
+    known = _ValidAudiences()
+    for start in range(0, len(entries), _CHUNK):
+        chunk = entries[start : start + _CHUNK]
+        columns = _plainly_valid(chunk, known)
+        if columns is None:
+            pages = [_check_page(check, e, f"pages[{i}]") for i, e in enumerate(chunk, start)]
+            columns = [page.url for page in pages], [page.audience for page in pages]
+        urls += columns[0]
+        audiences += columns[1]
+    return urls, audiences
 
 
-class _PageReader:
+class _ValidAudiences(dict[SurfaceTopics, Audience]):
     """Checks each distinct set of contexts once: a million pages have a few hundred."""
 
-    def __init__(self) -> None:
-        self._audiences: dict[SurfaceTopics, Audience] = {}
-
-    def read(self, check: Checker, entry: Any, index: int) -> Item | None:
-        try:
-            url, contexts = entry["url"], entry["contexts"]
-            audience = self._audiences[tuple([(c["surface_id"], c["topic"]) for c in contexts])]
-        except (LookupError, TypeError):
-            return self._read_in_full(check, entry, index)
-        if (
-            type(contexts) is list
-            and type(url) is str
-            and url.isascii()
-            and 0 < len(url.strip(JS_WHITESPACE)) == len(url) <= MAX_URL_CHARACTERS
-        ):
-            return Item(url, page_enqueued_key(url), audience)
-        return self._read_in_full(check, entry, index)
-
-    def _read_in_full(self, check: Checker, entry: Any, index: int) -> Item | None:
-        path = f"pages[{index}]"
-        if not _begin_entry(check, entry, path):
-            return None
-        problems_before = len(check.problems)
-        page = check_page(check, entry, path)
-        pairs = tuple((context["surface_id"], context["topic"]) for context in page["contexts"])
-        audience = self._audiences.get(pairs) or Audience(pairs)
-        item = Item(page["url"], page_enqueued_key(page["url"]), audience)
-        _check_limits(check, item, page_job(item), path)
-        is_valid = len(check.problems) == problems_before
-        if is_valid and len(audience.json) < _SMALL_AUDIENCE_CHARACTERS:
-            self._audiences[pairs] = audience
-        return item if item.url else None
+    def __missing__(self, pairs: SurfaceTopics) -> Audience:
+        audience = Audience(pairs)
+        check_page(Checker(), {"url": "any", "contexts": audience.contexts()}, "")
+        if len(audience.json) > _SMALL_AUDIENCE_CHARACTERS:
+            raise KeyError
+        self[pairs] = audience
+        return audience
 
 
-def read_article(check: Checker, entry: Any, index: int) -> Item | None:
-    path = f"live_articles[{index}]"
-    if not _begin_entry(check, entry, path):
+def _plainly_valid(
+    chunk: list[Any], known: _ValidAudiences
+) -> tuple[list[str], list[Audience]] | None:
+    try:
+        urls, contexts = [e["url"] for e in chunk], [e["contexts"] for e in chunk]
+        audiences = [known[tuple(map(_surface_and_topic, each))] for each in contexts]
+        "".join(urls).encode()
+    except (LookupError, TypeError, ValueError):
         return None
-    article = check_live_article(check, entry, path)
-    url = article["url"]
-    item = Item(url, article_enqueued_key(url), corpus_item=article["corpus_item"])
-    _check_limits(check, item, article_job(item, "2000-01-01T00:00:00.000Z", 1), path)
-    return item if url else None
+    is_valid = (
+        set(map(type, contexts)) == {list}
+        and max(map(len, urls)) <= MAX_URL_CHARACTERS
+        and all(url.strip(JS_WHITESPACE) for url in urls)
+    )
+    return (urls, audiences) if is_valid else None
+
+
+def _check_page(check: Checker, entry: Any, path: str) -> Item:
+    """The item has no key yet, and an invalid field is blank."""
+    if not _begin_entry(check, entry, path):
+        return Item("", "")
+    page = check_page(check, entry, path)
+    item = Item(page["url"], "", Audience(tuple(map(_surface_and_topic, page["contexts"]))))
+    _check_limits(check, item.url, page_job(item), path)
+    return item
 
 
 def _begin_entry(check: Checker, entry: Any, path: str) -> bool:
@@ -148,10 +167,22 @@ def _begin_entry(check: Checker, entry: Any, path: str) -> bool:
     return check.mapping(entry, path) is not None
 
 
-def _check_limits(check: Checker, item: Item, job: bytes, path: str) -> None:
-    if len(item.url) > MAX_URL_CHARACTERS:
+def _check_limits(check: Checker, url: str, job: bytes, path: str) -> None:
+    if len(url) > MAX_URL_CHARACTERS:
         check.fail(
-            f"{path}.url", f"has {len(item.url):,} characters; the limit is {MAX_URL_CHARACTERS:,}"
+            f"{path}.url", f"has {len(url):,} characters; the limit is {MAX_URL_CHARACTERS:,}"
         )
     elif len(job) > MAX_JOB_BYTES:
         check.fail(path, f"makes a job of {len(job):,} bytes; the limit is {MAX_JOB_BYTES:,}")
+
+
+def _check_distinct(check: Checker, kind: Kind, urls: list[str]) -> None:
+    """URLs share a marker key when they are the same after trimming."""
+    trimmed = [url.strip(JS_WHITESPACE) for url in urls]
+    if len(set(trimmed)) == len(trimmed):
+        return
+    first_index: dict[str, int] = {}
+    for index, url in enumerate(trimmed):
+        if url and (first := first_index.setdefault(url, index)) != index:
+            check.entry_url = urls[index]
+            check.fail(f"{kind}[{index}].url", f"repeats {kind}[{first}].url; merge the entries")

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import hiredis
 import redis
 from redis.backoff import ConstantBackoff
 from redis.exceptions import LockNotOwnedError, RedisClusterException
@@ -56,7 +57,8 @@ class RedisStore:
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
         with self._connected() as client:
-            client.eval(_SET_ALL, len(keys), *self._prefixed(keys), at_ms, MARKER_LIFETIME_MS)
+            keys = self._prefixed(keys)
+            _call(client, "EVAL", _SET_ALL, len(keys), *keys, at_ms, MARKER_LIFETIME_MS)
 
     def get(self, key: str) -> str | None:
         with self._connected() as client:
@@ -89,10 +91,10 @@ class RedisStore:
         return redis.Redis.from_url(self._url, **options)
 
     def _read(self, client: Any, keys: Sequence[str]) -> list[float | None]:
-        values = client.mget(keys)
+        values = _call(client, "MGET", *keys)
         # MGET does not tell a key of the wrong type from a missing one.
         missing = [key for key, value in zip(keys, values, strict=True) if value is None]
-        if missing and client.exists(*missing):
+        if missing and _call(client, "EXISTS", *missing):
             return _read_one_by_one(client, keys)
         return list(map(parse_marker, values))
 
@@ -157,6 +159,21 @@ class RedisClusterStore(RedisStore):
 
     def _read(self, client: Any, keys: Sequence[str]) -> list[float | None]:
         return _read_one_by_one(client, keys)
+
+
+def _call(client: Any, *command: Any) -> Any:
+    """Run a command with many keys. redis-py would spend ten times as long on packing them."""
+    packed = [hiredis.pack_command(command)]
+    connection = client.connection_pool.get_connection()
+
+    def attempt() -> Any:
+        connection.send_packed_command(packed)
+        return connection.read_response()
+
+    try:
+        return connection.retry.call_with_retry(attempt, lambda _: connection.disconnect())
+    finally:
+        client.connection_pool.release(connection)
 
 
 def _read_one_by_one(client: Any, keys: Sequence[str]) -> list[float | None]:

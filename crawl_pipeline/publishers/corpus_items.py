@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from crawl_pipeline.contracts.checker import Checker
-from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.contracts.keys import article_enqueued_key
 from crawl_pipeline.contracts.problems import MessageValidationError
-from crawl_pipeline.contracts.publisher_list import read_article
+from crawl_pipeline.contracts.publisher_list import check_article
 from crawl_pipeline.contracts.text import printable
+from crawl_pipeline.contracts.types import LiveArticle
 
 _API_NAMES = {
     "external_id": "externalId",
@@ -22,23 +23,25 @@ _API_NAMES = {
 }
 
 
-def live_articles_in(sections_by_surface: Mapping[str, list[Any]]) -> tuple[list[Item], list[str]]:
+def live_articles_in(
+    sections_by_surface: Mapping[str, list[Any]],
+) -> tuple[list[LiveArticle], list[str]]:
     """Return one article for each marker key, and a line for each item that was skipped."""
-    articles: dict[str, Item] = {}
+    articles: dict[str, LiveArticle] = {}
     skipped: list[str] = []
     for place, approved in _approved_items(sections_by_surface):
         if not isinstance(approved, dict):
             skipped.append(f"{place}: there is no approvedItem")
             continue
         try:
-            article = read_article(Checker(), _as_live_article(approved), 0)
+            article = check_article(Checker(), _as_live_article(approved), "")
         except MessageValidationError as error:
             path, message, url = error.problems[0]
             name = url or approved.get("externalId") or place
-            skipped.append(f"{printable(str(name))}: {path.partition('.')[2] or 'it'} {message}")
+            skipped.append(f"{printable(str(name))}: {path.lstrip('.') or 'it'} {message}")
         else:
             assert article is not None
-            articles.setdefault(article.key, article)
+            articles.setdefault(article_enqueued_key(article["url"]), article)
     return list(articles.values()), list(dict.fromkeys(skipped))
 
 

@@ -5,13 +5,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Items
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem, validation_error
-from crawl_pipeline.contracts.publisher_list import check_list, collector_paused, to_publisher_list
+from crawl_pipeline.contracts.publisher_list import CheckedList, check_list, collector_paused
 from crawl_pipeline.contracts.text import counted, did_you_mean, printable
 from crawl_pipeline.contracts.types import PublisherList
 from crawl_pipeline.publishers import strict_json
@@ -28,29 +29,33 @@ _MAX_UNKNOWN_KEYS_NAMED = 5
 class Catalog:
     """A list that passed every check."""
 
-    items: Items
+    checked: CheckedList
     warnings: list[Problem]
     path: str | None = None
     digest: str | None = None
 
+    @cached_property
+    def items(self) -> Items:
+        return self.checked.as_items()
+
 
 def load_publisher_list(path: str | os.PathLike[str]) -> PublisherList:
     """Read and validate a list file. Any fault, a missing file too, is a MessageValidationError."""
-    with collector_paused():
-        catalog = load_catalog(Path(path))
-        for warning in catalog.warnings:
-            logger.warning("%s: %s", catalog.path, warning)
-        return to_publisher_list(catalog.items)
+    catalog = load_catalog(Path(path))
+    for warning in catalog.warnings:
+        logger.warning("%s: %s", catalog.path, warning)
+    return catalog.checked.as_dicts()
 
 
 def load_catalog(path: Path) -> Catalog:
+    # The document is freed before the collector resumes, which would otherwise scan all of it.
     with collector_paused():
         return load_with_document(path)[0]
 
 
 def load_with_document(path: Path) -> tuple[Catalog, Any]:
     """Return the catalog, and the JSON as it was written, unknown keys and all."""
-    with collector_paused(), _naming(path):
+    with _naming(path):
         data = read_bytes(path, MAX_FILE_BYTES)
         digest, text = sha256(data).hexdigest(), decode(data)
         # Each copy is hundreds of megabytes in a large list.
@@ -61,11 +66,10 @@ def load_with_document(path: Path) -> tuple[Catalog, Any]:
 
 
 def build_catalog(document: Any, path: str | None = None, digest: str | None = None) -> Catalog:
-    with collector_paused():
-        items = check_list(document)
-    if not any(items.values()):
+    checked = check_list(document)
+    if not checked.urls and not checked.live_articles:
         raise MessageValidationError("the list has no pages and no live articles")
-    return Catalog(items, _warnings(document), path, digest)
+    return Catalog(checked, _warnings(document), path, digest)
 
 
 def _warnings(document: dict[str, Any]) -> list[Problem]:
