@@ -2,6 +2,8 @@
 
 telemetry:
   enabled: false
+nux:
+  enabled: false
 
 # One tick or backfill at a time. Pools let runs overlap, or leak their slot after a kill.
 concurrency:

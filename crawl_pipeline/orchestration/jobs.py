@@ -9,6 +9,7 @@ from crawl_pipeline.orchestration import backfill
 from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.ops import (
     BACKFILL_JOB,
+    TickConfig,
     compute_due_items,
     load_publishers,
     publish_jobs,
@@ -35,7 +36,11 @@ def _writer_options(**extra_tags: str) -> dict[str, Any]:
             "markers": MarkersResource(),
             "queues": QueuesResource(),
         },
-        "config": _QUIET_CONSOLE,
+        # Spelled out, so that the Launchpad opens with the options in view.
+        "config": {
+            "ops": {"compute_due_items": {"config": TickConfig().model_dump()}},
+            **_QUIET_CONSOLE,
+        },
         "tags": {
             "crawl_pipeline/writes_markers": "true",
             "dagster/max_runtime": str(MAX_TICK_SECONDS),

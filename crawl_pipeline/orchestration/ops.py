@@ -19,11 +19,13 @@ BACKFILL_JOB = "crawl_backfill"
 
 
 class TickConfig(dg.Config):
-    dry_run: bool = Field(False, description="Show what is due. Publish and mark nothing.")
-    force: bool = Field(False, description="Ignore the markers, and still write them.")
-    surface: str | None = Field(None, description="Only pages on this surface.")
-    topic: str | None = Field(None, description="Only pages with this topic.")
-    url: str | None = Field(None, description="Only the page or live article with this URL.")
+    dry_run: bool = Field(default=False, description="Show what is due. Publish and mark nothing.")
+    force: bool = Field(default=False, description="Ignore the markers, and still write them.")
+    surface: str | None = Field(default=None, description="Only pages on this surface.")
+    topic: str | None = Field(default=None, description="Only pages with this topic.")
+    url: str | None = Field(
+        default=None, description="Only the page or live article with this URL."
+    )
 
 
 @dg.op(description="Reads and checks the settings, the publisher list and the cadence rules.")
