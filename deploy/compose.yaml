@@ -1,0 +1,84 @@
+# The whole stack on one machine, with Google's Pub/Sub emulator. From the project's root:
+#   DAGSTER_PG_PASSWORD=choose-one docker compose -f deploy/compose.yaml up --build
+name: crawl-pipeline
+
+x-dagster-environment: &dagster-environment
+  DAGSTER_PG_HOST: postgres
+  DAGSTER_PG_PORT: "5432"
+  DAGSTER_PG_DB: dagster
+  DAGSTER_PG_USER: dagster
+  DAGSTER_PG_PASSWORD: ${DAGSTER_PG_PASSWORD:?choose a password for PostgreSQL}
+  CODE_SERVER_HOST: code
+  CODE_SERVER_PORT: "4000"
+
+x-dagster: &dagster
+  build: { context: .., dockerfile: deploy/Dockerfile }
+  init: true
+  restart: unless-stopped
+  environment: *dagster-environment
+
+services:
+  postgres:
+    image: postgres:15
+    restart: unless-stopped
+    environment:
+      POSTGRES_DB: dagster
+      POSTGRES_USER: dagster
+      POSTGRES_PASSWORD: ${DAGSTER_PG_PASSWORD:?choose a password for PostgreSQL}
+    volumes: [postgres:/var/lib/postgresql/data]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, dagster]
+      interval: 5s
+      retries: 12
+
+  redis:
+    image: redis:7
+    restart: unless-stopped
+    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    volumes: [redis:/data]
+    healthcheck:
+      test: [CMD, redis-cli, ping]
+      interval: 5s
+
+  pubsub:
+    image: google/cloud-sdk:emulators
+    restart: unless-stopped
+    command: [gcloud, beta, emulators, pubsub, start, --project=local, "--host-port=0.0.0.0:8085"]
+    ports: ["127.0.0.1:8085:8085"]
+
+  # Runs are processes of the code server, so it alone has the scheduler's settings.
+  code:
+    <<: *dagster
+    environment:
+      <<: *dagster-environment
+      REDIS_URL: redis://redis:6379/0
+      PUBSUB_EMULATOR_HOST: pubsub:8085
+    # An editor that replaces the file is seen only after `docker compose restart code`.
+    volumes: ["../publishers.json:/config/publishers.json:ro"]
+    healthcheck:
+      test: [CMD, dagster, api, grpc-health-check, --port, "4000"]
+      interval: 15s
+      timeout: 15s
+      retries: 8
+    depends_on:
+      postgres: { condition: service_healthy }
+      redis: { condition: service_healthy }
+      pubsub: { condition: service_started }
+
+  daemon:
+    <<: *dagster
+    command: [dagster-daemon, run]
+    depends_on:
+      code: { condition: service_healthy }
+
+  webserver:
+    <<: *dagster
+    command: [dagster-webserver, --host, 0.0.0.0, --port, "3000"]
+    # The UI has no login: keep this on loopback.
+    ports: ["127.0.0.1:3000:3000"]
+    depends_on:
+      code: { condition: service_healthy }
+
+volumes:
+  postgres:
+  redis:
