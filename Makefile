@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run tick test e2e lint bench constraints
+
+run: .venv/.with-corpus ## Run a first tick, then serve the UI and the daemon
+	@exec $(BIN)/crawl-pipeline dev $(ARGS)
+
+tick: .venv/.with-corpus ## Run one tick
+	@$(BIN)/crawl-pipeline tick $(ARGS)
+
+test: .venv/.with-dev ## The quick tests
+	$(BIN)/pytest -n 3 $(ARGS)
+
+e2e: .venv/.with-e2e ## The slow tests: the daemon, a browser, PostgreSQL and real deadlines
+	$(BIN)/pytest -m e2e $(ARGS)
+
+lint: .venv/.with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.with-dev ## See docs/performance.md
+	$(BIN)/python -m benchmarks $(ARGS)
+
+constraints: ## Pin the newest versions that fit pyproject.toml
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install --quiet '.[e2e]'
+	build/pins/bin/pip list --format=freeze --exclude crawl-pipeline --exclude pip \
+		--exclude setuptools > constraints.txt
+
+# One stamp for each extra that has been installed.
+.venv/.with-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into .venv. The first time takes a minute or two." >&2
+	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]' >&2
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	@$(PYTHON) -m venv .venv

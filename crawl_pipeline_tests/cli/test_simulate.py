@@ -1,0 +1,48 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from crawl_pipeline_tests.support.samples import article, page, write_list
+
+
+@pytest.fixture(autouse=True)
+def publishers():
+    entries = [page(f"https://h{n % 8}.example/{n}", f"US/t{n % 2}") for n in range(40)]
+    write_list(entries, [article()])
+
+
+def test_a_day_is_forecast_without_touching_a_service(cli, env):
+    env(REDIS_URL="redis://127.0.0.1:1")
+    result = json.loads(cli("simulate", "--json", "--price-per-1000", "2").stdout)
+    assert result["jobs_per_day"] == 40 * 72 + 96
+    assert (result["peak_per_minute"], result["peak_per_host"]) == (41, 5)
+    assert (result["longest_wait_minutes"], result["cost_per_month"]) == (20, 178.56)
+    assert result["jobs_per_day_by_rule"] == {"(no rule)": 2_880, "(live articles)": 96}
+    assert not Path(".crawl-pipeline").exists()
+
+
+def test_a_trial_stands_beside_the_current_settings(cli):
+    Path("try.toml").write_text('[[rule]]\nname = "[b]"\ntopics = ["t0"]\nrefresh_minutes = 120')
+    trial = ["simulate", "--rules", "try.toml", "--page-refresh-minutes", "40"]
+    result = json.loads(cli(*trial, "--json").stdout)
+    assert result["proposed"]["jobs_per_day"] == 20 * 12 + 20 * 36 + 96
+    assert result["difference"]["jobs_per_day"] == -1_920
+    assert result["difference"]["jobs_per_day_by_rule"]["[b]"] == 240
+    assert "-1,920" in cli(*trial).stdout
+
+
+def test_the_load_is_drawn_in_the_terminal_and_as_an_svg(cli):
+    result = cli("simulate", "--hours", "1", "--pacing", "even", "--svg", "load.svg")
+    assert "41 |█" + " " * 19 + "▇" in result.stdout
+    texts = list(ElementTree.parse("load.svg").getroot().itertext())
+    assert {"Current: jobs per minute, peak 41", "Proposed: jobs per minute, peak 3"} <= set(texts)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--hours", "0"], ["--hours", "nan"], ["--page-refresh-minutes", "0"], ["--svg", "no/x.svg"]],
+)
+def test_a_bad_call_exits_2(cli, options):
+    assert cli("simulate", *options).exit_code == 2

@@ -1,0 +1,130 @@
+import gzip
+import json
+import os
+import signal
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+# Before gRPC loads: tests start programs while its threads run.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from crawl_pipeline.cli import main
+from crawl_pipeline.settings import Settings
+from crawl_pipeline_tests.support.http_servers import CorpusService, http_server, signing_key
+from crawl_pipeline_tests.support.pubsub_client import google_emulator
+from crawl_pipeline_tests.support.pubsub_server import PubSubServer
+from crawl_pipeline_tests.support.redis_server import redis_server
+
+hypothesis_settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def env(monkeypatch, tmp_path):
+    """An empty folder and no settings. Call it to set some; None unsets one."""
+
+    def set_variables(**variables):
+        for name, value in variables.items():
+            if value is None:
+                monkeypatch.delenv(name, raising=False)
+            else:
+                monkeypatch.setenv(name, str(value))
+
+    monkeypatch.chdir(tmp_path)
+    set_variables(**dict.fromkeys(name.upper() for name in Settings.model_fields))
+    set_variables(
+        DAGSTER_DISABLE_TELEMETRY="true",
+        no_proxy="127.0.0.1,localhost",
+        # A Google client that strays fails on this, and never goes looking for credentials.
+        GOOGLE_APPLICATION_CREDENTIALS=tmp_path / "no-credentials.json",
+    )
+    return set_variables
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as exits:
+        yield exits
+
+
+@pytest.fixture
+def redis(env):
+    with redis_server() as server:
+        env(REDIS_URL=server.url)
+        yield server
+
+
+@pytest.fixture
+def pubsub(env):
+    with PubSubServer() as server:
+        env(PUBSUB_EMULATOR_HOST=server.address)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def emulator_address():
+    with google_emulator() as address:
+        yield address
+
+
+@pytest.fixture(params=["test server", "google emulator"])
+def project(request, env):
+    """A fresh project on each Pub/Sub that this machine has."""
+    if request.param == "test server":
+        request.getfixturevalue("pubsub")
+    else:
+        env(PUBSUB_EMULATOR_HOST=request.getfixturevalue("emulator_address"))
+    env(PROJECT_ID=(name := f"p{uuid.uuid4().hex}"))
+    return name
+
+
+@pytest.fixture
+def corpus(env):
+    service = CorpusService()
+    with http_server(service.respond) as address:
+        jwk = json.dumps(signing_key().as_dict(private=True))
+        env(CORPUS_API_ENDPOINT=f"http://{address}", CORPUS_API_JWK_JSON=jwk)
+        yield service
+
+
+@pytest.fixture
+def sentry(env):
+    """The events that reach a stand-in for Sentry."""
+    events = []
+
+    def respond(headers, body):
+        events.append(json.loads(gzip.decompress(body).splitlines()[2]))
+        return 200, {}
+
+    with http_server(respond) as address:
+        env(SENTRY_DSN=f"http://key@{address}/1")
+        yield events
+
+
+@pytest.fixture
+def rules(env):
+    def write(text):
+        Path("rules.toml").write_text(text)
+        env(CADENCE_RULES_PATH="rules.toml")
+
+    return write
+
+
+@pytest.fixture
+def cli():
+    """The command, in this process."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield lambda *arguments: CliRunner().invoke(main, arguments, catch_exceptions=False)
+    signal.signal(signal.SIGTERM, handler)

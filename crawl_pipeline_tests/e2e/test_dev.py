@@ -1,0 +1,114 @@
+"""`crawl-pipeline dev`, with the real daemon and web server, outside the checkout."""
+
+import re
+import signal
+import subprocess
+import sys
+from collections import Counter
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import dagster as dg
+import psutil
+import pytest
+
+from crawl_pipeline.orchestration.instance import open_instance
+from crawl_pipeline.settings import HistorySettings, load
+from crawl_pipeline_tests.support.dagster_ui import DagsterUi
+from crawl_pipeline_tests.support.processes import CLI, free_port, require, running, wait_for
+from crawl_pipeline_tests.support.runs import add_run
+from crawl_pipeline_tests.support.samples import PROJECT_ROOT, article, outbox, page, write_list
+
+pytestmark = pytest.mark.e2e
+
+PAGES = [page("both", "US/a", "GB/a"), page("us", "US/a"), page("gb", "GB/a"), page("de", "DE/a")]
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def dev(stop_with=signal.SIGTERM):
+    write_list(PAGES, [article()])
+    port = free_port()
+    with running([*CLI, "dev", "--port", port], stdout=subprocess.PIPE, text=True) as process:
+        assert any("The UI is at" in line for line in process.stdout)
+        yield DagsterUi(port)
+        family = psutil.Process(process.pid).children(recursive=True)
+        ours = {member.pid for member in family}
+        listening = [c for c in psutil.net_connections() if c.pid in ours and c.status == "LISTEN"]
+        assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
+        process.send_signal(stop_with)
+        assert process.wait(90) == (-stop_with if stop_with == signal.SIGKILL else 0)
+        wait_for(lambda: not any(map(is_alive, family)), 90 if stop_with == signal.SIGKILL else 2)
+
+
+def leave_a_run_started_an_hour_ago():
+    with open_instance(load(HistorySettings)) as instance:
+        tags = {"crawl_pipeline/writes_markers": "true", "dagster/max_runtime": "180"}
+        long_ago = datetime.now(UTC) - timedelta(hours=1)
+        run = add_run(instance, "crawl_tick", "STARTING", long_ago, tags=tags)
+        started = dg.DagsterEvent(dg.DagsterEventType.RUN_START.value, "crawl_tick")
+        instance.run_storage.handle_run_event(run.run_id, started, long_ago)
+    return run.run_id
+
+
+def test_the_daemon_ticks_after_a_reboot_and_backfills_work_and_history_survives(
+    redis, pubsub, env
+):
+    dead_run = leave_a_run_started_an_hour_ago()
+    # Dagster's own loader would let this file win, and every run would fail.
+    Path(".env").write_text("PAGE_REFRESH_MINUTES=bad")
+    env(PAGE_REFRESH_MINUTES=600)
+    with dev() as ui:
+        assert len(pubsub.urls()) == 4
+        scheduled = ui.await_scheduled_success()
+        assert [run["runId"] for run in ui.runs("crawl_tick", "FAILURE")] == [dead_run]
+        assert len(pubsub.urls()) == 4
+
+        backfill_id = ui.launch_backfill("US", "GB")
+        ui.await_successes("crawl_backfill", 2)
+        ui.re_execute_backfill(backfill_id)
+        ui.await_successes("crawl_backfill", 4)
+        assert Counter(pubsub.urls()) == {"both": 2, "us": 2, "gb": 2, "de": 1}
+
+        env(DAGSTER_HOME=Path(".crawl-pipeline").absolute())
+        Path(".env").unlink()
+        command = "-m dagster job backfill -j crawl_backfill --partitions US,GB --noprompt -w"
+        subprocess.run(
+            [sys.executable, *command.split(), PROJECT_ROOT / "workspace.yaml"], check=True
+        )
+        ui.await_successes("crawl_backfill", 6)
+        assert Counter(pubsub.urls()) == {"both": 3, "us": 3, "gb": 3, "de": 1}
+
+    with dev(stop_with=signal.SIGKILL) as ui:
+        assert scheduled in ui.runs("crawl_tick", "SUCCESS")
+
+
+def test_a_run_launched_from_the_launchpad_shows_its_counts(env):
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium = require("chromium", "chromium-browser", how="`apt-get install chromium`")
+    env(ENVIRONMENT="dev")
+    with dev(stop_with=signal.SIGINT) as ui, sync_playwright() as playwright:
+        loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=chromium, args=[loopback_only])
+        tab = browser.new_page(viewport={"width": 1500, "height": 2400})
+        tab.set_default_timeout(90_000)
+        assert outbox("dev-crawl-article-discovery") == []
+
+        tab.goto(f"{ui.url}/locations/crawl_pipeline/jobs/crawl_tick/playground")
+        for option in ("dry_run", "force", "surface", "topic", "url"):
+            expect(tab.get_by_text(option).first).to_be_visible(timeout=90_000)
+        tab.get_by_role("button", name="Launch Run").click()
+        tab.wait_for_url(re.compile(r"/runs/"))
+        for name, count in (("pages_published", 4), ("live_articles_published", 1)):
+            row = tab.get_by_role("row", name=re.compile(rf"^{name}\s*{count}$"))
+            expect(row).to_be_visible(timeout=90_000)
+        ui.await_successes("crawl_tick", 1)
+        assert len(ui.runs("crawl_tick")) == 1
+    assert outbox("dev-crawl-article-discovery") == PAGES

@@ -1,0 +1,97 @@
+import subprocess
+
+import pytest
+from redis import RedisCluster
+
+from crawl_pipeline import ServiceError, SettingsError, page_enqueued_key, run_tick
+from crawl_pipeline_tests.support.processes import require
+from crawl_pipeline_tests.support.redis_server import redis_server
+from crawl_pipeline_tests.support.samples import START, START_MS, page, pages
+
+LIST = {"pages": [page()]}
+KEY = page_enqueued_key(page()["url"])
+
+
+def test_markers_last_30_days_and_the_workers_keys_are_left_alone(redis, pubsub):
+    workers_key = KEY.replace("enqueued", "fetch")
+    redis.client.set(workers_key, START_MS)
+    assert run_tick(LIST, now=START).pages == 1
+    assert redis.client.get(KEY) == str(START_MS)
+    assert redis.client.ttl(KEY) == pytest.approx(30 * 86_400, abs=120)
+    assert set(redis.client.keys()) == {KEY, workers_key, "crawl-pipeline:heartbeat"}
+
+
+def test_a_marker_of_the_typescript_scheduler_is_honoured(redis, pubsub):
+    redis.client.set(KEY, START_MS - 1_000)
+    assert run_tick(LIST, now=START).pages == 0
+
+
+def test_a_trial_with_the_outbox_silences_nothing(redis, pubsub, env):
+    env(JOB_SINK="outbox")
+    run_tick(LIST)
+    assert set(redis.client.keys()) == {f"outbox:{KEY}", "outbox:crawl-pipeline:heartbeat"}
+    env(JOB_SINK=None)
+    assert run_tick(LIST).pages == 1
+
+
+def test_a_password_is_used_and_never_shown(pubsub, env):
+    with redis_server("--requirepass", "p@ss/word") as server:
+        env(REDIS_URL=f"redis://:p%40ss%2Fword@127.0.0.1:{server.port}/2")
+        assert [run_tick(LIST).pages for _ in range(2)] == [1, 0]
+        env(REDIS_URL=f"redis://:hunter2@127.0.0.1:{server.port}")
+        with pytest.raises(ServiceError, match="Check the password") as raised:
+            run_tick(LIST)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_password_that_the_server_echoes_is_hidden(pubsub, env):
+    with redis_server("--rename-command", "AUTH", "") as server:
+        env(REDIS_URL=f"redis://:hunter2@127.0.0.1:{server.port}")
+        with pytest.raises(ServiceError, match=r"\*\*\*") as raised:
+            run_tick(LIST)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_tls_verifies_the_server(pubsub, env, tmp_path):
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    openssl = require("openssl", how="`apt-get install openssl`")
+    subprocess.run([openssl, *request.split(), "-out", cert, "-keyout", key], check=True)
+    options = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no"]
+    with redis_server(*options, tls=True) as server:
+        env(REDIS_URL=f"rediss://127.0.0.1:{server.port}")
+        with pytest.raises(ServiceError, match="certificate verify failed"):
+            run_tick(LIST)
+        env(REDIS_URL=f"rediss://127.0.0.1:{server.port}?ssl_ca_certs={cert}")
+        assert [run_tick(LIST).pages for _ in range(2)] == [1, 0]
+
+
+def test_an_unknown_option_in_the_url_is_a_settings_error(redis, pubsub, env):
+    env(REDIS_URL=f"{redis.url}?colour=red")
+    with pytest.raises(SettingsError, match=r"REDIS_URL.*colour"):
+        run_tick(LIST)
+
+
+def test_a_cluster_holds_the_same_keys_over_all_its_nodes(cluster, pubsub, caplog):
+    entries = [page(), *pages(1_200)]
+    with RedisCluster.from_url(cluster[0].url) as client:
+        client.lpush(KEY, "the wrong type")
+    assert [run_tick({"pages": entries}).pages for _ in range(2)] == [1_201, 0]
+    assert "1 page had a marker that is not a time" in caplog.text
+    by_node = [node.marker_keys() for node in cluster]
+    assert all(by_node)
+    assert set().union(*by_node) == {page_enqueued_key(entry["url"]) for entry in entries}
+
+
+def test_a_cluster_taken_for_one_server_says_what_to_set(cluster, pubsub, env):
+    for node in cluster:
+        env(REDIS_URL=node.url, REDIS_CLUSTER=None)
+        with pytest.raises(ServiceError, match="REDIS_CLUSTER=true"):
+            run_tick({"pages": pages(10)})
+    assert pubsub.jobs() == []
+
+
+def test_one_server_taken_for_a_cluster_fails_plainly(redis, pubsub, env):
+    env(REDIS_CLUSTER="true")
+    with pytest.raises(ServiceError, match="Cluster mode is not enabled"):
+        run_tick(LIST)

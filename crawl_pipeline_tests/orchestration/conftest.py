@@ -1,0 +1,10 @@
+import pytest
+
+from crawl_pipeline.orchestration.instance import open_instance
+from crawl_pipeline.settings import HistorySettings, load
+
+
+@pytest.fixture
+def instance():
+    with open_instance(load(HistorySettings)) as opened:
+        yield opened

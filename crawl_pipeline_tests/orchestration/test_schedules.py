@@ -1,0 +1,69 @@
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import pytest
+
+from crawl_pipeline.definitions import crawl_backfill, crawl_tick
+from crawl_pipeline.orchestration.failures import report_dead_runs
+from crawl_pipeline.orchestration.schedules import tick_schedule
+from crawl_pipeline_tests.support.runs import add_run
+
+
+@pytest.mark.parametrize(
+    ("variables", "cron", "status"),
+    [
+        ({}, "* * * * *", "RUNNING"),
+        ({"TICK_MINUTES": "5", "ENVIRONMENT": "prod"}, "*/5 * * * *", "RUNNING"),
+        ({"TICK_MINUTES": "60", "ENVIRONMENT": "dev"}, "0 * * * *", "STOPPED"),
+        ({"TICK_MINUTES": "bad"}, "* * * * *", "RUNNING"),
+    ],
+)
+def test_the_schedule_follows_the_settings(variables, cron, status):
+    schedule = tick_schedule(variables)
+    assert (schedule.cron_schedule, schedule.default_status.value) == (cron, status)
+
+
+@pytest.mark.parametrize(
+    ("job", "status", "age_minutes", "skips"),
+    [
+        ("crawl_tick", "STARTED", 1, True),
+        ("crawl_tick", "STARTING", 0, True),
+        ("crawl_tick", "STARTED", 4, False),
+        ("crawl_tick", "STARTED", -60, False),
+        ("crawl_tick", "FAILURE", 1, False),
+        ("crawl_backfill", "STARTED", 1, False),
+    ],
+)
+def test_the_schedule_skips_only_for_a_recent_unfinished_tick(
+    instance, job, status, age_minutes, skips
+):
+    run = add_run(instance, job, status, datetime.now(UTC) - timedelta(minutes=age_minutes))
+    outcome = tick_schedule({}).evaluate_tick(dg.build_schedule_context(instance))
+    assert len(outcome.run_requests) == (0 if skips else 1)
+    assert outcome.skip_message == (
+        f"The tick in run {run.run_id} is still {status}." if skips else None
+    )
+
+
+def test_the_shipped_instance_lets_one_writer_go_and_ends_dead_runs(instance):
+    (limit,) = instance.get_concurrency_config().run_queue_config.tag_concurrency_limits
+    for job in (crawl_tick, crawl_backfill):
+        assert {limit["key"], "dagster/max_runtime"} <= set(job.tags)
+    assert limit["limit"] == 1
+    assert instance.run_monitoring_enabled
+    assert instance.get_settings("telemetry") == {"enabled": False}
+
+
+def test_the_sensor_reports_only_runs_that_could_not_report_themselves(instance, sentry):
+    no_list = crawl_tick.execute_in_process(instance=instance, raise_on_error=False)
+    dead = add_run(instance, "crawl_tick", "STARTED")
+    for run_id, event in [
+        (no_list.run_id, no_list.get_run_failure_event()),
+        (dead.run_id, instance.report_run_failed(dead, "Exceeded maximum runtime")),
+    ]:
+        context = dg.build_run_status_sensor_context(
+            "report_dead_runs", event, instance, instance.get_run_by_id(run_id)
+        )
+        report_dead_runs(context.for_run_failure())
+    assert [event["tags"]["run_id"] for event in sentry] == [no_list.run_id, dead.run_id]
+    assert sentry[1]["message"] == "crawl_tick: Exceeded maximum runtime"

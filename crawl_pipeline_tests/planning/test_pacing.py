@@ -1,0 +1,147 @@
+import math
+import random
+import subprocess
+import sys
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from crawl_pipeline.contracts.publisher_list import check_list
+from crawl_pipeline.contracts.urls import host_of
+from crawl_pipeline.planning.cadence import Rule
+from crawl_pipeline.planning.planner import Planner, Policy
+from crawl_pipeline_tests.support.samples import (
+    MINUTE,
+    PROJECT_ROOT,
+    page,
+    pages,
+    realistic_pages,
+)
+
+T0 = 30_000_000 * MINUTE
+LIST = realistic_pages(3_399)
+
+
+def paced(entries, interval=20, tolerance=0, rules=()):
+    items = check_list({"pages": entries}).as_items()["pages"]
+    return Planner(items, Policy(interval * MINUTE, MINUTE, tolerance * 1000, True, rules))
+
+
+def run(planner, minutes, markers):
+    """Tick 2 to 9 s into each minute, and return the URLs sent in each."""
+    rng, sent = random.Random(1), {}
+    for minute in minutes:
+        now = T0 + minute * MINUTE + rng.randint(2_000, 9_000)
+        plan = planner.plan([markers.get(item.url) for item in planner.items], now)
+        sent[minute] = [item.url for item in plan.send]
+        markers.update(dict.fromkeys(sent[minute], now))
+    return sent
+
+
+def minutes_sent(sent):
+    by_url = defaultdict(list)
+    for minute, urls in sent.items():
+        for url in urls:
+            by_url[url].append(minute)
+    return by_url
+
+
+def gaps(sent):
+    return {b - a for minutes in minutes_sent(sent).values() for a, b in pairwise(minutes)}
+
+
+def assert_within_caps(sent, jobs=170, per_host=4):
+    assert max(map(len, sent.values())) <= jobs
+    assert (
+        max(n for urls in sent.values() for n in Counter(map(host_of, urls)).values()) <= per_host
+    )
+
+
+@pytest.mark.parametrize(("tolerance", "allowed"), [(0, {20, 21}), (30, {20})])
+def test_a_cold_start_is_level_and_every_page_comes_round(tolerance, allowed):
+    sent = run(paced(LIST, tolerance=tolerance), range(120), {})
+    assert_within_caps(sent)
+    assert gaps(sent) <= allowed
+    assert len({url for minute in range(20) for url in sent[minute]}) == len(LIST)
+
+
+@pytest.mark.parametrize("outage", [3, 13, 180, 40_000])
+def test_the_caps_hold_after_an_outage(outage):
+    planner, markers = paced(LIST), {}
+    run(planner, range(47), markers)
+    sent = run(planner, range(47 + outage, 110 + outage), markers)
+    assert_within_caps(sent)
+    assert max(gaps(sent)) <= 22
+    assert len(minutes_sent(sent)) == len(LIST)
+
+
+@pytest.mark.parametrize("burst_second", [1, 4, 7, 59])
+def test_the_caps_hold_after_a_burst_that_left_markers_in_list_order(burst_second):
+    markers = {p["url"]: T0 + burst_second * 1000 + n for n, p in enumerate(LIST)}
+    sent = run(paced(LIST), range(1, 120), markers)
+    assert_within_caps(sent)
+    assert max(gaps(sent)) <= 22
+    assert len(minutes_sent(sent)) == len(LIST)
+
+
+def test_the_share_rises_with_the_list_and_nothing_starves():
+    markers = {}
+    run(paced(LIST), range(40), markers)
+    sent = run(paced(LIST + pages(500)), range(40, 120), markers)
+    assert max(map(len, sent.values())) == 195
+    assert min(map(len, minutes_sent(sent).values())) >= 3
+    assert len(minutes_sent(sent)) == len(LIST) + 500
+
+
+def test_a_huge_host_crowds_nobody_out():
+    entries = [page(f"https://huge.example/{n}") for n in range(1_800)] + pages(200)
+    sent = run(paced(entries, tolerance=30), range(60), {})
+    assert_within_caps(sent, jobs=100, per_host=91)
+    assert {len(minutes) for minutes in minutes_sent(sent).values()} == {3}
+
+
+def test_the_stalest_go_first_and_the_rest_are_deferred():
+    plan = paced(pages(40)).plan([T0 - n * MINUTE for n in range(40)], T0)
+    assert [item.url for item in plan.send] == [pages(40)[n]["url"] for n in (39, 38)]
+    assert (plan.due, plan.deferred) == (20, 18)
+
+
+def test_force_and_backfills_are_not_paced():
+    assert len(paced(pages(100)).plan([None] * 100, T0, resend_before_ms=T0).send) == 100
+
+
+def test_the_order_depends_on_neither_the_process_nor_the_lists_order():
+    script = f"from {__name__} import *; print(run(paced(pages(300)[::-1]), range(3), {{}}))"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=PROJECT_ROOT, text=True)
+    assert printed.strip() == str(run(paced(pages(300)), range(3), {}))
+
+
+@settings(max_examples=60)
+@given(
+    host_sizes=st.lists(st.integers(1, 60), min_size=1, max_size=6),
+    interval=st.integers(1, 12),
+    slowdown=st.integers(1, 3),
+    seed=st.integers(0, 999),
+)
+def test_never_early_never_over_the_share_and_nothing_starves(host_sizes, interval, slowdown, seed):
+    rng = random.Random(seed)
+    entries = [
+        page(f"https://h{host}.example/{n}", rng.choice(["US/slow", "US/news"]))
+        for host, size in enumerate(host_sizes)
+        for n in range(size)
+    ]
+    slow = interval * slowdown
+    minutes = {e["url"]: slow if e["contexts"][0]["topic"] == "slow" else interval for e in entries}
+    rule = Rule("slow", slow * MINUTE, topics=frozenset(["slow"]))
+    markers = {url: T0 - rng.randrange(3 * slow * MINUTE) for url in minutes if rng.random() < 0.7}
+    sent = run(paced(entries, interval, 30, (rule,)), range(6 * slow + 6), markers)
+
+    assert max(map(len, sent.values())) <= math.ceil(sum(1 / m for m in minutes.values()) - 1e-9)
+    by_url = minutes_sent(sent)
+    for url, own_interval in minutes.items():
+        times = by_url[url]
+        assert all(b - a >= own_interval for a, b in pairwise(times))
+        assert all(b - a <= own_interval + slow + 1 for a, b in pairwise([0, *times, len(sent)]))

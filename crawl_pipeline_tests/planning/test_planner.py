@@ -1,0 +1,83 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crawl_pipeline.contracts.publisher_list import check_list
+from crawl_pipeline.planning.planner import Planner, Policy
+from crawl_pipeline.planning.selection import Selection, limit_pages, select
+from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page, pages
+
+INTERVAL = 20 * MINUTE
+
+
+def plan_one(marker, now=START_MS, tolerance=0, interval=INTERVAL, resend_before=None):
+    items = check_list({"pages": [page()]}).as_items()["pages"]
+    return Planner(items, Policy(interval, MINUTE, tolerance)).plan([marker], now, resend_before)
+
+
+@pytest.mark.parametrize(
+    ("marker", "tolerance", "due", "bad"),
+    [
+        (None, 0, 1, 0),
+        (START_MS - INTERVAL, 0, 1, 0),
+        (START_MS - INTERVAL + 1, 0, 0, 0),
+        (START_MS - INTERVAL + 30_000, 30_000, 1, 0),
+        (START_MS - INTERVAL + 30_001, 30_000, 0, 0),
+        (START_MS + INTERVAL, 0, 0, 0),
+        (START_MS + INTERVAL + 1, 0, 1, 1),
+        *[(marker, 0, 1, 1) for marker in (math.nan, math.inf, -math.inf, -1e300)],
+    ],
+)
+def test_dueness_at_its_edges(marker, tolerance, due, bad):
+    plan = plan_one(marker, tolerance=tolerance)
+    assert (len(plan.send), len(plan.with_bad_marker)) == (due, bad)
+
+
+@given(st.floats() | st.integers(START_MS - 10**8, START_MS + 10**8), st.integers(1, 10**7))
+def test_no_marker_keeps_an_item_waiting_longer_than_two_intervals(marker, interval):
+    times = (START_MS, START_MS + 2 * interval)
+    assert any(plan_one(marker, now, interval=interval).send for now in times)
+
+
+@given(st.integers(0, 2 * INTERVAL), st.integers(0, INTERVAL - 1))
+def test_an_item_is_never_early_and_never_missed(age, tolerance):
+    plan = plan_one(START_MS - age, tolerance=tolerance)
+    assert bool(plan.send) == (age + tolerance >= INTERVAL)
+    assert plan.late_ms == max(0, age - INTERVAL)
+
+
+@pytest.mark.parametrize(("marker", "due"), [(None, 1), (START_MS - 1, 1), (START_MS, 0)])
+def test_a_backfill_sends_what_was_not_enqueued_since_its_cutoff(marker, due):
+    assert plan_one(marker, now=START_MS + 2 * INTERVAL, resend_before=START_MS).due == due
+
+
+@pytest.mark.parametrize(
+    ("selection", "urls"),
+    [
+        (Selection(), ["a", "b", "live"]),
+        (Selection(surface="US"), ["a"]),
+        (Selection(topic="food"), ["a", "b"]),
+        (Selection(surface="GB", topic="food"), ["b"]),
+        (Selection(url=" live "), ["live"]),
+        (Selection(url="live", topic="food"), []),
+        (Selection(only_live_articles=True), ["live"]),
+    ],
+)
+def test_selections(selection, urls):
+    entries = [page("a", "US/food", "GB/news"), page("b", "GB/food")]
+    selected = select(
+        check_list({"pages": entries, "live_articles": [article("live")]}).as_items(), selection
+    )
+    assert [item.url for items in selected.values() for item in items] == urls
+
+
+def test_the_page_limit_keeps_the_lowest_hashes_in_any_order():
+    items = check_list({"pages": pages(50)}).as_items()
+    lowest = sorted(item.key for item in items["pages"])[:5]
+    for entries in (pages(50), pages(50)[::-1]):
+        assert [
+            i.key for i in limit_pages(check_list({"pages": entries}).as_items(), 5)["pages"]
+        ] == lowest
+    assert limit_pages(items, 0) == items

@@ -1,0 +1,142 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from crawl_pipeline import (
+    SettingsError,
+    run_tick,
+    subscribe,
+    validate_crawl_article_discovery_message,
+)
+from crawl_pipeline.queues import stream
+from crawl_pipeline_tests.support.processes import running, wait_for
+from crawl_pipeline_tests.support.pubsub_client import create_subscription, publish
+from crawl_pipeline_tests.support.pubsub_server import PAGES
+from crawl_pipeline_tests.support.samples import PROJECT_ROOT, page
+
+GOOD = json.dumps(page() | {"added_later": 1}).encode()
+
+
+@pytest.fixture
+def start(pubsub, stack):
+    path = create_subscription("local", "crawl-article-discovery", "workers")
+
+    def start_worker(handler, subscription=path, **options):
+        validate = validate_crawl_article_discovery_message
+        handle = subscribe(subscription, handler, validate=validate, **options)
+        stack.callback(handle.stop)
+        return handle
+
+    return start_worker
+
+
+class Errors(list):
+    def __call__(self, error, kind, message_id):
+        self.append((kind, message_id, str(error)))
+
+
+def test_a_handled_message_is_acked(start, pubsub):
+    start((jobs := []).append)
+    publish(PAGES, GOOD)
+    wait_for(lambda: pubsub.acked)
+    assert (jobs, pubsub.acked, pubsub.nacked) == ([page()], ["1"], [])
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"),
+    [
+        (b"{", "parse-error"),
+        (GOOD.decode().encode("utf-16"), "parse-error"),
+        (b"NaN", "parse-error"),
+        (b"[" * 200_000, "parse-error"),
+        (b'{"url": "u"}', "validation-error"),
+        (GOOD, "handler-error"),
+    ],
+    ids=["syntax", "utf-16", "nan", "deep", "shape", "handler"],
+)
+def test_a_failure_is_nacked_and_reported_by_kind(start, pubsub, data, kind):
+    # A handler's own validation error is still a handler-error.
+    start(lambda job: validate_crawl_article_discovery_message(None), on_error=(errors := Errors()))
+    publish(PAGES, data)
+    wait_for(lambda: pubsub.nacked and errors)
+    assert ([e[:2] for e in errors], pubsub.acked) == ([(kind, "1")], [])
+
+
+def test_the_default_report_logs_the_kind_the_id_and_the_field(start, caplog):
+    start(print)
+    publish(PAGES, b'{"url": "u", "contexts": [{}]}')
+    wait_for(lambda: "validation-error" in caplog.text)
+    assert "validation-error in message 1: contexts[0].surface_id" in caplog.text
+
+
+def test_an_on_error_that_raises_stops_nothing(start, pubsub):
+    start(lambda job: None, on_error=lambda *_: 1 / 0, max_messages=1)
+    publish(PAGES, b"{", GOOD)
+    wait_for(lambda: pubsub.acked and pubsub.nacked)
+    assert (pubsub.nacked, pubsub.acked) == (["1"], ["2"])
+
+
+def test_messages_in_hand_are_bounded_and_stop_lets_them_finish(start, pubsub):
+    begun, go_on = [], threading.Event()
+    handle = start(lambda job: (begun.append(job), go_on.wait(60)), max_messages=3)
+    publish(PAGES, *[GOOD] * 20)
+    wait_for(lambda: len(begun) == 3)
+    time.sleep(0.3)
+    threading.Timer(1.5, go_on.set).start()
+    handle.stop()
+    assert go_on.is_set()
+    assert len(begun) == len(pubsub.acked) == 3
+
+
+def test_a_handler_may_stop_its_own_subscription(start, pubsub):
+    handle = start(lambda job: handle.stop())
+    publish(PAGES, GOOD)
+    assert wait_for(lambda: pubsub.acked) == ["1"]
+
+
+def test_a_broken_stream_is_reported_and_opened_again(start, monkeypatch):
+    monkeypatch.setattr(stream, "REOPEN_AFTER_SECONDS", 0.1)
+    start((jobs := []).append, "later", on_error=(errors := Errors()))
+    kind, message_id, text = wait_for(lambda: errors)[0]
+    assert (kind, message_id) == ("stream-error", None)
+    assert "projects/local/subscriptions/later: NotFound" in text
+    create_subscription("local", "crawl-article-discovery", "later")
+    publish(PAGES, GOOD)
+    assert wait_for(lambda: jobs) == [page()]
+
+
+def test_an_outage_is_reported(start, pubsub):
+    start(lambda job: None, on_error=(errors := Errors()))
+    publish(PAGES, GOOD)
+    wait_for(lambda: pubsub.acked)
+    pubsub.stop()
+    assert wait_for(lambda: errors)[0][0] == "stream-error"
+
+
+def test_a_call_that_cannot_work_is_refused():
+    async def never_awaited(job):
+        pass
+
+    with pytest.raises(SettingsError, match="PROJECT_ID"):
+        subscribe("workers", print, validate=dict)
+    with pytest.raises(TypeError, match="async"):
+        subscribe("workers", never_awaited, validate=dict)
+
+
+def test_the_worker_in_the_docs_runs(pubsub):
+    (script,) = re.findall(
+        r"```python\n(.*?)```", (PROJECT_ROOT / "docs/workers.md").read_text(), re.S
+    )
+    create_subscription("local", "crawl-article-discovery", "discovery-workers")
+    run_tick({"pages": [page()]})
+    with running([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as worker:
+        wait_for(lambda: pubsub.acked)
+        worker.send_signal(signal.SIGTERM)
+        assert page()["url"] in worker.communicate(timeout=60)[1]
+        assert worker.returncode == 0

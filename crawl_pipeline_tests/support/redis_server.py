@@ -1,0 +1,67 @@
+"""Real Redis servers on loopback."""
+
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import redis
+
+from crawl_pipeline_tests.support.processes import (
+    free_port,
+    is_listening,
+    require,
+    running,
+    wait_for,
+)
+
+
+@dataclass
+class RedisServer:
+    port: int
+    process: subprocess.Popen
+    client: redis.Redis
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}"
+
+    def marker_keys(self):
+        return set(self.client.keys("*:enqueued:*"))
+
+
+@contextmanager
+def redis_server(*options, tls=False):
+    program = require(
+        "redis-server",
+        "valkey-server",
+        how="`apt-get install redis-server` or `brew install redis`",
+    )
+    port = free_port()
+    listen = ["--port", 0, "--tls-port", port] if tls else ["--port", port]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running(
+            [program, "--bind", "127.0.0.1", "--save", "", "--dir", folder, *listen, *options],
+            stdout=subprocess.DEVNULL,
+        ) as process,
+        redis.Redis("127.0.0.1", port, decode_responses=True, protocol=2) as client,
+    ):
+        wait_for(lambda: is_listening(port), every=0.01)
+        yield RedisServer(port, process, client)
+
+
+@contextmanager
+def redis_cluster():
+    """Three primaries that share the slots."""
+    with ExitStack() as stack:
+        bus_ports = [free_port() for _ in range(3)]
+        nodes = [
+            stack.enter_context(redis_server("--cluster-enabled", "yes", "--cluster-port", port))
+            for port in bus_ports
+        ]
+        for node, slots in zip(nodes, [(0, 5460), (5461, 10922), (10923, 16383)], strict=True):
+            node.client.execute_command("CLUSTER ADDSLOTSRANGE", *slots)
+            node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port, bus_ports[0])
+        wait_for(lambda: all(n.client.cluster("INFO")["cluster_state"] == "ok" for n in nodes))
+        yield nodes
