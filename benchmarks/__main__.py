@@ -1,0 +1,70 @@
+"""Measure a tick beside a baseline, and hold the figures against their targets."""
+
+import json
+import os
+import platform
+from pathlib import Path
+
+import click
+
+from benchmarks.rig import Figures, Rig, open_rig
+from crawl_pipeline_tests.support.samples import realistic_pages
+
+
+@click.command(help=__doc__)
+@click.option(
+    "--list",
+    "own_list",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+    help="Use this list in place of the generated one of 3,400 pages.",
+)
+@click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
+@click.option("--quick", is_flag=True, help="Stop after 34,000 pages.")
+def main(own_list: Path | None, rounds: int, quick: bool) -> None:
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    with open_rig() as rig:
+        small = own_list or _generate(rig, 3_400)
+        _tick_row(rig, small, rounds)
+        whole = rig.compare(["command", "bare_job"], small, rounds)
+        ours, bare = (figures.process_seconds for figures in whole.values())
+        print(f"whole process: `tick` {ours:.2f} s, bare job {bare:.2f} s")
+        targets = [("`tick` over a bare job", ours / bare, "at most", 1.5)]
+
+        medium = _tick_row(rig, _generate(rig, 34_000), rounds)
+        speedup = medium["baseline"].seconds / medium["ours"].seconds
+        targets += [("34,000: times faster than the baseline", speedup, "at least", 4)]
+
+        if not quick:
+            large = _tick_row(rig, _generate(rig, 340_000), min(rounds, 3))["ours"]
+            (million,) = rig.compare(["command"], _generate(rig, 1_000_000), 1).values()
+            targets += [
+                ("340,000 over 34,000", large.seconds / medium["ours"].seconds, "at most", 13),
+                ("340,000: peak MB", large.peak_mb, "at most", 600),
+                ("1,000,000 as a Dagster run: seconds", million.process_seconds, "at most", 60),
+                ("1,000,000 as a Dagster run: peak MB", million.peak_mb, "at most", 2_000),
+            ]
+    print()
+    for name, value, bound, target in targets:
+        is_met = value <= target if bound == "at most" else value >= target
+        print(f"{name:40} {value:8,.2f}  {bound} {target:,}: {'met' if is_met else 'MISSED'}")
+
+
+def _generate(rig: Rig, pages: int) -> Path:
+    path = rig.folder / f"{pages}-pages.json"
+    with path.open("w") as file:
+        json.dump({"pages": realistic_pages(pages)}, file, indent=2)
+    return path
+
+
+def _tick_row(rig: Rig, path: Path, rounds: int) -> dict[str, Figures]:
+    all_due = rig.compare(["ours", "library", "baseline", "floor"], path, rounds)
+    none_due = rig.compare(["ours", "baseline"], path, rounds, all_due=False)
+    for label, row in (("all due", all_due), ("none due", none_due)):
+        cells = [f"{name} {of.seconds:.3f} s, {of.peak_mb:,.0f} MB" for name, of in row.items()]
+        ratio = row["baseline"].seconds / row["ours"].seconds
+        print(f"{path.name}, {label}: {'; '.join(cells)}; baseline / ours {ratio:.1f}", flush=True)
+    return all_due
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""What is timed. Each runs in a fresh process: `python -m benchmarks.contenders NAME`.
+
+A contender does its imports and set-up, and returns the function to time.
+"""
+
+import json
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+TOPIC = "projects/local/topics/crawl-article-discovery"
+INTERVAL_MS = 20 * 60 * 1000
+LIFETIME_SECONDS = 30 * 24 * 60 * 60
+
+Timed = Callable[[], object]
+
+
+def ours() -> Timed:
+    """The steps that the job's three ops call."""
+    import crawl_pipeline.markers.redis_store
+    import crawl_pipeline.queues.pubsub  # noqa: F401
+    from crawl_pipeline import tick
+    from crawl_pipeline.clock import system_clock
+    from crawl_pipeline.inputs import load_inputs
+    from crawl_pipeline.markers import open_markers
+    from crawl_pipeline.markers.lease import Lease
+    from crawl_pipeline.queues import open_queue
+    from crawl_pipeline.run_plan import Request
+    from crawl_pipeline.settings import Settings, load
+
+    def steps() -> None:
+        inputs = load_inputs(load(Settings))
+        with closing(open_markers(inputs.settings)) as markers, closing(Lease(markers)) as lease:
+            plan = tick.plan_run(inputs, Request(), markers, lease, system_clock)
+            tick.publish(plan, open_queue, markers, lease, system_clock)
+
+    return steps
+
+
+def library() -> Timed:
+    """The public functions. They validate twice, since `run_tick` trusts no caller."""
+    import crawl_pipeline.markers.redis_store
+    import crawl_pipeline.queues.pubsub  # noqa: F401
+    from crawl_pipeline import load_publisher_list, run_tick
+
+    return lambda: run_tick(load_publisher_list(os.environ["PUBLISHERS_PATH"]))
+
+
+def baseline() -> Timed:
+    """What a competent user would write: MGET, the batching client, and a pipeline."""
+    import redis
+    from google.cloud import pubsub_v1
+
+    def tick() -> None:
+        pages = _read_pages()
+        for page in pages:
+            assert isinstance(page["url"], str)
+            assert page["url"].strip()
+            assert page["contexts"]
+            assert all(c["surface_id"].strip() and c["topic"].strip() for c in page["contexts"])
+        client = redis.Redis.from_url(os.environ["REDIS_URL"])
+        keys, now = _keys(pages), time.time_ns() // 1_000_000
+        publisher = pubsub_v1.PublisherClient(pubsub_v1.types.BatchSettings(max_messages=1_000))
+        futures = [
+            (key, publisher.publish(TOPIC, _job(page)))
+            for page, key, marker in zip(pages, keys, client.mget(keys), strict=True)
+            if marker is None or now - int(marker) >= INTERVAL_MS
+        ]
+        pipeline = client.pipeline(transaction=False)
+        for key, future in futures:
+            future.result()
+            pipeline.set(key, now, ex=LIFETIME_SECONDS)
+        pipeline.execute()
+
+    return tick
+
+
+def floor() -> Timed:
+    """The servers alone: a tick's reads, publishes and marks, encoded beforehand."""
+    import grpc
+    import redis
+    from google.pubsub_v1 import PublishRequest
+
+    pages = _read_pages()
+    keys = _keys(pages)
+    pool = redis.ConnectionPool.from_url(os.environ["REDIS_URL"])
+    pack = pool.get_connection().pack_command
+    script = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'EX', ARGV[2]) end"
+    reads = [pack("MGET", *keys[n : n + 5_000]) for n in range(0, len(keys), 5_000)]
+    batches = [
+        (
+            PublishRequest.pb()(
+                topic=TOPIC, messages=[{"data": _job(page)} for page in pages[n : n + 500]]
+            ).SerializeToString(),
+            pack("EVAL", script, len(keys[n : n + 500]), *keys[n : n + 500], 1, LIFETIME_SECONDS),
+        )
+        for n in range(0, len(keys), 500)
+    ]
+    channel = grpc.insecure_channel(os.environ["PUBSUB_EMULATOR_HOST"])
+    publish = channel.unary_unary("/google.pubsub.v1.Publisher/Publish")
+
+    def call_redis(command: Any) -> None:
+        connection = pool.get_connection()
+        connection.send_packed_command(command)
+        connection.read_response()
+        pool.release(connection)
+
+    def tick() -> None:
+        for command in reads:
+            call_redis(command)
+        with ThreadPoolExecutor(2) as lanes:
+            list(lanes.map(lambda batch: (publish(batch[0]), call_redis(batch[1])), batches))
+
+    return tick
+
+
+def command() -> Timed:
+    """`crawl-pipeline tick`, to be timed as a whole process."""
+    from crawl_pipeline.cli import main
+
+    return lambda: main(["tick"], standalone_mode=False)
+
+
+def bare_job() -> Timed:
+    """Three ops that do nothing, with the same imports and instance config."""
+    import dagster as dg
+    import google.pubsub_v1  # noqa: F401
+    import redis  # noqa: F401
+
+    @dg.op
+    def first() -> int:
+        return 0
+
+    @dg.op
+    def second(value: int) -> int:
+        return value
+
+    @dg.op
+    def third(value: int) -> int:
+        return value
+
+    @dg.job(executor_def=dg.in_process_executor, resource_defs={"io_manager": dg.mem_io_manager})
+    def job() -> None:
+        third(second(first()))
+
+    quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+    home = os.environ["CRAWL_PIPELINE_HOME"]
+    return lambda: job.execute_in_process(quiet, dg.DagsterInstance.from_config(home))
+
+
+def _read_pages() -> list[dict[str, Any]]:
+    return json.loads(Path(os.environ["PUBLISHERS_PATH"]).read_bytes())["pages"]
+
+
+def _keys(pages: list[dict[str, Any]]) -> list[str]:
+    return ["page:enqueued:" + sha256(page["url"].strip().encode()).hexdigest() for page in pages]
+
+
+def _job(page: dict[str, Any]) -> bytes:
+    return json.dumps({"url": page["url"], "contexts": page["contexts"]}).encode()
+
+
+def _peak_mb() -> float:
+    # On Linux, getrusage() would count the parent that this process was forked from.
+    if (status := Path("/proc/self/status")).exists():
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+if __name__ == "__main__":
+    timed = {f.__name__: f for f in (ours, library, baseline, floor, command, bare_job)}[
+        sys.argv[1]
+    ]()
+    started = time.perf_counter()
+    timed()
+    print(json.dumps({"seconds": time.perf_counter() - started, "peak_mb": _peak_mb()}))
