@@ -20,10 +20,7 @@ class RulesError(Exception):
 
 
 def parse_rules(text: str, page_refresh_minutes: float) -> tuple[Rule, ...]:
-    try:
-        document = tomllib.loads(re.sub(r"\r\n?", "\n", text))
-    except (ValueError, RecursionError) as error:
-        raise RulesError(f"not valid TOML: {printable(str(error))}") from None
+    document = _parse_toml(re.sub(r"\r\n?", "\n", text))
     _refuse_unknown_keys(document, ("rule",))
     tables = document.get("rule", [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
@@ -39,6 +36,18 @@ def parse_rules(text: str, page_refresh_minutes: float) -> tuple[Rule, ...]:
         except RulesError as error:
             raise RulesError(f"rule {label}: {error}") from None
     return tuple(rules.values())
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    # A save that failed must not lift every pause.
+    if not text.strip():
+        raise RulesError("the file is empty; for no rules, leave a # comment in it")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"at line (\d+), column \d+\)$", str(error))
+        line = ": " + printable(text.split("\n")[int(place[1]) - 1]) if place else ""
+        raise RulesError(f"not valid TOML: {printable(str(error))}{line}") from None
 
 
 def _rule(table: dict[str, Any], page_refresh_minutes: float) -> Rule:

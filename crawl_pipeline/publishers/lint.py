@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
+from unicodedata import normalize
 from urllib.parse import parse_qsl, urlsplit
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Items, Kind
@@ -77,7 +78,7 @@ def _near_names(pages: list[Item]) -> Iterator[Problem]:
         usual: dict[str, str] = {}
         rare: dict[str, str] = {}
         for name, _ in uses.most_common():
-            usual_name = usual.setdefault("".join(name.casefold().split()), name)
+            usual_name = usual.setdefault("".join(normalize("NFKC", name).casefold().split()), name)
             if usual_name != name:
                 rare[name] = usual_name
         for page_index, page in enumerate(pages if rare else ()):
@@ -86,7 +87,7 @@ def _near_names(pages: list[Item]) -> Iterator[Problem]:
                     yield Problem(
                         f"pages[{page_index}].contexts[{index}].{field}",
                         f"{quoted(name)} ({counted(uses[name], 'use')}) differs from "
-                        f"{quoted(rare.pop(name))} only by case or spaces",
+                        f"{quoted(rare.pop(name))} only by case, spaces or Unicode form",
                         page.url,
                     )
 

@@ -80,6 +80,10 @@ def test_a_window_follows_the_local_clock_over_midnight(when, minutes):
     assert cadence(page("u", "DE/news"), when)[0] == minutes
 
 
+def test_a_file_of_comments_has_no_rules():
+    assert parse_rules("# None for now", 20) == ()
+
+
 def test_a_window_within_a_day_takes_toml_times_too():
     rules = RULES.replace('["23:00", "06:00"]', '[09:00:00, "17:30"]')
     times = ["2026-01-31T07:59Z", "2026-01-31T08:00Z", "2026-01-31T16:30Z"]
@@ -115,6 +119,8 @@ def test_a_window_within_a_day_takes_toml_times_too():
         ('"evergreen"', '"stop"', "same name"),
         ("[[rule]]", "[[rules]]", 'unknown key "rules"'),
         ("= 120", "= ", "not valid TOML.*line 16"),
+        ("= 120", "=\u00a0120", r"refresh_minutes =\\xa0120"),
+        (RULES, "\n", "the file is empty"),
     ],
 )
 def test_a_bad_rule_is_named(old, new, message):

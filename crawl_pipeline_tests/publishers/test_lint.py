@@ -30,6 +30,7 @@ def warnings(*pages, live_articles=()):
         (page(f"{URL}?id=1&UTM_source=x&fbclid="), "tracking parameters: utm_source, fbclid"),
         (page(URL, "US/a", "GB/a", "US/a"), "contexts[2]: repeats contexts[0]"),
         (page(URL, "US/food", "GB/food", "DE/Food "), '"Food " (1 use) differs from "food"'),
+        (page(URL, "US/caf\u00e9", "GB/cafe\u0301"), "Unicode form"),
         (page(URL, "US/a", "us/b"), 'contexts[1].surface_id: "us"'),
     ],
 )
