@@ -63,8 +63,8 @@ class RedisStore:
     def get(self, key: str) -> str | None:
         with self._connected() as client:
             # Unlike GET, MGET takes a key of the wrong type as absent.
-            (value,) = client.mget([self._prefix + key])
-        return None if value is None else str(value, errors="replace")
+            value: bytes | str | None = client.mget([self._prefix + key])[0]
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def put(self, key: str, value: str) -> None:
         with self._connected() as client:

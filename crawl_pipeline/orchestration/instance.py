@@ -6,7 +6,7 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock
 
-from crawl_pipeline.errors import SettingsError
+from crawl_pipeline.errors import ServiceError, SettingsError
 from crawl_pipeline.settings import HistorySettings
 
 
@@ -31,4 +31,10 @@ def open_instance(settings: HistorySettings) -> dg.DagsterInstance:
         raise SettingsError(f"{variable}: cannot use {home}: {error.strerror or error}") from None
     except dg.DagsterInvalidConfigError as error:
         raise SettingsError(f"{home / 'dagster.yaml'}: {error}") from None
+    except Exception as error:
+        # Each kind of storage has errors of its own, whose text may quote a password.
+        raise ServiceError(
+            f"Dagster's run history in {home} cannot be opened ({type(error).__name__}). "
+            "Check its database, and the storage in dagster.yaml."
+        ) from None
     return instance

@@ -40,12 +40,13 @@ def compute_due_items(
     context: dg.OpExecutionContext, config: TickConfig, markers: MarkersResource, inputs: Inputs
 ) -> RunPlan:
     store, lease = markers.open(inputs.settings, context.run.run_id)
-    if not config.dry_run:
-        backfill.sync_partitions(context.instance, inputs.items["pages"])
     plan = guarded(
         context,
         lambda: tick.plan_run(inputs, _request(context, config), store, lease, system_clock),
     )
+    # Under the lease, since two runs that add the same partition would collide.
+    if not config.dry_run:
+        backfill.sync_partitions(context.instance, inputs.items["pages"])
     context.add_output_metadata(metadata.of_plan(build_report(plan)))
     return plan
 

@@ -102,6 +102,13 @@ def test_a_home_that_cannot_be_made_is_named(cli, env):
     assert (result.exit_code, "CRAWL_PIPELINE_HOME" in result.stderr) == (2, True)
 
 
+def test_a_damaged_run_history_is_named(cli):
+    Path(".crawl-pipeline/history").mkdir(parents=True)
+    Path(".crawl-pipeline/history/runs.db").write_text("not a database" * 100)
+    result = cli("tick")
+    assert (result.exit_code, "run history" in result.stderr, outbox()) == (1, True, [])
+
+
 def test_an_instance_config_of_ones_own_is_kept(cli, env, tmp_path):
     env(DAGSTER_HOME=tmp_path)
     Path("dagster.yaml").write_text("telemetry: {enabled: false}")
