@@ -20,6 +20,8 @@ from crawl_pipeline.markers.store import GARBAGE, LEASE_KEY, MARKER_LIFETIME_MS,
 # With one retry, a failed call and the release of the lease after it fit in 20 s.
 TIMEOUT_SECONDS = 3.0
 READ_CHUNK = 5_000
+# Several times what the two batches in flight need to be marked.
+MIN_FREE_BYTES = 1_000_000
 
 _SET_ALL = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end"
 
@@ -72,6 +74,9 @@ class RedisStore:
 
     def take_lease(self, token: str, lifetime_ms: int) -> bool:
         with self._connected() as client:
+            # With room for the lease but not for markers, every tick would repeat its first batches.
+            if any(map(_is_nearly_full, self._memory_of_each_server(client))):
+                raise redis.exceptions.OutOfMemoryError("less than 1 MB of maxmemory is left")
             return bool(self._lock(client, token, lifetime_ms).acquire(blocking=False, token=token))
 
     def renew_lease(self, token: str, lifetime_ms: int) -> bool:
@@ -97,6 +102,15 @@ class RedisStore:
         if missing and _call(client, "EXISTS", *missing):
             return _read_one_by_one(client, keys)
         return list(map(parse_marker, values))
+
+    def _memory_of_each_server(self, client: Any) -> Iterator[dict[str, Any]]:
+        for server in self._servers(client):
+            # An ACL or a proxy may refuse INFO.
+            with suppress(redis.ResponseError):
+                yield server.info("memory")
+
+    def _servers(self, client: Any) -> list[Any]:
+        return [client]
 
     def _prefixed(self, keys: Sequence[str]) -> Sequence[str]:
         return [self._prefix + key for key in keys] if self._prefix else keys
@@ -125,7 +139,7 @@ class RedisStore:
             )
             # redis-py looks at the URL's options only when it makes a connection.
             client.ping()
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, LookupError) as error:
             raise SettingsError(f"REDIS_URL has a bad option: {self._redacted(error)}") from None
         return client
 
@@ -159,6 +173,16 @@ class RedisClusterStore(RedisStore):
 
     def _read(self, client: Any, keys: Sequence[str]) -> list[float | None]:
         return _read_one_by_one(client, keys)
+
+    def _servers(self, client: Any) -> list[Any]:
+        return [client.get_redis_connection(node) for node in client.get_primaries()]
+
+
+def _is_nearly_full(memory: dict[str, Any]) -> bool:
+    if not memory.get("maxmemory") or memory.get("maxmemory_policy") != "noeviction":
+        return False
+    used = memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0)
+    return bool(memory["maxmemory"] - used < MIN_FREE_BYTES)
 
 
 def _call(client: Any, *command: Any) -> Any:

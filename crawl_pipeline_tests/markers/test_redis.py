@@ -66,8 +66,9 @@ def test_tls_verifies_the_server(pubsub, env, tmp_path):
         assert [run_tick(LIST).pages for _ in range(2)] == [1, 0]
 
 
-def test_an_unknown_option_in_the_url_is_a_settings_error(redis, pubsub, env):
-    env(REDIS_URL=f"{redis.url}?colour=red")
+@pytest.mark.parametrize("option", ["colour=red", "encoding=colour"])
+def test_a_bad_option_in_the_url_is_a_settings_error(redis, pubsub, env, option):
+    env(REDIS_URL=f"{redis.url}?{option}")
     with pytest.raises(SettingsError, match=r"REDIS_URL.*colour"):
         run_tick(LIST)
 
@@ -95,3 +96,28 @@ def test_one_server_taken_for_a_cluster_fails_plainly(redis, pubsub, env):
     env(REDIS_CLUSTER="true")
     with pytest.raises(ServiceError, match="Cluster mode is not enabled"):
         run_tick(LIST)
+
+
+@pytest.mark.parametrize("free_bytes", [120_000, 1_500_000])
+def test_a_redis_that_fills_up_does_not_repeat_jobs_on_every_tick(redis, pubsub, free_bytes):
+    redis.client.config_set("maxmemory", redis.client.info()["used_memory"] + free_bytes)
+    for _ in range(4):
+        with pytest.raises(ServiceError, match="It is full"):
+            run_tick({"pages": pages(12_000)})
+    assert len(pubsub.urls()) == len(set(pubsub.urls()))
+
+
+def test_one_full_node_of_a_cluster_stops_the_tick_before_it_publishes(cluster, pubsub):
+    for node in cluster:
+        node.client.config_set("maxmemory", 1)
+        try:
+            with pytest.raises(ServiceError, match="It is full"):
+                run_tick({"pages": pages(10)})
+        finally:
+            node.client.config_set("maxmemory", 0)
+    assert pubsub.requests == []
+
+
+def test_a_user_that_may_not_call_info_can_tick(redis, pubsub):
+    redis.client.execute_command("ACL SETUSER default -info")
+    assert run_tick(LIST).pages == 1
