@@ -179,3 +179,28 @@ def test_a_missing_extra_is_a_settings_error(monkeypatch):
 def test_only_prod_defaults_to_the_production_endpoint(env, pubsub, environment, domain):
     env(CORPUS_API_ENDPOINT=None, ENVIRONMENT=environment)
     assert corpus_api.CorpusApi(load(Settings)).endpoint == f"https://admin-api.getpocket.{domain}"
+
+
+def test_a_client_that_cannot_start_does_not_stop_the_pages(env):
+    env(SSL_CERT_FILE="missing.pem")
+    with pytest.raises(ServiceError, match="Corpus API"):
+        run_tick(LIST)
+    assert outbox() == [page()]
+
+
+def test_a_run_that_lacks_live_articles_is_no_heartbeat(corpus, cli):
+    write_list([page()])
+    corpus.faults = [(403, {})]
+    assert (cli("tick").exit_code, cli("status").exit_code) == (1, 1)
+
+
+def test_a_list_from_the_future_is_read_again(corpus):
+    for minute in (600, 0):
+        run_tick(LIST, now=at(minute))
+    assert len(corpus.asked_for) == 2
+
+
+def test_a_token_that_the_api_echoes_is_hidden(corpus):
+    corpus.faults = [lambda: (200, {"errors": [f"bad token {corpus.token}"]})]
+    with pytest.raises(ServiceError, match=r"bad token \*\*\*"):
+        run_tick(LIST)

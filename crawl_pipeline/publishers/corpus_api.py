@@ -57,12 +57,16 @@ class CorpusApi:
         pool = ThreadPoolExecutor(1)
         try:
             return pool.submit(asyncio.run, self._read_all()).result(DEADLINE_SECONDS + 1)
-        except (ServiceError, TimeoutError) as error:
-            cause = str(error) or f"no answer within {DEADLINE_SECONDS:g} s"
-            place = self.endpoint.partition("?")[0]
-            raise ServiceError(f"The Corpus API at {place} failed: {cause}") from None
+        except ServiceError as error:
+            cause = str(error)
+        except TimeoutError:
+            cause = f"no answer within {DEADLINE_SECONDS:g} s"
+        except Exception as error:
+            # Nothing here may stop the pages. The text is left out: it may quote a proxy's password.
+            cause = f"{type(error).__name__} in the client; check the proxy and SSL_CERT variables"
         finally:
             pool.shutdown(wait=False)
+        raise ServiceError(f"The Corpus API at {self.endpoint.partition('?')[0]} failed: {cause}")
 
     async def _read_all(self) -> dict[str, list[Any]]:
         headers = {

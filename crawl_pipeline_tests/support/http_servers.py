@@ -68,7 +68,8 @@ class CorpusService:
         return 200, {"data": {"getSectionsWithSectionItems": self.sections.get(surface, [])}}
 
     def _is_authorised(self, headers):
-        parts = headers["Authorization"].removeprefix("Bearer ").split(".")
+        self.token = headers["Authorization"].removeprefix("Bearer ")
+        parts = self.token.split(".")
         header, claims, signature = (base64.urlsafe_b64decode(part + "==") for part in parts)
         try:
             signed = ".".join(parts[:2]).encode()
