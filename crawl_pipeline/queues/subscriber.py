@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_NOT_ASYNC = "handler must not be async: nothing awaits it, so its work would not be done"
+
 Job = TypeVar("Job")
 ErrorKind = Literal["parse-error", "validation-error", "handler-error", "stream-error"]
 ErrorHandler = Callable[[Exception, ErrorKind, str | None], object]
@@ -39,7 +41,7 @@ def subscribe(
     reported with no message id, and is opened again until `stop()`.
     """
     if inspect.iscoroutinefunction(handler):
-        raise TypeError("handler must not be async: its messages would be acked unhandled")
+        raise TypeError(_NOT_ASYNC)
     if max_messages < 1:
         raise ValueError("max_messages must be at least 1")
     settings = load(PubSubSettings)
@@ -58,7 +60,8 @@ def subscribe(
             kind = "validation-error"
             job = validate(value)
             kind = "handler-error"
-            handler(job)
+            if inspect.isawaitable(handler(job)):
+                raise TypeError(_NOT_ASYNC)
         except Exception as error:
             message.nack()
             report(error, kind, message.message_id)

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import signal
@@ -140,3 +141,11 @@ def test_the_worker_in_the_docs_runs(pubsub):
         worker.send_signal(signal.SIGTERM)
         assert page()["url"] in worker.communicate(timeout=60)[1]
         assert worker.returncode == 0
+
+
+@pytest.mark.filterwarnings("ignore:coroutine 'sleep' was never awaited")
+def test_a_handler_that_returns_a_coroutine_is_not_acked(start, pubsub):
+    start(lambda job: asyncio.sleep(0), on_error=(errors := Errors()))
+    publish(PAGES, GOOD)
+    wait_for(lambda: pubsub.nacked and errors)
+    assert (errors[0][0], pubsub.acked) == ("handler-error", [])
