@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 import dotenv
+from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -258,14 +259,27 @@ _NEVER_ECHOED = {"REDIS_URL", "REDIS_HOST", "CORPUS_API_ENDPOINT"}
 
 def read_variables(*, env_file: bool = True) -> dict[str, str]:
     """Return the environment over `.env`. An empty value means unset."""
-    from_file: Mapping[str, object] = {}
-    if env_file and (path := Path(".env").absolute()).exists() and not path.is_dir():
-        try:
-            text = decode(read_bytes(path, _MAX_ENV_FILE_BYTES))
-        except UnreadableFileError as error:
-            raise SettingsError(f"{path}: {error}") from None
-        from_file = dotenv.dotenv_values(stream=io.StringIO(text, newline=None))
+    path = Path(".env").absolute()
+    from_file = _read_env_file(path) if env_file and path.exists() and not path.is_dir() else {}
     return _without_blanks(from_file) | _without_blanks(os.environ)
+
+
+def _read_env_file(path: Path) -> Mapping[str, object]:
+    try:
+        text = re.sub(r"\r\n?", "\n", decode(read_bytes(path, _MAX_ENV_FILE_BYTES)))
+    except UnreadableFileError as error:
+        raise SettingsError(f"{path}: {error}") from None
+    # dotenv skips what it cannot parse, and a dropped limit would send the whole list.
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error:
+            statement, line = binding.original
+            blank, name = re.findall(r"^(\s*)(?:export )?([A-Z_]*)", statement)[0]
+            known = f" ({name})" if name.lower() in Settings.model_fields else ""
+            line += blank.count("\n")
+            raise SettingsError(
+                f"{path}: line {line}{known} must be NAME=value, with quotes closed"
+            )
+    return dotenv.dotenv_values(stream=io.StringIO(text))
 
 
 def load(model: type[Model], variables: Mapping[str, object] | None = None) -> Model:

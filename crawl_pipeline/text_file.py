@@ -4,6 +4,8 @@ import codecs
 import io
 from pathlib import Path
 
+NO_SUCH_FILE = "no such file"
+
 
 class UnreadableFileError(Exception):
     """The text says why, without naming the file."""
@@ -22,7 +24,7 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
                     raise too_large
             return content.getvalue()
     except FileNotFoundError:
-        raise UnreadableFileError("no such file") from None
+        raise UnreadableFileError(NO_SUCH_FILE) from None
     except OSError as error:
         raise UnreadableFileError(f"cannot be read: {error.strerror}") from None
 

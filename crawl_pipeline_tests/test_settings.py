@@ -116,3 +116,11 @@ def test_every_setting_is_documented(document):
 def test_the_example_env_file_sets_nothing():
     lines = (PROJECT_ROOT / ".env.example").read_text().splitlines()
     assert all(line.startswith("#") for line in lines if line)
+
+
+@pytest.mark.parametrize("line", ['REDIS_URL="redis://:hunter2@host', "REDIS_URL: hunter2"])
+def test_a_malformed_line_of_the_env_file_is_refused_and_not_shown(line):
+    Path(".env").write_text(f"PACING=even\n\n{line}\n")
+    with pytest.raises(SettingsError, match=r"\.env: line 3 \(REDIS_URL\)") as raised:
+        load(Settings)
+    assert "hunter2" not in str(raised.value)

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from crawl_pipeline.contracts.keys import JS_WHITESPACE
 from crawl_pipeline.contracts.problems import Problem, validation_error
+from crawl_pipeline.contracts.text import closest, quoted
 
-MISSING = object()
-
+_MAX_KEYS_COMPARED = 50
 _JSON_TYPES = (
     (type(None), "null"),
     (bool, "a boolean"),
@@ -47,14 +48,21 @@ class Checker:
     def mapping(self, value: object, path: str) -> dict[str, Any] | None:
         if isinstance(value, dict):
             return value
-        self._wrong_type(path or "message", "an object", value)
+        self.fail(path or "message", f"must be an object, not {json_type(value)}")
+        return None
+
+    def child(self, fields: dict[str, Any], path: str, name: str) -> dict[str, Any] | None:
+        value = fields.get(name)
+        if isinstance(value, dict):
+            return value
+        self._bad_field(fields, path, name, "an object")
         return None
 
     def array(self, fields: dict[str, Any], path: str, name: str) -> list[Any]:
-        value = fields.get(name, MISSING)
+        value = fields.get(name)
         if isinstance(value, list):
             return value
-        self._wrong_type(join(path, name), "an array", value)
+        self._bad_field(fields, path, name, "an array")
         return []
 
     def mappings(
@@ -69,9 +77,9 @@ class Checker:
     def string(
         self, fields: dict[str, Any], path: str, name: str, *, may_be_blank: bool = False
     ) -> str:
-        value = fields.get(name, MISSING)
+        value = fields.get(name)
         if not isinstance(value, str):
-            self._wrong_type(join(path, name), "a string", value)
+            self._bad_field(fields, path, name, "a string")
         elif not may_be_blank and not value.strip(JS_WHITESPACE):
             self.fail(join(path, name), "must not be blank")
         elif not _encodes(value):
@@ -81,27 +89,30 @@ class Checker:
         return ""
 
     def boolean(self, fields: dict[str, Any], path: str, name: str) -> bool:
-        value = fields.get(name, MISSING)
+        value = fields.get(name)
         if isinstance(value, bool):
             return value
-        self._wrong_type(join(path, name), "true or false", value)
+        self._bad_field(fields, path, name, "true or false")
         return False
 
     def positive_number(self, fields: dict[str, Any], path: str, name: str) -> float:
-        value = fields.get(name, MISSING)
+        value = fields.get(name)
         if isinstance(value, bool) or not isinstance(value, int | float):
-            self._wrong_type(join(path, name), "a number", value)
+            self._bad_field(fields, path, name, "a number")
         elif not 0 < value <= sys.float_info.max:
             self.fail(join(path, name), "must be a finite number above zero")
         else:
             return value
         return 0
 
-    def _wrong_type(self, path: str, expected: str, value: object) -> None:
-        if value is MISSING:
-            self.fail(path, f"is missing; it must be {expected}")
+    def _bad_field(self, fields: dict[str, Any], path: str, name: str, expected: str) -> None:
+        if name in fields:
+            message = f"must be {expected}, not {json_type(fields[name])}"
         else:
-            self.fail(path, f"must be {expected}, not {json_type(value)}")
+            typo = closest(name, map(str, islice(fields, _MAX_KEYS_COMPARED)), cutoff=0.8)
+            hint = f" (is {quoted(typo)} meant to be it?)" if typo else ""
+            message = f"is missing; it must be {expected}{hint}"
+        self.fail(join(path, name), message)
 
 
 def _encodes(text: str) -> bool:

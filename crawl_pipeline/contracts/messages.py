@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from crawl_pipeline.contracts.checker import MISSING, Checker, join
+from crawl_pipeline.contracts.checker import Checker, join
 from crawl_pipeline.contracts.types import (
     Author,
     CorpusItem,
@@ -67,7 +67,7 @@ def check_live_article(check: Checker, fields: dict[str, Any], path: str) -> Liv
 
 def _check_corpus_item(check: Checker, parent: dict[str, Any], parent_path: str) -> CorpusItem:
     path = join(parent_path, "corpus_item")
-    fields = check.mapping(parent.get("corpus_item", MISSING), path)
+    fields = check.child(parent, parent_path, "corpus_item")
     if fields is None:
         return cast(CorpusItem, {})
     return {

@@ -20,8 +20,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    by_folded = {name[:MAX_SHOWN_CHARACTERS].casefold(): name for name in known}
+    close = difflib.get_close_matches(word[:MAX_SHOWN_CHARACTERS].casefold(), by_folded, 1, cutoff)
+    return by_folded[close[0]] if close else None
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Return a hint to append to a message, or nothing if no known word is close."""
-    by_folded = {name.casefold(): name for name in known}
-    close = difflib.get_close_matches(word[:MAX_SHOWN_CHARACTERS].casefold(), by_folded, n=1)
-    return f" (did you mean {quoted(by_folded[close[0]])}?)" if close else ""
+    guess = closest(word, known)
+    return f" (did you mean {quoted(guess)}?)" if guess else ""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
+from yaml import YAMLError
 
 from crawl_pipeline.errors import ServiceError, SettingsError
 from crawl_pipeline.settings import HistorySettings
@@ -31,6 +32,8 @@ def open_instance(settings: HistorySettings) -> dg.DagsterInstance:
         raise SettingsError(f"{variable}: cannot use {home}: {error.strerror or error}") from None
     except dg.DagsterInvalidConfigError as error:
         raise SettingsError(f"{home / 'dagster.yaml'}: {error}") from None
+    except YAMLError:
+        raise SettingsError(f"{home / 'dagster.yaml'} is not valid YAML") from None
     except Exception as error:
         # Each kind of storage has errors of its own, whose text may quote a password.
         raise ServiceError(

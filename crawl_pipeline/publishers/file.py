@@ -16,7 +16,7 @@ from crawl_pipeline.contracts.publisher_list import CheckedList, check_list, col
 from crawl_pipeline.contracts.text import counted, did_you_mean, printable
 from crawl_pipeline.contracts.types import PublisherList
 from crawl_pipeline.publishers import strict_json
-from crawl_pipeline.text_file import UnreadableFileError, decode, read_bytes
+from crawl_pipeline.text_file import NO_SUCH_FILE, UnreadableFileError, decode, read_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except UnreadableFileError as error:
-        advice = "" if path.exists() else "; create it, or set PUBLISHERS_PATH to your list"
+        advice = "; create it, or set PUBLISHERS_PATH" if str(error) == NO_SUCH_FILE else ""
         raise validation_error([Problem("", f"{error}{advice}")], str(path)) from None
     except MessageValidationError as error:
         raise validation_error(error.problems, str(path)) from None

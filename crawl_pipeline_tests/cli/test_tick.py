@@ -115,3 +115,11 @@ def test_an_instance_config_of_ones_own_is_kept(cli, env, tmp_path):
     assert published(cli) == (2, 1)
     assert Path("dagster.yaml").read_text() == "telemetry: {enabled: false}"
     assert Path("history/runs.db").exists()
+
+
+@pytest.mark.parametrize("config", ["telemetry: [", "telemetri: {}"])
+def test_a_bad_instance_config_is_a_bad_setting(cli, env, tmp_path, config):
+    env(DAGSTER_HOME=tmp_path)
+    Path("dagster.yaml").write_text(config)
+    result = cli("tick")
+    assert (result.exit_code, "dagster.yaml" in result.stderr) == (2, True)

@@ -72,6 +72,7 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         (TEXT[:40], "cut off"),
         (f"[{PAGE}]", 'an object with "pages", not an array'),
         ("{}", "pages: is missing"),
+        ('{"Pages": []}', 'pages: is missing; it must be an array (is "Pages" meant to be it?)'),
         ('{"pages": []}', "no pages and no live articles"),
         (f'{{"pages": [{PAGE}], "pages": []}}', 'the key "pages" is repeated'),
         (f'{{"pages": [{PAGE[:-1]}, "url": "b"}}]}}', 'pages[0]: the key "url" is repeated'),
@@ -104,6 +105,8 @@ def test_what_is_not_a_readable_file_is_named(tmp_path):
         load_publisher_list("gone.json")
     with pytest.raises(MessageValidationError, match="cannot be read: Is a directory"):
         load_publisher_list(tmp_path)
+    with pytest.raises(MessageValidationError, match="cannot be read: File name too long"):
+        load_publisher_list("x" * 300)
 
 
 def test_an_oversized_file_is_refused_unread(monkeypatch):
