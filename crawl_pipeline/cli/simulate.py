@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from crawl_pipeline.cli import chart, output
-from crawl_pipeline.clock import DAY_MS, HOUR_MS, MINUTE_MS, system_clock, timestamp
+from crawl_pipeline.clock import DAY_MS, HOUR_MS, MINUTE_MS, duration, system_clock, timestamp
 from crawl_pipeline.contracts.text import printable
 from crawl_pipeline.errors import SettingsError
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from crawl_pipeline.settings import PlanSettings
 
 DAYS_PER_MONTH = 30
+_MIN_ROUNDS = 6
 
 _FIGURES = {
     "jobs_per_day": ("jobs per day", ",.0f"),
@@ -111,6 +112,18 @@ def _run(
     )
     items = scheduled_items(catalog, current)
     trials = {name: planners(items, each, load_rules(each)) for name, each in settings.items()}
+    policies = [
+        planner.policy
+        for by_kind in trials.values()
+        for planner in by_kind.values()
+        if planner.items
+    ]
+    intervals_ms = [r.interval_ms or 0 for p in policies for r in (p, *p.rules)]
+    if (longest_ms := max(intervals_ms, default=0)) * _MIN_ROUNDS > hours * HOUR_MS:
+        output.print_warning(
+            f"An interval of {duration(longest_ms)} is long for this span, so jobs may be "
+            f"overstated and waits understated. Try --hours {math.ceil(longest_ms * _MIN_ROUNDS / HOUR_MS)}."
+        )
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Simulating", total=len(times_ms) * len(trials))

@@ -46,3 +46,15 @@ def test_the_load_is_drawn_in_the_terminal_and_as_an_svg(cli):
 )
 def test_a_bad_call_exits_2(cli, options):
     assert cli("simulate", *options).exit_code == 2
+
+
+def test_a_rule_too_slow_for_the_span_gets_a_warning(cli, rules):
+    assert cli("simulate").stderr == ""
+    rules('[[rule]]\nname = "weekly"\nrefresh_minutes = 10080')
+    assert "An interval of 7 days is long for this span" in cli("simulate").stderr
+
+
+def test_pacing_follows_the_ticks_period(cli, env):
+    env(TICK_MINUTES=5, PACING="even")
+    result = json.loads(cli("simulate", "--json").stdout)
+    assert (result["peak_per_minute"], result["jobs_per_day"]) == (11, 40 * 72 + 96)
