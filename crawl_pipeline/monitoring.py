@@ -15,10 +15,9 @@ _SENTRY_FLUSH_SECONDS = 2.0
 
 
 def send_metrics(settings: Settings, report: Report, *, timed: bool) -> list[str]:
-    """Return warnings about monitoring that does not work, for the run to show."""
-    warnings = _sentry_warnings(settings)
-    if settings.statsd_host is None or report.dry_run:
-        return warnings
+    """Return a warning, for the run to show, if they could not be sent."""
+    if settings.statsd_host is None:
+        return []
     try:
         from datadog.dogstatsd.base import DogStatsd
 
@@ -38,10 +37,10 @@ def send_metrics(settings: Settings, report: Report, *, timed: bool) -> list[str
         finally:
             statsd.close_socket()
     except ImportError:
-        warnings.append("STATSD_HOST is set, but the extra `statsd` is not installed.")
+        return ["STATSD_HOST is set, but the extra `statsd` is not installed."]
     except Exception as error:
-        warnings.append(f"Metrics were not sent to STATSD_HOST: {error}")
-    return warnings
+        return [f"Metrics were not sent to STATSD_HOST: {error}"]
+    return []
 
 
 def report_failure(
@@ -82,7 +81,7 @@ def report_failure(
     return True
 
 
-def _sentry_warnings(settings: SentrySettings) -> list[str]:
+def check_sentry(settings: SentrySettings) -> list[str]:
     """Find out on a good day that a failure could not be reported."""
     if settings.sentry_dsn is None:
         return []

@@ -122,6 +122,7 @@ def publish(
 
     report = build_report(replace(plan, seconds=seconds), delivery)
     report.warnings.extend(monitoring.send_metrics(settings, report, timed=not request.is_backfill))
+    report.warnings.extend(monitoring.check_sentry(settings))
     return report
 
 

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import signal
+import socket
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -97,6 +98,16 @@ def corpus(env):
         jwk = json.dumps(signing_key().as_dict(private=True))
         env(CORPUS_API_ENDPOINT=f"http://{address}", CORPUS_API_JWK_JSON=jwk)
         yield service
+
+
+@pytest.fixture
+def statsd(env):
+    """Call it to receive so many metrics."""
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        server.settimeout(30)
+        env(STATSD_HOST="127.0.0.1", STATSD_PORT=server.getsockname()[1])
+        yield lambda count: [server.recv(1_000).decode().strip() for _ in range(count)]
 
 
 @pytest.fixture

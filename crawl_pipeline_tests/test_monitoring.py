@@ -1,5 +1,4 @@
 import json
-import socket
 import sys
 
 import pytest
@@ -9,15 +8,11 @@ from crawl_pipeline_tests.support.processes import free_port
 from crawl_pipeline_tests.support.samples import article, page, pages, write_list
 
 
-def test_statsd_gets_the_metrics_that_dashboards_read(env, cli):
+def test_statsd_gets_the_metrics_that_dashboards_read(statsd, cli):
     write_list(pages(3), [article()])
-    with socket.socket(type=socket.SOCK_DGRAM) as statsd:
-        statsd.bind(("127.0.0.1", 0))
-        statsd.settimeout(30)
-        env(STATSD_HOST="127.0.0.1", STATSD_PORT=statsd.getsockname()[1])
-        cli("tick", "--dry-run")
-        cli("tick")
-        first, second, timer = (statsd.recv(1_000).decode().strip() for _ in range(3))
+    cli("tick", "--dry-run")
+    cli("tick")
+    first, second, timer = statsd(3)
     assert first == "crawl.tick.enqueued:3|c|#kind:page"
     assert second == "crawl.tick.enqueued:1|c|#kind:live_article"
     assert timer.removeprefix("crawl.tick.duration_ms:").removesuffix("|ms").isdigit()

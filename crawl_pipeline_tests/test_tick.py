@@ -1,5 +1,6 @@
 import gc
 import threading
+import time
 import tracemalloc
 import uuid
 from datetime import datetime
@@ -8,6 +9,8 @@ import psutil
 import pytest
 
 from crawl_pipeline import MessageValidationError, ServiceError, run_tick
+from crawl_pipeline.clock import system_clock
+from crawl_pipeline.markers.store import LEASE_KEY
 from crawl_pipeline_tests.support.processes import wait_for
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES
 from crawl_pipeline_tests.support.samples import START, article, at, outbox, page, pages
@@ -127,3 +130,17 @@ def test_hundreds_of_ticks_leave_threads_sockets_and_memory_flat(redis, pubsub, 
     assert threads_later <= threads
     assert wait_for(lambda: psutil.Process().num_fds() <= sockets + 2)
     assert memory_later < memory + 500_000
+
+
+def test_a_tick_that_waited_for_the_lease_plans_by_the_time_it_got_it(redis, pubsub, env):
+    env(PAGE_REFRESH_MINUTES=1 / 60)
+    run_tick({"pages": [page()]})
+    redis.client.set(LEASE_KEY, "another tick", px=1_200)
+    assert run_tick({"pages": [page()]}).pages == 1
+
+
+def test_a_marker_holds_the_time_of_the_acknowledgement(redis, pubsub):
+    answered = []
+    pubsub.after = lambda *_: (time.sleep(0.05), answered.append(system_clock()))
+    run_tick({"pages": [page()]})
+    assert int(redis.client.get(*redis.marker_keys())) >= answered[0]

@@ -122,3 +122,10 @@ def test_an_inherited_cutoff_serves_a_retry_of_a_pruned_run_but_no_new_run(insta
     retry = add_run(instance, "crawl_backfill", root_run_id="gone", parent_run_id="gone", **copied)
     assert pin_cutoff_ms(instance, retry) == 7
     assert pin_cutoff_ms(instance, add_run(instance, "crawl_backfill", **copied)) == START_MS
+
+
+def test_a_backfill_counts_its_jobs_but_is_not_timed_as_a_tick(statsd, backfill):
+    backfill("US")
+    backfill("DE")
+    received = [line.partition("|")[0] for line in statsd(7)[3:]]
+    assert received == [f"crawl.tick.enqueued:{jobs}" for jobs in (2, 0, 1, 0)]

@@ -1,6 +1,9 @@
+from datetime import UTC, datetime, timedelta
+
 import dagster as dg
 import pytest
 
+from crawl_pipeline import run_tick
 from crawl_pipeline.definitions import crawl_tick, defs
 from crawl_pipeline_tests.support.samples import article, outbox, page, pages, write_list
 
@@ -126,3 +129,15 @@ def test_a_stale_plan_cannot_be_replayed_from_failure(instance, pubsub):
 
 def _crawl_tick():
     return crawl_tick
+
+
+def test_a_run_reports_how_late_its_latest_item_was(instance):
+    run_tick(write_list([page()]), now=datetime.now(UTC) - timedelta(minutes=80))
+    report = run(instance).output_for_node("publish_jobs")
+    assert report.counts["pages"].late_seconds == pytest.approx(3_600, abs=120)
+
+
+def test_a_dry_run_adds_no_partition(instance):
+    write_list([page()])
+    assert run(instance, dry_run=True).success
+    assert instance.get_dynamic_partitions("crawl_surfaces") == []

@@ -50,6 +50,9 @@ def test_the_shipped_instance_lets_one_writer_go_and_ends_dead_runs(instance):
     for job in (crawl_tick, crawl_backfill):
         assert {limit["key"], "dagster/max_runtime"} <= set(job.tags)
     assert limit["limit"] == 1
+    assert int(crawl_backfill.tags["dagster/priority"]) < int(
+        crawl_tick.tags.get("dagster/priority", 0)
+    )
     assert instance.run_monitoring_enabled
     assert instance.get_settings("telemetry") == {"enabled": False}
 

@@ -86,3 +86,16 @@ def test_missing_or_bad_credentials_are_a_settings_error(redis, env, monkeypatch
             run_tick({"pages": [page()]})
         assert "hunter2" not in str(raised.value)
     assert redis.client.keys() == []
+
+
+def test_no_topic_is_created_on_real_pubsub(redis, pubsub, env, monkeypatch):
+    env(PUBSUB_EMULATOR_HOST=None, PROJECT_ID="news")
+    channel = grpc.insecure_channel(pubsub.address)
+    monkeypatch.setattr(
+        "crawl_pipeline.queues.pubsub.open_transport", lambda kind, _: kind(channel=channel)
+    )
+    with pytest.raises(
+        ServiceError, match="projects/news/topics/crawl-article-discovery: NotFound"
+    ):
+        run_tick({"pages": [page()]})
+    assert pubsub.topics == {PAGES, ARTICLES}
