@@ -132,9 +132,8 @@ def _explain_item(
 def _next_due_ms(alone: Planner, marker: float | None, now_ms: int) -> float | None:
     """Walk forward by the minute, since a rule's window may open or close on the way."""
     policy = alone.policy
-    longest_ms = max([policy.interval_ms, *(rule.interval_ms or 0 for rule in policy.rules)])
     moment_ms = now_ms
-    while moment_ms <= now_ms + 2 * longest_ms + 2 * DAY_MS:
+    while moment_ms <= now_ms + 2 * policy.longest_interval_ms + 2 * DAY_MS:
         next_minute_ms = (moment_ms // MINUTE_MS + 1) * MINUTE_MS
         ((interval_ms, _),) = alone.cadences.at(moment_ms)
         if interval_ms is not None:

@@ -112,18 +112,10 @@ def _run(
     )
     items = scheduled_items(catalog, current)
     trials = {name: planners(items, each, load_rules(each)) for name, each in settings.items()}
-    policies = [
-        planner.policy
-        for by_kind in trials.values()
-        for planner in by_kind.values()
-        if planner.items
+    in_use = [
+        planner for by_kind in trials.values() for planner in by_kind.values() if planner.items
     ]
-    intervals_ms = [r.interval_ms or 0 for p in policies for r in (p, *p.rules)]
-    if (longest_ms := max(intervals_ms, default=0)) * _MIN_ROUNDS > hours * HOUR_MS:
-        output.print_warning(
-            f"An interval of {duration(longest_ms)} is long for this span, so jobs may be "
-            f"overstated and waits understated. Try --hours {math.ceil(longest_ms * _MIN_ROUNDS / HOUR_MS)}."
-        )
+    _warn_if_short(hours, max((p.policy.longest_interval_ms for p in in_use), default=0))
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Simulating", total=len(times_ms) * len(trials))
@@ -131,6 +123,15 @@ def _run(
             name: simulation.simulate(by_kind, times_ms, lambda: progress.advance(task))
             for name, by_kind in trials.items()
         }
+
+
+def _warn_if_short(hours: float, interval_ms: int) -> None:
+    enough_hours = interval_ms * _MIN_ROUNDS / HOUR_MS
+    if hours < enough_hours:
+        output.print_warning(
+            f"An interval of {duration(interval_ms)} is long for this span, so jobs may be "
+            f"overstated and waits understated. Try --hours {math.ceil(enough_hours)}."
+        )
 
 
 def _write(path: Path, text: str) -> None:

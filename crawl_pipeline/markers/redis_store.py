@@ -74,7 +74,7 @@ class RedisStore:
 
     def take_lease(self, token: str, lifetime_ms: int) -> bool:
         with self._connected() as client:
-            # With room for the lease but not for markers, every tick would repeat its first batches.
+            # With room for the lease but not for markers, each tick would repeat its first jobs.
             if any(map(_is_nearly_full, self._memory_of_each_server(client))):
                 raise redis.exceptions.OutOfMemoryError("less than 1 MB of maxmemory is left")
             return bool(self._lock(client, token, lifetime_ms).acquire(blocking=False, token=token))

@@ -22,6 +22,10 @@ class Policy:
     paced: bool = False
     rules: tuple[Rule, ...] = ()
 
+    @property
+    def longest_interval_ms(self) -> int:
+        return max([self.interval_ms, *(rule.interval_ms or 0 for rule in self.rules)])
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -62,7 +62,7 @@ class CorpusApi:
         except TimeoutError:
             cause = f"no answer within {DEADLINE_SECONDS:g} s"
         except Exception as error:
-            # Nothing here may stop the pages. The text is left out: it may quote a proxy's password.
+            # Nothing may stop the pages. The text is left out: it may quote a proxy's password.
             cause = f"{type(error).__name__} in the client; check the proxy and SSL_CERT variables"
         finally:
             pool.shutdown(wait=False)
