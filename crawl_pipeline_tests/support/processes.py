@@ -1,5 +1,6 @@
 """Starting, awaiting and ending the processes that a test owns."""
 
+import itertools
 import os
 import shutil
 import socket
@@ -23,9 +24,18 @@ def require(*names, how, search=None):
     return pytest.fail(reason) if os.environ.get("TESTS_MUST_NOT_SKIP") else pytest.skip(reason)
 
 
+# Each test process has its own thousand ports, below those that the system hands to clients, so
+# that none is taken before its server binds it. A cluster node also uses its port plus 10,000.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw9").removeprefix("gw")) % 10
+_PORTS = (11_000 + 1_000 * _WORKER + n % 1_000 for n in itertools.count(os.getpid()))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    for port in itertools.islice(_PORTS, 1_000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            socket.create_server(("127.0.0.1", port + 10_000)).close()
+            return port
+    raise AssertionError("no free port")
 
 
 def is_listening(port):

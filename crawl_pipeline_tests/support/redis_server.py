@@ -55,13 +55,10 @@ def redis_server(*options, tls=False):
 def redis_cluster():
     """Three primaries that share the slots."""
     with ExitStack() as stack:
-        bus_ports = [free_port() for _ in range(3)]
-        nodes = [
-            stack.enter_context(redis_server("--cluster-enabled", "yes", "--cluster-port", port))
-            for port in bus_ports
-        ]
-        for node, slots in zip(nodes, [(0, 5460), (5461, 10922), (10923, 16383)], strict=True):
-            node.client.execute_command("CLUSTER ADDSLOTSRANGE", *slots)
-            node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port, bus_ports[0])
+        nodes = [stack.enter_context(redis_server("--cluster-enabled", "yes")) for _ in range(3)]
+        for number, node in enumerate(nodes):
+            slots = range(16_384 * number // 3, 16_384 * (number + 1) // 3)
+            node.client.execute_command("CLUSTER ADDSLOTS", *slots)
+            node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port)
         wait_for(lambda: all(n.client.cluster("INFO")["cluster_state"] == "ok" for n in nodes))
         yield nodes
