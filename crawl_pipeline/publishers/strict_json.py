@@ -27,15 +27,21 @@ _HINTS = (
 
 
 def parse(text: str) -> object:
-    """Parse, or raise MessageValidationError with the place and the cause."""
+    """Return a value to read and not change, or raise MessageValidationError with the place."""
     if not text or text.isspace():
         raise MessageValidationError("the file is empty")
     if _nests_too_deep(text):
         raise MessageValidationError(f"the nesting is deeper than the limit of {MAX_NESTING}")
     repeats: list[_RepeatsKeys] = []
+    shared: dict[object, dict[str, Any]] = {}
 
     def build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        fields = dict(pairs)
+        # Equal objects of two strings, as contexts are, are built once: that halves the memory.
+        if len(pairs) == 2 and type(pairs[1][1]) is str and type(pairs[0][1]) is str:
+            key = pairs[0], pairs[1]
+            fields = shared.get(key) or shared.setdefault(key, dict(pairs))
+        else:
+            fields = dict(pairs)
         if len(fields) == len(pairs):
             return fields
         repeats.append(_RepeatsKeys(pairs))

@@ -76,6 +76,10 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         ('{"pages": []}', "no pages and no live articles"),
         (f'{{"pages": [{PAGE}], "pages": []}}', 'the key "pages" is repeated'),
         (f'{{"pages": [{PAGE[:-1]}, "url": "b"}}]}}', 'pages[0]: the key "url" is repeated'),
+        (
+            '{"pages": [{"contexts": [{"topic": "a", "topic": "a"}]}]}',
+            'contexts[0]: the key "topic"',
+        ),
         (json.dumps({"pages": [page("a\udc00")]}), "pages[0].url: cannot be sent as UTF-8"),
         ("[" * 1_000_000, "nesting is deeper than the limit of 64"),
         ("[[]," * 100_000, "nesting"),
