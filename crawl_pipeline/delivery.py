@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -82,8 +82,12 @@ def deliver(
 
     with ThreadPoolExecutor(LANES, "deliver") as pool:
         try:
-            for running in [pool.submit(lane) for _ in range(LANES)]:
-                running.result()
+            lanes = [pool.submit(lane) for _ in range(LANES)]
+            # A wait with no timeout can sleep through a signal when other threads run.
+            while wait(lanes, timeout=0.1).not_done:
+                pass
+            for finished in lanes:
+                finished.result()
         finally:
             # Ctrl-C and Dagster's cancellation arrive in this thread only.
             stop.set()

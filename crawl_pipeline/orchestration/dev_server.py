@@ -45,11 +45,11 @@ def serve(settings: Settings, port: int, on_ready: Callable[[], None]) -> None:
             start_new_session=True,
         )
         try:
-            while child.poll() is None and not _is_listening(port):
+            is_ready = False
+            while child.poll() is None:
+                if not is_ready and (is_ready := _is_listening(port)):
+                    on_ready()
                 time.sleep(_POLL_SECONDS)
-            if child.poll() is None:
-                on_ready()
-            child.wait()
             raise ServiceError("Dagster stopped by itself. Its log above says why.")
         finally:
             _stop(child)

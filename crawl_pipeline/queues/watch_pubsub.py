@@ -39,12 +39,18 @@ def watch(settings: QueueSettings) -> Iterator[Iterator[tuple[Kind, bytes]]]:
         arrivals.put((kind, message))
 
     def jobs() -> Iterator[tuple[Kind, bytes]]:
-        while not isinstance(arrival := arrivals.get(), Exception):
+        while True:
+            try:
+                # A wait with no timeout can sleep through Ctrl-C when other threads run.
+                arrival = arrivals.get(timeout=0.2)
+            except queue.Empty:
+                continue
+            if isinstance(arrival, Exception):
+                raise arrival
             kind, message = arrival
             # Acked only now, so that a slow reader holds the stream back.
             message.ack()
             yield kind, message.data
-        raise arrival
 
     with ExitStack() as stack:
         for kind in KINDS:
