@@ -24,16 +24,14 @@ Timed = Callable[[], object]
 
 def ours() -> Timed:
     """The steps that the job's three ops call."""
-    import crawl_pipeline.markers.redis_store
-    import crawl_pipeline.queues.pubsub  # noqa: F401
-    from crawl_pipeline import tick
-    from crawl_pipeline.clock import system_clock
-    from crawl_pipeline.inputs import load_inputs
-    from crawl_pipeline.markers import open_markers
-    from crawl_pipeline.markers.lease import Lease
     from crawl_pipeline.queues import open_queue
-    from crawl_pipeline.run_plan import Request
     from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.state import open_markers
+    from crawl_pipeline.state.lease import Lease
+    from crawl_pipeline.support.clock import system_clock
+    from crawl_pipeline.tick import run as tick
+    from crawl_pipeline.tick.load import load_inputs
+    from crawl_pipeline.tick.plan import Request
 
     def steps() -> None:
         inputs = load_inputs(load(Settings))
@@ -46,8 +44,6 @@ def ours() -> Timed:
 
 def library() -> Timed:
     """The public functions. They validate twice, since `run_tick` trusts no caller."""
-    import crawl_pipeline.markers.redis_store
-    import crawl_pipeline.queues.pubsub  # noqa: F401
     from crawl_pipeline import load_publisher_list, run_tick
 
     return lambda: run_tick(load_publisher_list(os.environ["PUBLISHERS_PATH"]))

@@ -25,8 +25,8 @@ from crawl_pipeline.contracts.types import (
     PageContext,
     PublisherList,
 )
-from crawl_pipeline.errors import ServiceError, SettingsError
-from crawl_pipeline.publishers.file import load_publisher_list
+from crawl_pipeline.sources.list_file import load_publisher_list
+from crawl_pipeline.support.errors import ServiceError, SettingsError
 
 __all__ = [
     "Author",
@@ -54,11 +54,11 @@ __all__ = [
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 if TYPE_CHECKING:
-    from crawl_pipeline.queues.subscriber import subscribe
-    from crawl_pipeline.tick import run_tick
+    from crawl_pipeline.tick.run import run_tick
+    from crawl_pipeline.worker import subscribe
 else:
     # Loaded on first use, so that a worker that only validates needs the standard library alone.
-    _LAZY = {"run_tick": "crawl_pipeline.tick", "subscribe": "crawl_pipeline.queues.subscriber"}
+    _LAZY = {"run_tick": "crawl_pipeline.tick.run", "subscribe": "crawl_pipeline.worker"}
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:

@@ -6,7 +6,7 @@ import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.cli.tick import print_report
-from crawl_pipeline.errors import ServiceError, SettingsError
+from crawl_pipeline.support.errors import ServiceError, SettingsError
 
 
 @click.command()
@@ -20,17 +20,17 @@ from crawl_pipeline.errors import ServiceError, SettingsError
 )
 def dev(port: int) -> None:
     """Run a first tick, then serve the UI and the daemon on loopback until Ctrl-C."""
-    from crawl_pipeline.inputs import load_inputs
     from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.tick.load import load_inputs
 
     with output.plain_errors(), suppress(KeyboardInterrupt):
         settings = load(Settings)
         pages = load_inputs(settings).items["pages"]
 
-        from crawl_pipeline.orchestration import dev_server
         from crawl_pipeline.orchestration.backfill import sync_partitions
-        from crawl_pipeline.orchestration.instance import open_instance
-        from crawl_pipeline.orchestration.run_once import run_recorded_tick
+        from crawl_pipeline.orchestration.instance import dev_server
+        from crawl_pipeline.orchestration.instance.home import open_instance
+        from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
 
         _require_free(dev_server.HOST, port)
         with open_instance(settings) as instance:

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.clock import system_clock
-from crawl_pipeline.contracts.text import printable, quoted
+from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.wording import printable, quoted
 
 
 @click.command()
@@ -13,10 +13,10 @@ from crawl_pipeline.contracts.text import printable, quoted
 @output.json_option
 def explain(url: str, as_json: bool) -> None:
     """Say when URL was last enqueued, and when it is next due."""
-    from crawl_pipeline import inspection
-    from crawl_pipeline.inputs import load_inputs
-    from crawl_pipeline.markers import open_markers
+    from crawl_pipeline.diagnostics import status as inspection
     from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.state import open_markers
+    from crawl_pipeline.tick.load import load_inputs
 
     with output.plain_errors(as_json):
         inputs = load_inputs(load(Settings))

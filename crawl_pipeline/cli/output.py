@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from crawl_pipeline.errors import EXPECTED_ERRORS, ServiceError
+from crawl_pipeline.support.errors import EXPECTED_ERRORS, ServiceError
 
 SERVICE_FAILED = 1
 BAD_INPUT = 2

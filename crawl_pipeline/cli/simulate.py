@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from crawl_pipeline.cli import chart, output
-from crawl_pipeline.clock import DAY_MS, HOUR_MS, MINUTE_MS, duration, system_clock, timestamp
-from crawl_pipeline.contracts.text import printable
-from crawl_pipeline.errors import SettingsError
+from crawl_pipeline.support.clock import (
+    DAY_MS,
+    HOUR_MS,
+    MINUTE_MS,
+    duration,
+    system_clock,
+    timestamp,
+)
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.wording import printable
 
 if TYPE_CHECKING:
-    from crawl_pipeline.planning.simulation import Outcome
-    from crawl_pipeline.publishers.file import Catalog
+    from crawl_pipeline.diagnostics.simulation import Outcome
     from crawl_pipeline.settings import PlanSettings
+    from crawl_pipeline.sources.list_file import Catalog
 
 DAYS_PER_MONTH = 30
 _MIN_ROUNDS = 6
@@ -69,8 +76,8 @@ def simulate(
 
     What you try is shown beside the current settings.
     """
-    from crawl_pipeline.publishers.file import load_catalog
     from crawl_pipeline.settings import PlanSettings, load, read_variables
+    from crawl_pipeline.sources.list_file import load_catalog
 
     start_ms = system_clock() // DAY_MS * DAY_MS
     with output.plain_errors(as_json):
@@ -101,8 +108,8 @@ def _run(
     from rich.console import Console
     from rich.progress import Progress
 
-    from crawl_pipeline.inputs import load_rules, planners, scheduled_items
-    from crawl_pipeline.planning import simulation
+    from crawl_pipeline.diagnostics import simulation
+    from crawl_pipeline.tick.load import load_rules, planners, scheduled_items
 
     current = settings["current"]
     if current.corpus_api_jwk_json:

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.clock import SECOND_MS, duration, system_clock
-from crawl_pipeline.contracts.text import printable
+from crawl_pipeline.support.clock import SECOND_MS, duration, system_clock
+from crawl_pipeline.support.wording import printable
 
 
 @click.command()
@@ -15,10 +15,10 @@ def status(as_json: bool) -> None:
 
     Exits 1 if no tick has succeeded lately, so it can serve as a health probe.
     """
-    from crawl_pipeline import inspection
-    from crawl_pipeline.inputs import load_inputs
-    from crawl_pipeline.markers import open_markers
+    from crawl_pipeline.diagnostics import status as inspection
     from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.state import open_markers
+    from crawl_pipeline.tick.load import load_inputs
 
     with output.plain_errors(as_json):
         inputs = load_inputs(load(Settings))

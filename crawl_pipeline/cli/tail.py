@@ -10,7 +10,7 @@ from crawl_pipeline.contracts.messages import (
     validate_crawl_article_discovery_message,
     validate_crawl_article_message,
 )
-from crawl_pipeline.contracts.text import printable
+from crawl_pipeline.support.wording import printable
 
 
 @click.command()
@@ -36,7 +36,7 @@ def tail(as_json: bool) -> None:
 
 
 def _line(kind: Kind, data: bytes, as_json: bool) -> str:
-    from crawl_pipeline.queues.subscriber import parse_job
+    from crawl_pipeline.worker import parse_job
 
     if kind == "pages":
         page = validate_crawl_article_discovery_message(parse_job(data))

@@ -4,10 +4,10 @@ import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS, NOUNS
-from crawl_pipeline.contracts.text import counted
+from crawl_pipeline.support.wording import counted
 
 if TYPE_CHECKING:
-    from crawl_pipeline.report import Report
+    from crawl_pipeline.tick.report import Report
 
 
 @click.command()
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 @output.json_option
 def tick(as_json: bool, **options: object) -> None:
     """Run one tick, and record it in the run history."""
-    from crawl_pipeline.orchestration.instance import open_instance
-    from crawl_pipeline.orchestration.run_once import run_recorded_tick
+    from crawl_pipeline.orchestration.instance.home import open_instance
+    from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
     from crawl_pipeline.settings import HistorySettings, load
 
     # The run checks the other settings, so that a bad one shows in the history and in Sentry.

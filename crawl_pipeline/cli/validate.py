@@ -9,8 +9,8 @@ from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem
 from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS, collector_paused
-from crawl_pipeline.contracts.text import counted, printable, quoted
-from crawl_pipeline.errors import SettingsError
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.wording import counted, printable, quoted
 
 if TYPE_CHECKING:
     from crawl_pipeline.planning.cadence import Rule
@@ -52,10 +52,10 @@ def _check(
     path: Path, settings: "PlanSettings"
 ) -> tuple[list[Problem], list[Problem], dict[str, Any]]:
     """Return the errors, the warnings, and a summary if the list itself is valid."""
-    from crawl_pipeline.inputs import load_rules
-    from crawl_pipeline.publishers.file import load_with_document
-    from crawl_pipeline.publishers.lint import lint
-    from crawl_pipeline.report import pages_by_surface_and_topic
+    from crawl_pipeline.sources.lint import lint
+    from crawl_pipeline.sources.list_file import load_with_document
+    from crawl_pipeline.tick.load import load_rules
+    from crawl_pipeline.tick.report import pages_by_surface_and_topic
 
     try:
         rules, errors = load_rules(settings), []

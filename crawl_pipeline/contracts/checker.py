@@ -7,7 +7,7 @@ from typing import Any
 
 from crawl_pipeline.contracts.keys import JS_WHITESPACE
 from crawl_pipeline.contracts.problems import Problem, validation_error
-from crawl_pipeline.contracts.text import closest, quoted
+from crawl_pipeline.support.wording import closest, quoted
 
 _MAX_KEYS_COMPARED = 50
 _JSON_TYPES = (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from crawl_pipeline.contracts.text import printable
+from crawl_pipeline.support.wording import printable
 
 
 class Problem(NamedTuple):

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import dagster as dg
 
-from crawl_pipeline.clock import SECOND_MS
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.errors import SettingsError
 from crawl_pipeline.planning.selection import Selection, surfaces_of
+from crawl_pipeline.support.clock import SECOND_MS
+from crawl_pipeline.support.errors import SettingsError
 
 LIVE_ARTICLES_PARTITION = "live_articles"
 CUTOFF_TAG = "crawl_pipeline/backfill_cutoff_ms"

@@ -7,6 +7,7 @@ import dagster as dg
 
 from crawl_pipeline.orchestration import backfill
 from crawl_pipeline.orchestration.failures import guarded
+from crawl_pipeline.orchestration.instance.pruning import PROJECT_TAG, prune_runs
 from crawl_pipeline.orchestration.ops import (
     BACKFILL_JOB,
     TickConfig,
@@ -14,7 +15,6 @@ from crawl_pipeline.orchestration.ops import (
     load_publishers,
     publish_jobs,
 )
-from crawl_pipeline.orchestration.pruning import PROJECT_TAG, prune_runs
 from crawl_pipeline.orchestration.resources import MarkersResource, QueuesResource
 from crawl_pipeline.queues.outbox import bound_outbox
 from crawl_pipeline.settings import HistorySettings, load

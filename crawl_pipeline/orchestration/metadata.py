@@ -7,8 +7,8 @@ from typing import Any
 import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
-from crawl_pipeline.inputs import Inputs
-from crawl_pipeline.report import Report
+from crawl_pipeline.tick.load import Inputs
+from crawl_pipeline.tick.report import Report
 
 QUEUE_ASSETS: dict[Kind, dg.AssetSpec] = {
     kind: dg.AssetSpec(

@@ -3,17 +3,17 @@
 import dagster as dg
 from pydantic import Field
 
-from crawl_pipeline import tick
-from crawl_pipeline.clock import system_clock
-from crawl_pipeline.errors import ServiceError
-from crawl_pipeline.inputs import Inputs, load_inputs
 from crawl_pipeline.orchestration import backfill, metadata
 from crawl_pipeline.orchestration.failures import failure, guarded
 from crawl_pipeline.orchestration.resources import MarkersResource, QueuesResource
 from crawl_pipeline.planning.selection import Selection
-from crawl_pipeline.report import Report, build_report
-from crawl_pipeline.run_plan import Request, RunPlan
 from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.tick import run as tick
+from crawl_pipeline.tick.load import Inputs, load_inputs
+from crawl_pipeline.tick.plan import Request, RunPlan
+from crawl_pipeline.tick.report import Report, build_report
 
 BACKFILL_JOB = "crawl_backfill"
 

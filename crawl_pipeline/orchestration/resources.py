@@ -9,11 +9,11 @@ from contextlib import ExitStack, closing
 import dagster as dg
 from pydantic import PrivateAttr
 
-from crawl_pipeline.markers import open_markers
-from crawl_pipeline.markers.lease import Lease
-from crawl_pipeline.markers.store import MarkerStore
 from crawl_pipeline.queues import JobQueue, open_queue
 from crawl_pipeline.settings import Settings
+from crawl_pipeline.state import open_markers
+from crawl_pipeline.state.lease import Lease
+from crawl_pipeline.state.store import MarkerStore
 
 
 class MarkersResource(dg.ConfigurableResource[None]):

@@ -7,9 +7,9 @@ from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from crawl_pipeline.clock import to_datetime
 from crawl_pipeline.contracts.items import Audience, Item
-from crawl_pipeline.contracts.urls import host_of
+from crawl_pipeline.planning.addresses import host_of
+from crawl_pipeline.support.clock import to_datetime
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from fractions import Fraction
 from zlib import crc32
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.contracts.urls import host_of
+from crawl_pipeline.planning.addresses import host_of
 from crawl_pipeline.planning.cadence import Cadence
 from crawl_pipeline.planning.due import NEVER_SENT
 

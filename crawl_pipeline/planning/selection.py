@@ -6,8 +6,8 @@ from functools import cache
 
 from crawl_pipeline.contracts.items import Audience, Item, Items
 from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
-from crawl_pipeline.contracts.text import did_you_mean, quoted
-from crawl_pipeline.errors import SettingsError
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.wording import did_you_mean, quoted
 
 
 @dataclass(frozen=True)

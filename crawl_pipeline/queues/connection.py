@@ -10,9 +10,9 @@ from google.api_core import exceptions
 from google.api_core.retry import Retry, if_exception_type
 from google.auth.exceptions import GoogleAuthError
 
-from crawl_pipeline.contracts.text import printable
-from crawl_pipeline.errors import ServiceError, SettingsError
 from crawl_pipeline.settings import PubSubSettings
+from crawl_pipeline.support.errors import ServiceError, SettingsError
+from crawl_pipeline.support.wording import printable
 
 # One deadline spans all attempts. A slow request is not cut short and sent again, since the
 # first copy may have arrived.

@@ -10,8 +10,8 @@ from typing import BinaryIO
 from filelock import FileLock
 
 from crawl_pipeline.contracts.items import Kind
-from crawl_pipeline.errors import ServiceError
 from crawl_pipeline.settings import QueueSettings
+from crawl_pipeline.support.errors import ServiceError
 
 LOCK_TIMEOUT_SECONDS = 15.0
 

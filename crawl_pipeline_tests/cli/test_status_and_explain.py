@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from crawl_pipeline import page_enqueued_key, run_tick
-from crawl_pipeline.markers.store import LEASE_KEY
+from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.samples import article, page, pages, write_list
 
 URL = page()["url"]

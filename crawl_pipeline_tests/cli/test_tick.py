@@ -4,7 +4,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from crawl_pipeline.markers.store import LEASE_KEY
+from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.processes import run_cli
 from crawl_pipeline_tests.support.samples import article, outbox, page, write_list
 

@@ -13,7 +13,7 @@ import dagster as dg
 import psutil
 import pytest
 
-from crawl_pipeline.orchestration.instance import open_instance
+from crawl_pipeline.orchestration.instance.home import open_instance
 from crawl_pipeline.settings import HistorySettings, load
 from crawl_pipeline_tests.support.dagster_ui import DagsterUi
 from crawl_pipeline_tests.support.processes import CLI, free_port, require, running, wait_for

@@ -1,6 +1,6 @@
 import pytest
 
-from crawl_pipeline.orchestration.instance import open_instance
+from crawl_pipeline.orchestration.instance.home import open_instance
 from crawl_pipeline.settings import HistorySettings, load
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import dagster as dg
 
 from crawl_pipeline.definitions import crawl_tick, prune_history
-from crawl_pipeline.orchestration.pruning import PROJECT_TAG
+from crawl_pipeline.orchestration.instance.pruning import PROJECT_TAG
 from crawl_pipeline_tests.support.runs import add_run
 from crawl_pipeline_tests.support.samples import pages, write_list
 

@@ -4,7 +4,7 @@ import pytest
 
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.cadence import Cadences
-from crawl_pipeline.planning.rules_format import RulesError, parse_rules
+from crawl_pipeline.sources.rules_file import RulesError, parse_rules
 from crawl_pipeline_tests.support.samples import MINUTE, page
 
 RULES = """

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crawl_pipeline.contracts.publisher_list import check_list
-from crawl_pipeline.contracts.urls import host_of
+from crawl_pipeline.planning.addresses import host_of
 from crawl_pipeline.planning.cadence import Rule
 from crawl_pipeline.planning.planner import Planner, Policy
 from crawl_pipeline_tests.support.samples import (

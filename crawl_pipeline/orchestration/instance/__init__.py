@@ -1,0 +1,1 @@
+"""Running and pruning a local Dagster."""

@@ -1,0 +1,1 @@
+"""Live articles from the Corpus API."""

@@ -1,0 +1,101 @@
+"""Loading the publisher list."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from crawl_pipeline.contracts.items import KINDS, Items
+from crawl_pipeline.contracts.problems import MessageValidationError, Problem, validation_error
+from crawl_pipeline.contracts.publisher_list import CheckedList, check_list, collector_paused
+from crawl_pipeline.contracts.types import PublisherList
+from crawl_pipeline.sources import strict_json
+from crawl_pipeline.support.text_file import NO_SUCH_FILE, UnreadableFileError, decode, read_bytes
+from crawl_pipeline.support.wording import counted, did_you_mean, printable
+
+logger = logging.getLogger(__name__)
+
+# About two million pages, indented by two spaces.
+MAX_FILE_BYTES = 512 * 1024 * 1024
+_MAX_UNKNOWN_KEYS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A list that passed every check."""
+
+    checked: CheckedList
+    warnings: list[Problem]
+    path: str | None = None
+    digest: str | None = None
+
+    @cached_property
+    def items(self) -> Items:
+        return self.checked.as_items()
+
+
+def load_publisher_list(path: str | os.PathLike[str]) -> PublisherList:
+    """Read and validate a list file. Any fault, a missing file too, is a MessageValidationError."""
+    catalog = load_catalog(Path(path))
+    for warning in catalog.warnings:
+        logger.warning("%s: %s", catalog.path, warning)
+    return catalog.checked.as_dicts()
+
+
+def load_catalog(path: Path) -> Catalog:
+    # The document is freed before the collector resumes, which would otherwise scan all of it.
+    with collector_paused():
+        return load_with_document(path)[0]
+
+
+def load_with_document(path: Path) -> tuple[Catalog, Any]:
+    """Return the catalog, and the JSON as it was written, unknown keys and all."""
+    with _naming(path):
+        data = read_bytes(path, MAX_FILE_BYTES)
+        digest, text = sha256(data).hexdigest(), decode(data)
+        # Each copy is hundreds of megabytes in a large list.
+        del data
+        document = strict_json.parse(text)
+        del text
+        return build_catalog(document, str(path), digest), document
+
+
+def build_catalog(document: Any, path: str | None = None, digest: str | None = None) -> Catalog:
+    checked = check_list(document)
+    if not checked.urls and not checked.live_articles:
+        raise MessageValidationError("the list has no pages and no live articles")
+    return Catalog(checked, _warnings(document), path, digest)
+
+
+def _warnings(document: dict[str, Any]) -> list[Problem]:
+    """Find what every tick warns of: keys that look as if they did something, and do not."""
+    unknown = [str(key) for key in document if key not in KINDS]
+    warnings = [
+        Problem(printable(key), f"unknown key, ignored{did_you_mean(key, KINDS)}")
+        for key in unknown[:_MAX_UNKNOWN_KEYS_NAMED]
+    ]
+    if len(unknown) > len(warnings):
+        warnings.append(Problem("", counted(len(unknown) - len(warnings), "more unknown key")))
+    if with_interval := sum("interval_minutes" in page for page in document["pages"]):
+        message = (
+            f"interval_minutes is ignored (on {counted(with_interval, 'page')}); "
+            "PAGE_REFRESH_MINUTES sets the interval"
+        )
+        warnings.append(Problem("pages", message))
+    return warnings
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableFileError as error:
+        advice = "; create it, or set PUBLISHERS_PATH" if str(error) == NO_SUCH_FILE else ""
+        raise validation_error([Problem("", f"{error}{advice}")], str(path)) from None
+    except MessageValidationError as error:
+        raise validation_error(error.problems, str(path)) from None

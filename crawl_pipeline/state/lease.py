@@ -1,0 +1,79 @@
+"""One writer at a time: markers are read and then written, with no lock per item."""
+
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+
+from crawl_pipeline.state.store import LEASE_KEY, MarkerStore
+from crawl_pipeline.support.clock import SECOND_MS
+from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.wording import printable
+
+logger = logging.getLogger(__name__)
+
+# The wait outlasts the lifetime, so the tick after a crash succeeds.
+LIFETIME_SECONDS = 25.0
+WAIT_SECONDS = 45.0
+RENEWALS_PER_LIFETIME = 5
+_POLL_SECONDS = 0.1
+
+
+def lease_holder(store: MarkerStore) -> str | None:
+    token = store.get(LEASE_KEY)
+    return token and printable(token)
+
+
+class Lease:
+    """Renews itself in the background from `acquire` until `close`."""
+
+    def __init__(self, store: MarkerStore, run_id: str | None = None) -> None:
+        self._store = store
+        self._lifetime_ms = round(LIFETIME_SECONDS * SECOND_MS)
+        # The token doubles as the holder's name.
+        self._token = (
+            f"{f'run {run_id}' if run_id else 'run_tick'} "
+            f"(process {os.getpid()} on {socket.gethostname()}, lease {uuid.uuid4().hex[:12]})"
+        )
+        self._closing = threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewed, name="lease", daemon=True)
+
+    def acquire(self) -> None:
+        give_up_at = time.monotonic() + WAIT_SECONDS
+        while not self._store.take_lease(self._token, self._lifetime_ms):
+            if time.monotonic() >= give_up_at:
+                raise ServiceError(
+                    f"Waited {WAIT_SECONDS:g} s for the lease in {self._store.description}, held "
+                    f"by {lease_holder(self._store) or 'a tick that has just ended'}. "
+                    "Nothing was published. Let that tick finish, or stop it."
+                )
+            time.sleep(_POLL_SECONDS)
+        self._renewer.start()
+
+    def confirm(self) -> None:
+        """Ask the store, not a local flag: this process may have been frozen past its lease."""
+        if not self._store.renew_lease(self._token, self._lifetime_ms):
+            raise ServiceError(
+                f"This tick lost its lease in {self._store.description} (holder now: "
+                f"{lease_holder(self._store) or 'nobody'}), and stopped so as to repeat nothing."
+            )
+
+    def close(self) -> None:
+        if not self._renewer.ident or self._closing.is_set():
+            return
+        self._closing.set()
+        try:
+            self._store.release_lease(self._token)
+        except ServiceError as error:
+            logger.warning("The lease was not released, and will expire: %s", error)
+        self._renewer.join()
+
+    def _keep_renewed(self) -> None:
+        while not self._closing.wait(self._lifetime_ms / SECOND_MS / RENEWALS_PER_LIFETIME):
+            try:
+                if not self._store.renew_lease(self._token, self._lifetime_ms):
+                    return
+            except ServiceError as error:
+                logger.warning("The lease was not renewed, and is tried again: %s", error)

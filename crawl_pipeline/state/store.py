@@ -1,0 +1,46 @@
+"""What a tick needs of a marker store."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
+from crawl_pipeline.support.clock import DAY_MS
+
+MARKER_LIFETIME_MS = MARKER_LIFETIME_DAYS * DAY_MS
+LEASE_KEY = "crawl-pipeline:lease"
+GARBAGE = math.nan
+
+
+class MarkerStore(Protocol):
+    """Threads may share one. Every call has a deadline, and fails with a ServiceError."""
+
+    description: str
+
+    def read(self, keys: Sequence[str]) -> list[float | None]:
+        """Return each key's time: None if it is absent, and GARBAGE if it is not a number."""
+
+    def mark(self, keys: Sequence[str], at_ms: int) -> None: ...
+
+    def get(self, key: str) -> str | None: ...
+
+    def put(self, key: str, value: str) -> None:
+        """Store a value for as long as a marker lasts."""
+
+    def take_lease(self, token: str, lifetime_ms: int) -> bool:
+        """Store the token under LEASE_KEY, unless another is there."""
+
+    def renew_lease(self, token: str, lifetime_ms: int) -> bool:
+        """Extend the lease, if the token still holds it."""
+
+    def release_lease(self, token: str) -> None:
+        """End the lease, if the token still holds it."""
+
+    def close(self) -> None: ...
+
+
+def parse_marker(value: bytes | str | None) -> float | None:
+    try:
+        return None if value is None else float(value)
+    except ValueError:
+        return GARBAGE

@@ -1,0 +1,1 @@
+"""A tick, free of Dagster. Start at `run.py`."""

@@ -1,0 +1,91 @@
+"""What a tick starts from: the settings, the list and the rules, all checked."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crawl_pipeline.contracts.items import KINDS, Items, Kind
+from crawl_pipeline.planning.cadence import Rule
+from crawl_pipeline.planning.planner import Planner, Policy
+from crawl_pipeline.planning.selection import limit_pages
+from crawl_pipeline.settings import PlanSettings, Settings
+from crawl_pipeline.sources.list_file import Catalog, load_catalog
+from crawl_pipeline.sources.rules_file import RulesError, parse_rules
+from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, minutes_to_ms
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
+
+if TYPE_CHECKING:
+    from crawl_pipeline.sources.corpus.api import CorpusApi
+
+MAX_RULES_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    settings: Settings
+    catalog: Catalog
+    items: Items
+    rules: tuple[Rule, ...]
+    corpus: "CorpusApi | None"
+    load_seconds: float
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = [str(warning) for warning in self.catalog.warnings]
+        if self.corpus and self.catalog.items["live_articles"]:
+            warnings.append("The list's live_articles are ignored: the Corpus API replaces them.")
+        return warnings
+
+
+def load_inputs(settings: Settings, read_list: Callable[[Path], Catalog] = load_catalog) -> Inputs:
+    """Check all that can be checked without touching a service."""
+    started = time.perf_counter()
+    corpus = _corpus_api(settings)
+    rules = load_rules(settings)
+    catalog = read_list(settings.publishers_path)
+    items = scheduled_items(catalog, settings)
+    return Inputs(settings, catalog, items, rules, corpus, time.perf_counter() - started)
+
+
+def scheduled_items(catalog: Catalog, settings: PlanSettings) -> Items:
+    items = limit_pages(catalog.items, settings.publisher_page_limit)
+    return {**items, "live_articles": []} if settings.corpus_api_jwk_json else items
+
+
+def load_rules(settings: PlanSettings) -> tuple[Rule, ...]:
+    path = settings.cadence_rules_path
+    if path is None:
+        return ()
+    try:
+        return parse_rules(decode(read_bytes(path, MAX_RULES_BYTES)), settings.page_refresh_minutes)
+    except (UnreadableFileError, RulesError) as error:
+        raise SettingsError(f"{path} (CADENCE_RULES_PATH): {error}") from None
+
+
+def planners(items: Items, settings: PlanSettings, rules: tuple[Rule, ...]) -> dict[Kind, Planner]:
+    def policy(kind: Kind) -> Policy:
+        return Policy(
+            interval_ms=minutes_to_ms(settings.refresh_minutes(kind)),
+            tick_ms=settings.tick_minutes * MINUTE_MS,
+            tolerance_ms=round(settings.due_tolerance_seconds * SECOND_MS),
+            paced=settings.pacing == "even",
+            rules=rules if kind == "pages" else (),
+        )
+
+    return {kind: Planner(items[kind], policy(kind)) for kind in KINDS}
+
+
+def _corpus_api(settings: Settings) -> "CorpusApi | None":
+    if settings.corpus_api_jwk_json is None:
+        return None
+    try:
+        from crawl_pipeline.sources.corpus.api import CorpusApi
+    except ImportError:
+        raise SettingsError(
+            "CORPUS_API_JWK_JSON is set, but the extra `corpus` is not installed. "
+            "In the checkout: pip install '.[corpus]'"
+        ) from None
+    return CorpusApi(settings)

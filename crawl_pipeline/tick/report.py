@@ -1,0 +1,148 @@
+"""What a run did. Its size does not grow with the list."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
+from crawl_pipeline.queues import describe_queue
+from crawl_pipeline.support.clock import SECOND_MS
+from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.wording import counted, printable, quoted
+from crawl_pipeline.tick.plan import RunPlan
+from crawl_pipeline.tick.publish import Delivery
+
+SAMPLE_URLS = 10
+MAX_GROUPS = 50
+_MAX_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Counts:
+    listed: int
+    selected: int
+    due: int
+    published: int
+    failed: int
+    deferred: int
+    paused: int
+    bad_markers: int
+    skipped: int
+    late_seconds: float
+
+
+@dataclass(frozen=True)
+class Report:
+    run_id: str | None
+    dry_run: bool
+    selection: str
+    list_path: str | None
+    list_sha256: str | None
+    markers: str
+    queue: str
+    counts: dict[Kind, Counts]
+    by_surface: dict[str, int]
+    by_topic: dict[str, int]
+    sample: dict[Kind, list[str]]
+    seconds: dict[str, float]
+    warnings: list[str]
+    error: str | None
+
+    def as_json(self) -> dict[str, Any]:
+        return {kind: self.counts[kind].published for kind in KINDS} | asdict(self)
+
+
+def build_report(plan: RunPlan, delivery: Delivery | None = None) -> Report:
+    """With no delivery, the breakdowns and the sample are of what the plan would send."""
+    inputs = plan.inputs
+    sent = delivery.acknowledged if delivery else plan.to_send
+    by_surface, by_topic = pages_by_surface_and_topic(sent["pages"])
+    return Report(
+        run_id=plan.request.run_id,
+        dry_run=plan.request.dry_run,
+        selection=str(plan.request.selection),
+        list_path=inputs.catalog.path,
+        list_sha256=inputs.catalog.digest,
+        markers=plan.marker_store,
+        queue=describe_queue(inputs.settings),
+        counts={kind: _counts(plan, delivery, kind) for kind in KINDS},
+        by_surface=by_surface,
+        by_topic=by_topic,
+        sample={kind: [printable(i.url) for i in sent[kind][:SAMPLE_URLS]] for kind in KINDS},
+        seconds={step: round(seconds, 3) for step, seconds in plan.seconds.items()},
+        warnings=[*inputs.warnings, *plan.live_articles.warnings, *_plan_warnings(plan)],
+        error=_error(plan, delivery),
+    )
+
+
+def pages_by_surface_and_topic(pages: list[Item]) -> tuple[dict[str, int], dict[str, int]]:
+    """Count a page once under each of its surfaces, and once under each of its topics."""
+    by_surface: Counter[str] = Counter()
+    by_topic: Counter[str] = Counter()
+    for audience, number in Counter(page.audience for page in pages).items():
+        by_surface.update({surface: number for surface, _ in audience.pairs})
+        by_topic.update({topic: number for _, topic in audience.pairs})
+    return _largest(by_surface), _largest(by_topic)
+
+
+def _largest(groups: Counter[str]) -> dict[str, int]:
+    largest = {printable(name): number for name, number in groups.most_common(MAX_GROUPS)}
+    if others := len(groups) - len(largest):
+        largest[f"({others:,} others)"] = groups.total() - sum(largest.values())
+    return largest
+
+
+def _counts(plan: RunPlan, delivery: Delivery | None, kind: Kind) -> Counts:
+    planned = plan.by_kind[kind]
+    published = len(delivery.acknowledged[kind]) if delivery else 0
+    return Counts(
+        listed=len(plan.inputs.items["pages"] if kind == "pages" else plan.live_articles.items),
+        selected=len(plan.selected[kind]),
+        due=planned.due,
+        published=published,
+        failed=len(planned.send) - published if delivery else 0,
+        deferred=planned.deferred,
+        paused=planned.paused_by_rule.total(),
+        bad_markers=len(planned.with_bad_marker),
+        skipped=0 if kind == "pages" else plan.live_articles.skipped,
+        late_seconds=round(planned.late_ms / SECOND_MS, 1),
+    )
+
+
+def _plan_warnings(plan: RunPlan) -> list[str]:
+    warnings = []
+    for kind, planned in plan.by_kind.items():
+        if bad := planned.with_bad_marker:
+            urls = ", ".join(printable(item.url) for item in bad[:_MAX_NAMED])
+            warnings.append(
+                f"{counted(len(bad), NOUNS[kind])} had a marker that is not a time, or lies too "
+                f"far ahead, and counted as due: {urls}"
+            )
+    paused = plan.by_kind["pages"].paused_by_rule
+    # In an ordinary tick a pause is routine. Someone who asked for these pages needs to be told.
+    if paused and (plan.request.force or not plan.request.is_whole_tick):
+        rules = ", ".join(quoted(name) for name, _ in paused.most_common(_MAX_NAMED))
+        warnings.append(
+            f"{counted(paused.total(), 'page')} not sent: paused by the rule {rules}. "
+            "A pause holds for force and backfills too."
+        )
+    if plan.request.selection.only_live_articles and not plan.live_articles.items:
+        warnings.append("There are no live articles to send.")
+    return warnings
+
+
+def _error(plan: RunPlan, delivery: Delivery | None) -> str | None:
+    failures: list[ServiceError | str | None] = [plan.live_articles.failure]
+    if delivery and delivery.failure:
+        sent = sum(map(len, delivery.acknowledged.values()))
+        unsent = sum(map(len, plan.to_send.values())) - sent
+        outcome = f"{counted(sent, 'job')} sent and {unsent:,} unsent."
+        if unsent:
+            again = (
+                "Run this again to send" if plan.request.resend_before_ms else "The next tick sends"
+            )
+            outcome += f" {again} the rest."
+        if delivery.unmarked:
+            outcome += f" {delivery.unmarked:,} could not be marked, and will be sent again."
+        failures += [delivery.failure, outcome]
+    return "\n".join(str(failure) for failure in failures if failure) or None

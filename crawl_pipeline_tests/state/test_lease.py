@@ -1,0 +1,40 @@
+import threading
+import time
+from contextlib import closing
+
+import pytest
+
+from crawl_pipeline import ServiceError
+from crawl_pipeline.state import lease as lease_module
+from crawl_pipeline.state.lease import Lease, lease_holder
+
+
+def test_a_crashed_holder_is_gone_within_30_s_and_the_wait_outlasts_it():
+    assert lease_module.LIFETIME_SECONDS <= 30 < lease_module.WAIT_SECONDS == 45
+
+
+def test_the_lease_outlives_its_lifetime_while_the_tick_works(store, monkeypatch):
+    monkeypatch.setattr(lease_module, "LIFETIME_SECONDS", 1.5)
+    with closing(Lease(store, "abc")) as lease:
+        lease.acquire()
+        time.sleep(2)
+        assert lease_holder(store).startswith("run abc")
+    assert lease_holder(store) is None
+
+
+def test_a_second_tick_waits_its_turn(store, open_store):
+    first = Lease(store, "first")
+    first.acquire()
+    threading.Timer(0.3, first.close).start()
+    with closing(Lease(open_store(), "second")) as second:
+        second.acquire()
+        assert "run second" in lease_holder(store)
+
+
+def test_a_tick_that_waits_in_vain_names_the_holder_and_leaves_it_be(store, monkeypatch):
+    monkeypatch.setattr(lease_module, "WAIT_SECONDS", 0.2)
+    with closing(Lease(store, "first")) as first:
+        first.acquire()
+        with closing(Lease(store)) as second, pytest.raises(ServiceError, match="by run first"):
+            second.acquire()
+        assert "run first" in lease_holder(store)
