@@ -26,17 +26,17 @@ def ours() -> Timed:
     """The steps that the job's three ops call."""
     from crawl_pipeline.queues import open_queue
     from crawl_pipeline.settings import Settings, load
-    from crawl_pipeline.state import open_markers
+    from crawl_pipeline.state import open_store
     from crawl_pipeline.state.lease import Lease
     from crawl_pipeline.support.clock import system_clock
     from crawl_pipeline.tick import run as tick
     from crawl_pipeline.tick.load import load_inputs
-    from crawl_pipeline.tick.plan import Request
+    from crawl_pipeline.tick.plan import RunOptions
 
     def steps() -> None:
         inputs = load_inputs(load(Settings))
-        with closing(open_markers(inputs.settings)) as markers, closing(Lease(markers)) as lease:
-            plan = tick.plan_run(inputs, Request(), markers, lease, system_clock)
+        with closing(open_store(inputs.settings)) as markers, closing(Lease(markers)) as lease:
+            plan = tick.plan_run(inputs, RunOptions(), markers, lease, system_clock)
             tick.publish(plan, open_queue, markers, lease, system_clock)
 
     return steps

@@ -20,7 +20,7 @@ from crawl_pipeline.support.wording import printable
 if TYPE_CHECKING:
     from crawl_pipeline.diagnostics.simulation import Outcome
     from crawl_pipeline.settings import PlanSettings
-    from crawl_pipeline.sources.list_file import Catalog
+    from crawl_pipeline.sources.list_file import LoadedList
 
 DAYS_PER_MONTH = 30
 _MIN_ROUNDS = 6
@@ -77,15 +77,15 @@ def simulate(
     What you try is shown beside the current settings.
     """
     from crawl_pipeline.settings import PlanSettings, load, read_variables
-    from crawl_pipeline.sources.list_file import load_catalog
+    from crawl_pipeline.sources.list_file import load_list
 
     start_ms = system_clock() // DAY_MS * DAY_MS
     with output.plain_errors(as_json):
         settings = {"current": load(PlanSettings)}
         if changes := {name.upper(): value for name, value in trial.items() if value is not None}:
             settings["proposed"] = load(PlanSettings, read_variables() | changes)
-        catalog = load_catalog(settings["current"].publishers_path)
-        outcomes = _run(catalog, settings, start_ms, hours)
+        loaded = load_list(settings["current"].publishers_path)
+        outcomes = _run(loaded, settings, start_ms, hours)
         loads = {name: outcome.jobs_per_minute for name, outcome in outcomes.items()}
         if svg:
             _write(svg, chart.svg_chart(loads))
@@ -103,7 +103,7 @@ def simulate(
 
 
 def _run(
-    catalog: "Catalog", settings: dict[str, "PlanSettings"], start_ms: int, hours: float
+    loaded: "LoadedList", settings: dict[str, "PlanSettings"], start_ms: int, hours: float
 ) -> dict[str, "Outcome"]:
     from rich.console import Console
     from rich.progress import Progress
@@ -117,7 +117,7 @@ def _run(
     times_ms = range(
         start_ms, start_ms + math.ceil(hours * HOUR_MS), current.tick_minutes * MINUTE_MS
     )
-    items = scheduled_items(catalog, current)
+    items = scheduled_items(loaded, current)
     trials = {name: planners(items, each, load_rules(each)) for name, each in settings.items()}
     in_use = [
         planner for by_kind in trials.values() for planner in by_kind.values() if planner.items

@@ -17,12 +17,12 @@ def status(as_json: bool) -> None:
     """
     from crawl_pipeline.diagnostics import status as inspection
     from crawl_pipeline.settings import Settings, load
-    from crawl_pipeline.state import open_markers
+    from crawl_pipeline.state import open_store
     from crawl_pipeline.tick.load import load_inputs
 
     with output.plain_errors(as_json):
         inputs = load_inputs(load(Settings))
-        with closing(open_markers(inputs.settings)) as markers:
+        with closing(open_store(inputs.settings)) as markers:
             result = inspection.status(inputs, markers, system_clock())
     if as_json:
         output.print_json(result)

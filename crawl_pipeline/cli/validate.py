@@ -62,16 +62,16 @@ def _check(
     except SettingsError as error:
         rules, errors = (), [Problem("", str(error))]
     try:
-        catalog, document = load_with_document(path)
+        loaded, document = load_with_document(path)
     except MessageValidationError as error:
         return error.problems + errors, [], {}
 
-    pages = catalog.items["pages"]
-    warnings = chain(catalog.warnings, _idle_rules(pages, rules), lint(document, catalog.items))
+    pages = loaded.items["pages"]
+    warnings = chain(loaded.warnings, _idle_rules(pages, rules), lint(document, loaded.items))
     by_surface, by_topic = pages_by_surface_and_topic(pages)
     summary = {
         "pages": len(pages),
-        "live_articles": len(catalog.items["live_articles"]),
+        "live_articles": len(loaded.items["live_articles"]),
         "rules": len(rules),
         "by_surface": by_surface,
         "by_topic": by_topic,

@@ -17,7 +17,7 @@ SurfaceTopics = tuple[tuple[str, str], ...]
 compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-class Audience:
+class ContextSet:
     """A page's contexts. Pages with the same ones share an instance, so work on it is done once."""
 
     __slots__ = ("json", "pairs")
@@ -30,16 +30,16 @@ class Audience:
         return [{"surface_id": surface, "topic": topic} for surface, topic in self.pairs]
 
 
-NO_AUDIENCE = Audience(())
+NO_CONTEXTS = ContextSet(())
 
 
 @dataclass(slots=True, eq=False)
 class Item:
-    """A page, which has an audience, or a live article, which has a corpus item."""
+    """A page, which has contexts, or a live article, which has a corpus item."""
 
     url: str
     key: str
-    audience: Audience = NO_AUDIENCE
+    context_set: ContextSet = NO_CONTEXTS
     corpus_item: CorpusItem | None = None
 
 
@@ -47,7 +47,7 @@ Items = dict[Kind, list[Item]]
 
 
 def page_job(page: Item) -> bytes:
-    return f'{{"url":{encode_basestring(page.url)},"contexts":{page.audience.json}}}'.encode()
+    return f'{{"url":{encode_basestring(page.url)},"contexts":{page.context_set.json}}}'.encode()
 
 
 def article_job(article: Item, enqueued_at: str, refresh_minutes: float) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 
 from crawl_pipeline.contracts.checker import Checker, json_type
 from crawl_pipeline.contracts.items import (
-    Audience,
+    ContextSet,
     Item,
     Items,
     Kind,
@@ -27,8 +27,8 @@ MAX_URL_CHARACTERS = 8_192
 # Pub/Sub takes 10,000,000 bytes in a request, envelope included.
 MAX_JOB_BYTES = 9_000_000
 
-# An audience below this size fits in a job with any URL.
-_SMALL_AUDIENCE_CHARACTERS = MAX_JOB_BYTES // 10
+# Contexts below this size fit in a job with any URL.
+_SMALL_CONTEXTS_CHARACTERS = MAX_JOB_BYTES // 10
 _CHUNK = 1_000
 _surface_and_topic = itemgetter("surface_id", "topic")
 
@@ -38,20 +38,20 @@ class CheckedList:
     """A valid list, with its pages in columns, which is a fraction of the size of their dicts."""
 
     urls: list[str]
-    audiences: list[Audience]
+    context_sets: list[ContextSet]
     live_articles: list[LiveArticle]
 
     def as_items(self) -> Items:
         with collector_paused():
-            pages = list(map(Item, self.urls, map(page_enqueued_key, self.urls), self.audiences))
+            pages = list(map(Item, self.urls, map(page_enqueued_key, self.urls), self.context_sets))
         return {"pages": pages, "live_articles": list(map(article_item, self.live_articles))}
 
     def as_dicts(self) -> PublisherList:
         with collector_paused():
-            columns = zip(self.urls, self.audiences, strict=True)
+            columns = zip(self.urls, self.context_sets, strict=True)
             return {
                 "pages": [
-                    {"url": url, "contexts": audience.contexts()} for url, audience in columns
+                    {"url": url, "contexts": context_set.contexts()} for url, context_set in columns
                 ],
                 "live_articles": self.live_articles,
             }
@@ -71,13 +71,13 @@ def check_list(value: object) -> CheckedList:
     check = Checker(MAX_PROBLEMS)
     pages = check.array(value, "", "pages")
     entries = [] if value.get("live_articles") is None else check.array(value, "", "live_articles")
-    urls, audiences = _check_pages(check, pages)
+    urls, context_sets = _check_pages(check, pages)
     articles = [check_article(check, e, f"live_articles[{i}]") for i, e in enumerate(entries)]
     _check_distinct(check, "pages", urls)
     _check_distinct(check, "live_articles", [a["url"] if a else "" for a in articles])
     if check.problems:
         raise validation_error(check.problems)
-    return CheckedList(urls, audiences, list(filter(None, articles)))
+    return CheckedList(urls, context_sets, list(filter(None, articles)))
 
 
 def check_article(check: Checker, entry: Any, path: str) -> LiveArticle | None:
@@ -106,40 +106,40 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _check_pages(check: Checker, entries: list[Any]) -> tuple[list[str], list[Audience]]:
+def _check_pages(check: Checker, entries: list[Any]) -> tuple[list[str], list[ContextSet]]:
     """Take pages a chunk at a time, and field by field only where a chunk is in doubt."""
     urls: list[str] = []
-    audiences: list[Audience] = []
-    known = _ValidAudiences()
+    context_sets: list[ContextSet] = []
+    known = _ValidContextSets()
     for start in range(0, len(entries), _CHUNK):
         chunk = entries[start : start + _CHUNK]
         columns = _plainly_valid(chunk, known)
         if columns is None:
             pages = [_check_page(check, e, f"pages[{i}]") for i, e in enumerate(chunk, start)]
-            columns = [page.url for page in pages], [page.audience for page in pages]
+            columns = [page.url for page in pages], [page.context_set for page in pages]
         urls += columns[0]
-        audiences += columns[1]
-    return urls, audiences
+        context_sets += columns[1]
+    return urls, context_sets
 
 
-class _ValidAudiences(dict[SurfaceTopics, Audience]):
+class _ValidContextSets(dict[SurfaceTopics, ContextSet]):
     """Checks each distinct set of contexts once: a million pages have a few hundred."""
 
-    def __missing__(self, pairs: SurfaceTopics) -> Audience:
-        audience = Audience(pairs)
-        check_page(Checker(), {"url": "any", "contexts": audience.contexts()}, "")
-        if len(audience.json) > _SMALL_AUDIENCE_CHARACTERS:
+    def __missing__(self, pairs: SurfaceTopics) -> ContextSet:
+        context_set = ContextSet(pairs)
+        check_page(Checker(), {"url": "any", "contexts": context_set.contexts()}, "")
+        if len(context_set.json) > _SMALL_CONTEXTS_CHARACTERS:
             raise KeyError
-        self[pairs] = audience
-        return audience
+        self[pairs] = context_set
+        return context_set
 
 
 def _plainly_valid(
-    chunk: list[Any], known: _ValidAudiences
-) -> tuple[list[str], list[Audience]] | None:
+    chunk: list[Any], known: _ValidContextSets
+) -> tuple[list[str], list[ContextSet]] | None:
     try:
         urls, contexts = [e["url"] for e in chunk], [e["contexts"] for e in chunk]
-        audiences = [known[tuple(map(_surface_and_topic, each))] for each in contexts]
+        context_sets = [known[tuple(map(_surface_and_topic, each))] for each in contexts]
         "".join(urls).encode()
     except (LookupError, TypeError, ValueError):
         return None
@@ -148,7 +148,7 @@ def _plainly_valid(
         and max(map(len, urls)) <= MAX_URL_CHARACTERS
         and all(url.strip(JS_WHITESPACE) for url in urls)
     )
-    return (urls, audiences) if is_valid else None
+    return (urls, context_sets) if is_valid else None
 
 
 def _check_page(check: Checker, entry: Any, path: str) -> Item:
@@ -156,7 +156,7 @@ def _check_page(check: Checker, entry: Any, path: str) -> Item:
     if not _begin_entry(check, entry, path):
         return Item("", "")
     page = check_page(check, entry, path)
-    item = Item(page["url"], "", Audience(tuple(map(_surface_and_topic, page["contexts"]))))
+    item = Item(page["url"], "", ContextSet(tuple(map(_surface_and_topic, page["contexts"]))))
     _check_limits(check, item.url, page_job(item), path)
     return item
 

@@ -13,16 +13,16 @@ from crawl_pipeline.queues import describe_queue
 from crawl_pipeline.sources.corpus.cache import stored_live_articles
 from crawl_pipeline.state.heartbeat import read_heartbeat
 from crawl_pipeline.state.lease import lease_holder
-from crawl_pipeline.state.store import MarkerStore
+from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, SECOND_MS, minutes_to_ms, timestamp
 from crawl_pipeline.support.wording import quoted
-from crawl_pipeline.tick.load import Inputs, planners
+from crawl_pipeline.tick.load import TickInputs, planners
 
 _MAX_NEAR_MATCHES = 5
 _MAX_COMPARED = 20_000
 
 
-def status(inputs: Inputs, markers: MarkerStore, now_ms: int) -> dict[str, Any]:
+def status(inputs: TickInputs, markers: StateStore, now_ms: int) -> dict[str, Any]:
     settings = inputs.settings
     max_age_minutes = settings.health_max_age_minutes or max(10, 3 * settings.tick_minutes)
     heartbeat = read_heartbeat(markers)
@@ -58,10 +58,10 @@ def status(inputs: Inputs, markers: MarkerStore, now_ms: int) -> dict[str, Any]:
     return result
 
 
-def explain(inputs: Inputs, markers: MarkerStore, url: str, now_ms: int) -> dict[str, Any]:
+def explain(inputs: TickInputs, markers: StateStore, url: str, now_ms: int) -> dict[str, Any]:
     """A URL can be both a page and a live article, so there may be two entries."""
     scheduled = _listed(inputs, markers)
-    listed: Items = {**scheduled, "pages": inputs.catalog.items["pages"]}
+    listed: Items = {**scheduled, "pages": inputs.loaded.items["pages"]}
     found = select(listed, Selection(url=url))
     alone = planners(found, inputs.settings, inputs.rules)
     entries = [
@@ -79,18 +79,23 @@ def explain(inputs: Inputs, markers: MarkerStore, url: str, now_ms: int) -> dict
     }
 
 
-def _listed(inputs: Inputs, markers: MarkerStore) -> Items:
+def _listed(inputs: TickInputs, markers: StateStore) -> Items:
     if inputs.corpus is None:
         return inputs.items
     return {**inputs.items, "live_articles": stored_live_articles(markers)}
 
 
-def _plan(planner: Planner, markers: MarkerStore, now_ms: int) -> Plan:
+def _plan(planner: Planner, markers: StateStore, now_ms: int) -> Plan:
     return planner.plan(markers.read([item.key for item in planner.items]), now_ms)
 
 
 def _explain_item(
-    kind: Kind, alone: Planner, scheduled: Items, inputs: Inputs, markers: MarkerStore, now_ms: int
+    kind: Kind,
+    alone: Planner,
+    scheduled: Items,
+    inputs: TickInputs,
+    markers: StateStore,
+    now_ms: int,
 ) -> dict[str, Any]:
     (item,) = alone.items
     (marker,) = markers.read([item.key])
@@ -118,7 +123,7 @@ def _explain_item(
 
     return {
         "kind": kind.removesuffix("s"),
-        "contexts": item.audience.contexts(),
+        "contexts": item.context_set.contexts(),
         "marker_key": item.key,
         "last_enqueued": timestamp(marker) if marker is not None and usable else None,
         "interval_minutes": interval_ms and interval_ms / MINUTE_MS,

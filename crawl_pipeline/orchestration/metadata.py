@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
-from crawl_pipeline.tick.load import Inputs
+from crawl_pipeline.tick.load import TickInputs
 from crawl_pipeline.tick.report import Report
 
 QUEUE_ASSETS: dict[Kind, dg.AssetSpec] = {
@@ -20,10 +20,10 @@ QUEUE_ASSETS: dict[Kind, dg.AssetSpec] = {
 }
 
 
-def of_inputs(inputs: Inputs) -> dict[str, Any]:
+def of_inputs(inputs: TickInputs) -> dict[str, Any]:
     return {
-        "list_path": dg.MetadataValue.text(inputs.catalog.path or ""),
-        "list_sha256": inputs.catalog.digest,
+        "list_path": dg.MetadataValue.text(inputs.loaded.path or ""),
+        "list_sha256": inputs.loaded.digest,
         **{f"{kind}_listed": len(inputs.items[kind]) for kind in KINDS},
         "cadence_rules": len(inputs.rules),
         "load_seconds": round(inputs.load_seconds, 3),

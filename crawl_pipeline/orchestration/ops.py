@@ -11,8 +11,8 @@ from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.tick import run as tick
-from crawl_pipeline.tick.load import Inputs, load_inputs
-from crawl_pipeline.tick.plan import Request, RunPlan
+from crawl_pipeline.tick.load import TickInputs, load_inputs
+from crawl_pipeline.tick.plan import RunOptions, TickPlan
 from crawl_pipeline.tick.report import Report, build_report
 
 BACKFILL_JOB = "crawl_backfill"
@@ -29,7 +29,7 @@ class TickConfig(dg.Config):
 
 
 @dg.op(description="Reads and checks the settings, the publisher list and the cadence rules.")
-def load_publishers(context: dg.OpExecutionContext) -> Inputs:
+def load_publishers(context: dg.OpExecutionContext) -> TickInputs:
     inputs = guarded(context, lambda: load_inputs(load(Settings)))
     context.add_output_metadata(metadata.of_inputs(inputs))
     return inputs
@@ -37,8 +37,8 @@ def load_publishers(context: dg.OpExecutionContext) -> Inputs:
 
 @dg.op(description="Takes the lease, reads the markers and works out what is due.")
 def compute_due_items(
-    context: dg.OpExecutionContext, config: TickConfig, markers: MarkersResource, inputs: Inputs
-) -> RunPlan:
+    context: dg.OpExecutionContext, config: TickConfig, markers: MarkersResource, inputs: TickInputs
+) -> TickPlan:
     store, lease = markers.open(inputs.settings, context.run.run_id)
     plan = guarded(
         context,
@@ -53,7 +53,7 @@ def compute_due_items(
 
 @dg.op(description="Publishes a job for each due item, and marks it once it is acknowledged.")
 def publish_jobs(
-    context: dg.OpExecutionContext, markers: MarkersResource, queues: QueuesResource, plan: RunPlan
+    context: dg.OpExecutionContext, markers: MarkersResource, queues: QueuesResource, plan: TickPlan
 ) -> Report:
     store, lease = markers.open(plan.inputs.settings, context.run.run_id)
     report = guarded(context, lambda: tick.publish(plan, queues.open, store, lease, system_clock))
@@ -68,9 +68,9 @@ def publish_jobs(
     return report
 
 
-def _request(context: dg.OpExecutionContext, config: TickConfig) -> Request:
+def _request(context: dg.OpExecutionContext, config: TickConfig) -> RunOptions:
     selection, cutoff_ms = Selection(config.surface, config.topic, config.url), None
     if context.job_name == BACKFILL_JOB:
         selection = backfill.narrowed_to_partition(selection, context)
         cutoff_ms = backfill.pin_cutoff_ms(context.instance, context.run)
-    return Request(selection, config.dry_run, config.force, cutoff_ms, context.run.run_id)
+    return RunOptions(selection, config.dry_run, config.force, cutoff_ms, context.run.run_id)

@@ -11,20 +11,20 @@ from pydantic import PrivateAttr
 
 from crawl_pipeline.queues import JobQueue, open_queue
 from crawl_pipeline.settings import Settings
-from crawl_pipeline.state import open_markers
+from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
-from crawl_pipeline.state.store import MarkerStore
+from crawl_pipeline.state.store import StateStore
 
 
 class MarkersResource(dg.ConfigurableResource[None]):
     """The markers (Redis, or SQLite in local mode) and their lease, released when the run ends."""
 
     _teardown: ExitStack = PrivateAttr(default_factory=ExitStack)
-    _opened: tuple[MarkerStore, Lease] | None = PrivateAttr(None)
+    _opened: tuple[StateStore, Lease] | None = PrivateAttr(None)
 
-    def open(self, settings: Settings, run_id: str) -> tuple[MarkerStore, Lease]:
+    def open(self, settings: Settings, run_id: str) -> tuple[StateStore, Lease]:
         if self._opened is None:
-            store = self._teardown.enter_context(closing(open_markers(settings)))
+            store = self._teardown.enter_context(closing(open_store(settings)))
             self._opened = store, self._teardown.enter_context(closing(Lease(store, run_id)))
         return self._opened
 

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from crawl_pipeline.contracts.items import Audience, Item
+from crawl_pipeline.contracts.items import ContextSet, Item
 from crawl_pipeline.planning.addresses import host_of
 from crawl_pipeline.support.clock import to_datetime
 
@@ -59,7 +59,7 @@ class Cadence(NamedTuple):
 class _Group(NamedTuple):
     """Items that no rule can tell apart."""
 
-    audience: Audience
+    context_set: ContextSet
     host_rules: tuple[Rule, ...]
 
 
@@ -87,9 +87,9 @@ class Cadences:
         """Return the rules that match no item at any time of day."""
         matched = {
             rule
-            for audience, host_rules in self._groups
+            for context_set, host_rules in self._groups
             for rule in host_rules
-            if any(rule.covers_context(*pair) for pair in audience.pairs)
+            if any(rule.covers_context(*pair) for pair in context_set.pairs)
         }
         return [rule for rule in self._rules if rule not in matched]
 
@@ -101,7 +101,7 @@ class Cadences:
         by_host = any(rule.hosts for rule in self._rules)
         return [
             self._groups.setdefault(
-                _Group(item.audience, rules_for(host_of(item.url) if by_host else "")),
+                _Group(item.context_set, rules_for(host_of(item.url) if by_host else "")),
                 len(self._groups),
             )
             for item in items
@@ -115,6 +115,6 @@ class Cadences:
                 (Cadence(r.interval_ms, r.name) for r in rules if r.covers_context(*pair)),
                 self._default,
             )
-            for pair in group.audience.pairs
+            for pair in group.context_set.pairs
         ]
         return min(by_context, key=lambda cadence: cadence.interval_ms or float("inf"))

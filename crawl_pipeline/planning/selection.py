@@ -4,7 +4,7 @@ import heapq
 from dataclasses import dataclass
 from functools import cache
 
-from crawl_pipeline.contracts.items import Audience, Item, Items
+from crawl_pipeline.contracts.items import ContextSet, Item, Items
 from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import did_you_mean, quoted
@@ -42,7 +42,11 @@ def limit_pages(items: Items, limit: int) -> Items:
 
 
 def surfaces_of(pages: list[Item]) -> set[str]:
-    return {surface for audience in {p.audience for p in pages} for surface, _ in audience.pairs}
+    return {
+        surface
+        for context_set in {p.context_set for p in pages}
+        for surface, _ in context_set.pairs
+    }
 
 
 def select(items: Items, selection: Selection) -> Items:
@@ -51,13 +55,13 @@ def select(items: Items, selection: Selection) -> Items:
     if not selection.includes_live_articles:
 
         @cache
-        def matches(audience: Audience) -> bool:
+        def matches(context_set: ContextSet) -> bool:
             return any(
                 selection.surface in (None, surface) and selection.topic in (None, topic)
-                for surface, topic in audience.pairs
+                for surface, topic in context_set.pairs
             )
 
-        pages, articles = [page for page in pages if matches(page.audience)], []
+        pages, articles = [page for page in pages if matches(page.context_set)], []
     if selection.url is not None:
         keys = {page_enqueued_key(selection.url), article_enqueued_key(selection.url)}
         pages = [page for page in pages if page.key in keys]
@@ -66,7 +70,11 @@ def select(items: Items, selection: Selection) -> Items:
 
 
 def nothing_matches(items: Items, selection: Selection) -> SettingsError:
-    pairs = {pair for audience in {p.audience for p in items["pages"]} for pair in audience.pairs}
+    pairs = {
+        pair
+        for context_set in {p.context_set for p in items["pages"]}
+        for pair in context_set.pairs
+    }
     hint = ""
     for column, wanted in enumerate((selection.surface, selection.topic)):
         known = {pair[column] for pair in pairs}

@@ -65,7 +65,7 @@ def _url_faults(url: str) -> Iterator[str]:
 
 def _repeated_contexts(page: Item, path: str) -> Iterator[Problem]:
     first_index: dict[tuple[str, str], int] = {}
-    for index, pair in enumerate(page.audience.pairs):
+    for index, pair in enumerate(page.context_set.pairs):
         first = first_index.setdefault(pair, index)
         if first != index:
             yield Problem(f"{path}.contexts[{index}]", f"repeats contexts[{first}]", page.url)
@@ -74,7 +74,7 @@ def _repeated_contexts(page: Item, path: str) -> Iterator[Problem]:
 def _near_names(pages: list[Item]) -> Iterator[Problem]:
     """Report each rarer spelling of a surface or topic once, where it first stands."""
     for column, field in enumerate(("surface_id", "topic")):
-        uses = Counter(pair[column] for page in pages for pair in page.audience.pairs)
+        uses = Counter(pair[column] for page in pages for pair in page.context_set.pairs)
         usual: dict[str, str] = {}
         rare: dict[str, str] = {}
         for name, _ in uses.most_common():
@@ -82,7 +82,7 @@ def _near_names(pages: list[Item]) -> Iterator[Problem]:
             if usual_name != name:
                 rare[name] = usual_name
         for page_index, page in enumerate(pages if rare else ()):
-            for index, pair in enumerate(page.audience.pairs):
+            for index, pair in enumerate(page.context_set.pairs):
                 if (name := pair[column]) in rare:
                     yield Problem(
                         f"pages[{page_index}].contexts[{index}].{field}",

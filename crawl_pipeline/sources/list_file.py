@@ -26,7 +26,7 @@ _MAX_UNKNOWN_KEYS_NAMED = 5
 
 
 @dataclass(frozen=True)
-class Catalog:
+class LoadedList:
     """A list that passed every check."""
 
     checked: CheckedList
@@ -41,20 +41,20 @@ class Catalog:
 
 def load_publisher_list(path: str | os.PathLike[str]) -> PublisherList:
     """Read and validate a list file. Any fault, a missing file too, is a MessageValidationError."""
-    catalog = load_catalog(Path(path))
-    for warning in catalog.warnings:
-        logger.warning("%s: %s", catalog.path, warning)
-    return catalog.checked.as_dicts()
+    loaded = load_list(Path(path))
+    for warning in loaded.warnings:
+        logger.warning("%s: %s", loaded.path, warning)
+    return loaded.checked.as_dicts()
 
 
-def load_catalog(path: Path) -> Catalog:
+def load_list(path: Path) -> LoadedList:
     # The document is freed before the collector resumes, which would otherwise scan all of it.
     with collector_paused():
         return load_with_document(path)[0]
 
 
-def load_with_document(path: Path) -> tuple[Catalog, Any]:
-    """Return the catalog, and the JSON as it was written, unknown keys and all."""
+def load_with_document(path: Path) -> tuple[LoadedList, Any]:
+    """Return the loaded, and the JSON as it was written, unknown keys and all."""
     with _naming(path):
         data = read_bytes(path, MAX_FILE_BYTES)
         digest, text = sha256(data).hexdigest(), decode(data)
@@ -62,14 +62,14 @@ def load_with_document(path: Path) -> tuple[Catalog, Any]:
         del data
         document = strict_json.parse(text)
         del text
-        return build_catalog(document, str(path), digest), document
+        return check_document(document, str(path), digest), document
 
 
-def build_catalog(document: Any, path: str | None = None, digest: str | None = None) -> Catalog:
+def check_document(document: Any, path: str | None = None, digest: str | None = None) -> LoadedList:
     checked = check_list(document)
     if not checked.urls and not checked.live_articles:
         raise MessageValidationError("the list has no pages and no live articles")
-    return Catalog(checked, _warnings(document), path, digest)
+    return LoadedList(checked, _warnings(document), path, digest)
 
 
 def _warnings(document: dict[str, Any]) -> list[Problem]:

@@ -1,10 +1,10 @@
 """When each item was last enqueued, and the lease that keeps one writer at a time."""
 
 from crawl_pipeline.settings import Settings
-from crawl_pipeline.state.store import MarkerStore
+from crawl_pipeline.state.store import StateStore
 
 
-def open_markers(settings: Settings) -> MarkerStore:
+def open_store(settings: Settings) -> StateStore:
     """Return the store that the settings name. It connects on first use."""
     if address := settings.redis_address:
         from crawl_pipeline.state.redis_store import RedisClusterStore, RedisStore

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
-from crawl_pipeline.state.store import MarkerStore
+from crawl_pipeline.state.store import StateStore
 
 HEARTBEAT_KEY = "crawl-pipeline:heartbeat"
 _YEAR_9999_MS = 253_370_764_800_000
@@ -17,11 +17,11 @@ class Heartbeat:
     live_articles: int
 
 
-def write_heartbeat(store: MarkerStore, heartbeat: Heartbeat) -> None:
+def write_heartbeat(store: StateStore, heartbeat: Heartbeat) -> None:
     store.put(HEARTBEAT_KEY, json.dumps(asdict(heartbeat)))
 
 
-def read_heartbeat(store: MarkerStore) -> Heartbeat | None:
+def read_heartbeat(store: StateStore) -> Heartbeat | None:
     """A damaged record counts as none: the next tick writes a new one."""
     try:
         stored = json.loads(store.get(HEARTBEAT_KEY) or "null")

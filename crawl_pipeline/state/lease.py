@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 
-from crawl_pipeline.state.store import LEASE_KEY, MarkerStore
+from crawl_pipeline.state.store import LEASE_KEY, StateStore
 from crawl_pipeline.support.clock import SECOND_MS
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import printable
@@ -21,7 +21,7 @@ RENEWALS_PER_LIFETIME = 5
 _POLL_SECONDS = 0.1
 
 
-def lease_holder(store: MarkerStore) -> str | None:
+def lease_holder(store: StateStore) -> str | None:
     token = store.get(LEASE_KEY)
     return token and printable(token)
 
@@ -29,7 +29,7 @@ def lease_holder(store: MarkerStore) -> str | None:
 class Lease:
     """Renews itself in the background from `acquire` until `close`."""
 
-    def __init__(self, store: MarkerStore, run_id: str | None = None) -> None:
+    def __init__(self, store: StateStore, run_id: str | None = None) -> None:
         self._store = store
         self._lifetime_ms = round(LIFETIME_SECONDS * SECOND_MS)
         # The token doubles as the holder's name.

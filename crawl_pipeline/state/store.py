@@ -12,7 +12,7 @@ LEASE_KEY = "crawl-pipeline:lease"
 GARBAGE = math.nan
 
 
-class MarkerStore(Protocol):
+class StateStore(Protocol):
     """Threads may share one. Every call has a deadline, and fails with a ServiceError."""
 
     description: str

@@ -11,7 +11,7 @@ from crawl_pipeline.planning.cadence import Rule
 from crawl_pipeline.planning.planner import Planner, Policy
 from crawl_pipeline.planning.selection import limit_pages
 from crawl_pipeline.settings import PlanSettings, Settings
-from crawl_pipeline.sources.list_file import Catalog, load_catalog
+from crawl_pipeline.sources.list_file import LoadedList, load_list
 from crawl_pipeline.sources.rules_file import RulesError, parse_rules
 from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, minutes_to_ms
 from crawl_pipeline.support.errors import SettingsError
@@ -24,9 +24,9 @@ MAX_RULES_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Inputs:
+class TickInputs:
     settings: Settings
-    catalog: Catalog
+    loaded: LoadedList
     items: Items
     rules: tuple[Rule, ...]
     corpus: "CorpusApi | None"
@@ -34,24 +34,26 @@ class Inputs:
 
     @property
     def warnings(self) -> list[str]:
-        warnings = [str(warning) for warning in self.catalog.warnings]
-        if self.corpus and self.catalog.items["live_articles"]:
+        warnings = [str(warning) for warning in self.loaded.warnings]
+        if self.corpus and self.loaded.items["live_articles"]:
             warnings.append("The list's live_articles are ignored: the Corpus API replaces them.")
         return warnings
 
 
-def load_inputs(settings: Settings, read_list: Callable[[Path], Catalog] = load_catalog) -> Inputs:
+def load_inputs(
+    settings: Settings, read_list: Callable[[Path], LoadedList] = load_list
+) -> TickInputs:
     """Check all that can be checked without touching a service."""
     started = time.perf_counter()
     corpus = _corpus_api(settings)
     rules = load_rules(settings)
-    catalog = read_list(settings.publishers_path)
-    items = scheduled_items(catalog, settings)
-    return Inputs(settings, catalog, items, rules, corpus, time.perf_counter() - started)
+    loaded = read_list(settings.publishers_path)
+    items = scheduled_items(loaded, settings)
+    return TickInputs(settings, loaded, items, rules, corpus, time.perf_counter() - started)
 
 
-def scheduled_items(catalog: Catalog, settings: PlanSettings) -> Items:
-    items = limit_pages(catalog.items, settings.publisher_page_limit)
+def scheduled_items(loaded: LoadedList, settings: PlanSettings) -> Items:
+    items = limit_pages(loaded.items, settings.publisher_page_limit)
     return {**items, "live_articles": []} if settings.corpus_api_jwk_json else items
 
 

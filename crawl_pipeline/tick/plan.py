@@ -6,11 +6,11 @@ from crawl_pipeline.contracts.items import Items, Kind
 from crawl_pipeline.planning.planner import Plan
 from crawl_pipeline.planning.selection import EVERYTHING, Selection
 from crawl_pipeline.sources.corpus.cache import LiveArticles
-from crawl_pipeline.tick.load import Inputs
+from crawl_pipeline.tick.load import TickInputs
 
 
 @dataclass(frozen=True)
-class Request:
+class RunOptions:
     selection: Selection = EVERYTHING
     dry_run: bool = False
     force: bool = False
@@ -32,9 +32,9 @@ class Request:
 
 
 @dataclass(frozen=True)
-class RunPlan:
-    inputs: Inputs
-    request: Request
+class TickPlan:
+    inputs: TickInputs
+    request: RunOptions
     marker_store: str
     live_articles: LiveArticles
     selected: Items

@@ -10,7 +10,7 @@ from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind, article_job
 from crawl_pipeline.contracts.publisher_list import MAX_JOB_BYTES
 from crawl_pipeline.queues import JobQueue
 from crawl_pipeline.state.lease import Lease
-from crawl_pipeline.state.store import MarkerStore
+from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import Clock, timestamp
 from crawl_pipeline.support.errors import ServiceError
 
@@ -46,7 +46,7 @@ def batches(items: Items, article_refresh_minutes: float, clock: Clock) -> Itera
 
 
 def deliver(
-    pending: Iterator[Batch], queue: JobQueue, markers: MarkerStore, lease: Lease, clock: Clock
+    pending: Iterator[Batch], queue: JobQueue, markers: StateStore, lease: Lease, clock: Clock
 ) -> Delivery:
     """Stop at the first failure. A batch that is in flight then is still awaited and marked."""
     delivery = Delivery()

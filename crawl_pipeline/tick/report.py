@@ -9,7 +9,7 @@ from crawl_pipeline.queues import describe_queue
 from crawl_pipeline.support.clock import SECOND_MS
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted, printable, quoted
-from crawl_pipeline.tick.plan import RunPlan
+from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
 
 SAMPLE_URLS = 10
@@ -52,7 +52,7 @@ class Report:
         return {kind: self.counts[kind].published for kind in KINDS} | asdict(self)
 
 
-def build_report(plan: RunPlan, delivery: Delivery | None = None) -> Report:
+def build_report(plan: TickPlan, delivery: Delivery | None = None) -> Report:
     """With no delivery, the breakdowns and the sample are of what the plan would send."""
     inputs = plan.inputs
     sent = delivery.acknowledged if delivery else plan.to_send
@@ -61,8 +61,8 @@ def build_report(plan: RunPlan, delivery: Delivery | None = None) -> Report:
         run_id=plan.request.run_id,
         dry_run=plan.request.dry_run,
         selection=str(plan.request.selection),
-        list_path=inputs.catalog.path,
-        list_sha256=inputs.catalog.digest,
+        list_path=inputs.loaded.path,
+        list_sha256=inputs.loaded.digest,
         markers=plan.marker_store,
         queue=describe_queue(inputs.settings),
         counts={kind: _counts(plan, delivery, kind) for kind in KINDS},
@@ -79,9 +79,9 @@ def pages_by_surface_and_topic(pages: list[Item]) -> tuple[dict[str, int], dict[
     """Count a page once under each of its surfaces, and once under each of its topics."""
     by_surface: Counter[str] = Counter()
     by_topic: Counter[str] = Counter()
-    for audience, number in Counter(page.audience for page in pages).items():
-        by_surface.update({surface: number for surface, _ in audience.pairs})
-        by_topic.update({topic: number for _, topic in audience.pairs})
+    for context_set, number in Counter(page.context_set for page in pages).items():
+        by_surface.update({surface: number for surface, _ in context_set.pairs})
+        by_topic.update({topic: number for _, topic in context_set.pairs})
     return _largest(by_surface), _largest(by_topic)
 
 
@@ -92,7 +92,7 @@ def _largest(groups: Counter[str]) -> dict[str, int]:
     return largest
 
 
-def _counts(plan: RunPlan, delivery: Delivery | None, kind: Kind) -> Counts:
+def _counts(plan: TickPlan, delivery: Delivery | None, kind: Kind) -> Counts:
     planned = plan.by_kind[kind]
     published = len(delivery.acknowledged[kind]) if delivery else 0
     return Counts(
@@ -109,7 +109,7 @@ def _counts(plan: RunPlan, delivery: Delivery | None, kind: Kind) -> Counts:
     )
 
 
-def _plan_warnings(plan: RunPlan) -> list[str]:
+def _plan_warnings(plan: TickPlan) -> list[str]:
     warnings = []
     for kind, planned in plan.by_kind.items():
         if bad := planned.with_bad_marker:
@@ -131,7 +131,7 @@ def _plan_warnings(plan: RunPlan) -> list[str]:
     return warnings
 
 
-def _error(plan: RunPlan, delivery: Delivery | None) -> str | None:
+def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
     failures: list[ServiceError | str | None] = [plan.live_articles.failure]
     if delivery and delivery.failure:
         sent = sum(map(len, delivery.acknowledged.values()))

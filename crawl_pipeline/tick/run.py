@@ -17,15 +17,15 @@ from crawl_pipeline.planning.selection import nothing_matches, select
 from crawl_pipeline.queues import JobQueue, open_queue
 from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.sources.corpus.cache import LiveArticles, current_live_articles
-from crawl_pipeline.sources.list_file import build_catalog
-from crawl_pipeline.state import open_markers
+from crawl_pipeline.sources.list_file import check_document
+from crawl_pipeline.state import open_store
 from crawl_pipeline.state.heartbeat import Heartbeat, write_heartbeat
 from crawl_pipeline.state.lease import Lease
-from crawl_pipeline.state.store import MarkerStore
+from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import Clock, fixed_clock, minutes_to_ms, system_clock
 from crawl_pipeline.support.errors import ServiceError
-from crawl_pipeline.tick.load import Inputs, load_inputs, planners
-from crawl_pipeline.tick.plan import Request, RunPlan
+from crawl_pipeline.tick.load import TickInputs, load_inputs, planners
+from crawl_pipeline.tick.plan import RunOptions, TickPlan
 from crawl_pipeline.tick.publish import Delivery, batches, deliver
 from crawl_pipeline.tick.report import Report, build_report
 
@@ -53,9 +53,9 @@ def run_tick(
     """
     clock = system_clock if now is None else fixed_clock(now)
     try:
-        inputs = load_inputs(load(Settings, settings), lambda _: build_catalog(publishers))
-        with closing(open_markers(inputs.settings)) as markers, closing(Lease(markers)) as lease:
-            plan = plan_run(inputs, Request(), markers, lease, clock)
+        inputs = load_inputs(load(Settings, settings), lambda _: check_document(publishers))
+        with closing(open_store(inputs.settings)) as markers, closing(Lease(markers)) as lease:
+            plan = plan_run(inputs, RunOptions(), markers, lease, clock)
             report = publish(plan, open_queue, markers, lease, clock)
         for warning in report.warnings:
             logger.warning("%s", warning)
@@ -68,8 +68,8 @@ def run_tick(
 
 
 def plan_run(
-    inputs: Inputs, request: Request, markers: MarkerStore, lease: Lease, clock: Clock
-) -> RunPlan:
+    inputs: TickInputs, request: RunOptions, markers: StateStore, lease: Lease, clock: Clock
+) -> TickPlan:
     """Take the lease, which the caller holds until `publish` is done, and decide what to send."""
     seconds = {"load": inputs.load_seconds}
     with _timed(seconds, "select"):
@@ -89,13 +89,13 @@ def plan_run(
             keys = [item.key for item in selected[kind]]
             last_sent = [None] * len(keys) if request.force else markers.read(keys)
             by_kind[kind] = planner.plan(last_sent, clock(), request.resend_before_ms)
-    return RunPlan(inputs, request, markers.description, live_articles, selected, by_kind, seconds)
+    return TickPlan(inputs, request, markers.description, live_articles, selected, by_kind, seconds)
 
 
 def publish(
-    plan: RunPlan,
+    plan: TickPlan,
     connect: Callable[[Settings, str | None], JobQueue],
-    markers: MarkerStore,
+    markers: StateStore,
     lease: Lease,
     clock: Clock,
 ) -> Report:
@@ -127,7 +127,7 @@ def publish(
 
 
 def _live_articles(
-    inputs: Inputs, request: Request, markers: MarkerStore, clock: Clock
+    inputs: TickInputs, request: RunOptions, markers: StateStore, clock: Clock
 ) -> LiveArticles:
     if inputs.corpus is None or not request.selection.includes_live_articles:
         return LiveArticles(inputs.items["live_articles"])

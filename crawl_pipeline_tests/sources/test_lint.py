@@ -1,7 +1,7 @@
 import pytest
 
 from crawl_pipeline.sources.lint import lint
-from crawl_pipeline.sources.list_file import build_catalog
+from crawl_pipeline.sources.list_file import check_document
 from crawl_pipeline_tests.support.samples import article, page
 
 URL = "https://a.example/news"
@@ -9,7 +9,7 @@ URL = "https://a.example/news"
 
 def warnings(*pages, live_articles=()):
     document = {"pages": list(pages), "live_articles": list(live_articles)}
-    return [str(warning) for warning in lint(document, build_catalog(document).items)]
+    return [str(warning) for warning in lint(document, check_document(document).items)]
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
+from crawl_pipeline import state
 from crawl_pipeline.settings import Settings, load
-from crawl_pipeline.state import open_markers
 from crawl_pipeline_tests.support.redis_server import redis_cluster
 
 
@@ -27,7 +27,7 @@ def open_store(request, env, stack):
     if request.param != "sqlite":
         request.getfixturevalue(request.param)
         env(JOB_SINK="outbox")
-    return lambda: stack.enter_context(closing(open_markers(load(Settings))))
+    return lambda: stack.enter_context(closing(state.open_store(load(Settings))))
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.publisher_list import article_item, check_list
 from crawl_pipeline.contracts.types import LiveArticle
 from crawl_pipeline.sources.corpus.items import live_articles_in
-from crawl_pipeline.state.store import MarkerStore
+from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
@@ -53,7 +53,7 @@ class _Snapshot:
 
 
 def current_live_articles(
-    api: "CorpusApi", store: MarkerStore, refresh_ms: int, now_ms: int, *, save: bool
+    api: "CorpusApi", store: StateStore, refresh_ms: int, now_ms: int, *, save: bool
 ) -> LiveArticles:
     """Read the API if the stored list is `refresh_ms` old, and fall back on it if that fails."""
     source = sha256(json.dumps([api.endpoint, api.surfaces]).encode()).hexdigest()
@@ -70,7 +70,7 @@ def current_live_articles(
     return fresh.use()
 
 
-def stored_live_articles(store: MarkerStore) -> list[Item]:
+def stored_live_articles(store: StateStore) -> list[Item]:
     stored = _load(store)
     return stored.use().items if stored else []
 
@@ -88,7 +88,7 @@ def _fall_back(stored: _Snapshot | None, error: ServiceError, now_ms: int) -> Li
     )
 
 
-def _load(store: MarkerStore) -> _Snapshot | None:
+def _load(store: StateStore) -> _Snapshot | None:
     """A damaged record counts as none, so the API is read again."""
     try:
         record = json.loads(store.get(CORPUS_KEY) or "null")
