@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import dagster as dg
 
-from crawl_pipeline import monitoring
 from crawl_pipeline.support.errors import EXPECTED_ERRORS
+from crawl_pipeline.tick import monitoring
 from crawl_pipeline.tick.report import Report
 
 REPORTED_TAG = "crawl_pipeline/reported_to_sentry"

@@ -10,7 +10,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from crawl_pipeline import monitoring
 from crawl_pipeline.contracts.items import Items
 from crawl_pipeline.contracts.types import PublisherList
 from crawl_pipeline.planning.selection import nothing_matches, select
@@ -24,6 +23,7 @@ from crawl_pipeline.state.lease import Lease
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import Clock, fixed_clock, minutes_to_ms, system_clock
 from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.tick import monitoring
 from crawl_pipeline.tick.load import TickInputs, load_inputs, planners
 from crawl_pipeline.tick.plan import RunOptions, TickPlan
 from crawl_pipeline.tick.publish import Delivery, batches, deliver
