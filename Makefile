@@ -19,6 +19,7 @@ lint: .venv/.with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/.with-dev ## See docs/performance.md
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -24,20 +24,18 @@ Timed = Callable[[], object]
 
 def ours() -> Timed:
     """The steps that the job's three ops call."""
-    from crawl_pipeline.queues import open_queue
     from crawl_pipeline.settings import Settings, load
-    from crawl_pipeline.state import open_store
-    from crawl_pipeline.state.lease import Lease
-    from crawl_pipeline.support.clock import system_clock
-    from crawl_pipeline.tick import run as tick
+    from crawl_pipeline.support.collector import collector_paused
+    from crawl_pipeline.tick.backends import Backends
     from crawl_pipeline.tick.load import load_inputs
     from crawl_pipeline.tick.plan import RunOptions
+    from crawl_pipeline.tick.run import carry_out, plan_tick
 
     def steps() -> None:
-        inputs = load_inputs(load(Settings))
-        with closing(open_store(inputs.settings)) as markers, closing(Lease(markers)) as lease:
-            plan = tick.plan_run(inputs, RunOptions(), markers, lease, system_clock)
-            tick.publish(plan, open_queue, markers, lease, system_clock)
+        with collector_paused():
+            inputs = load_inputs(load(Settings))
+        with closing(Backends(inputs.settings)) as backends:
+            carry_out(plan_tick(inputs, RunOptions(), backends), backends)
 
     return steps
 

@@ -25,7 +25,6 @@ from crawl_pipeline.contracts.types import (
     PageContext,
     PublisherList,
 )
-from crawl_pipeline.sources.list_file import load_publisher_list
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 
 __all__ = [
@@ -54,11 +53,16 @@ __all__ = [
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 if TYPE_CHECKING:
+    from crawl_pipeline.sources.list_file import load_publisher_list
     from crawl_pipeline.tick.run import run_tick
     from crawl_pipeline.worker import subscribe
 else:
     # Loaded on first use, so that a worker that only validates needs the standard library alone.
-    _LAZY = {"run_tick": "crawl_pipeline.tick.run", "subscribe": "crawl_pipeline.worker"}
+    _LAZY = {
+        "load_publisher_list": "crawl_pipeline.sources.list_file",
+        "run_tick": "crawl_pipeline.tick.run",
+        "subscribe": "crawl_pipeline.worker",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:

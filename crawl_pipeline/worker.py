@@ -6,7 +6,8 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol, TypeVar
 
-from crawl_pipeline.settings import PubSubSettings, load
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.groups import PubSubSettings
 from crawl_pipeline.support.errors import SettingsError
 
 if TYPE_CHECKING:

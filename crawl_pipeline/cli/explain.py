@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.wording import printable, quoted
 
 
@@ -13,15 +13,15 @@ from crawl_pipeline.support.wording import printable, quoted
 @output.json_option
 def explain(url: str, as_json: bool) -> None:
     """Say when URL was last enqueued, and when it is next due."""
-    from crawl_pipeline.diagnostics import status as inspection
+    from crawl_pipeline.diagnostics.explain import explain
     from crawl_pipeline.settings import Settings, load
-    from crawl_pipeline.state import open_store
+    from crawl_pipeline.tick.backends import Backends
     from crawl_pipeline.tick.load import load_inputs
 
-    with output.plain_errors(as_json):
+    with output.plain_errors(as_json), collector_paused():
         inputs = load_inputs(load(Settings))
-        with closing(open_store(inputs.settings)) as markers:
-            result = inspection.explain(inputs, markers, url, system_clock())
+        with closing(Backends(inputs.settings)) as backends:
+            result = explain(url, inputs, backends)
     if as_json:
         output.print_json(result)
     elif result["listed"]:

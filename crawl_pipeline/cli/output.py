@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from crawl_pipeline.support.errors import EXPECTED_ERRORS, ServiceError
+from crawl_pipeline.support.errors import ExpectedError, ServiceError
 
 SERVICE_FAILED = 1
 BAD_INPUT = 2
@@ -20,7 +20,7 @@ def plain_errors(as_json: bool = False) -> Iterator[None]:
     """End an expected error with its text and its exit status, and no traceback."""
     try:
         yield
-    except EXPECTED_ERRORS as error:
+    except ExpectedError as error:
         if as_json:
             print_json({"error": str(error)})
         fail(str(error), SERVICE_FAILED if isinstance(error, ServiceError) else BAD_INPUT)
@@ -51,12 +51,16 @@ def print_fields(fields: Mapping[str, object]) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a column of names and columns of figures. Nothing is wrapped or read as markup."""
-    lines = [header, *([f"{c:,}" if isinstance(c, int) else str(c) for c in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    name, *figures = header
+    columns = [Column(name), *(Column(figure, justify="right") for figure in figures)]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
     click.echo()
-    for name, *figures in lines:
-        cells = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=True))
-        click.echo("  ".join([name.ljust(widths[0]), *cells]).rstrip())
+    Console(width=10_000, markup=False, emoji=False, highlight=False).print(table)
 
 
 def print_counts(counts: Mapping[str, Mapping[str, Any]], always: Sequence[str]) -> None:

@@ -19,7 +19,7 @@ from crawl_pipeline.support.wording import printable
 
 if TYPE_CHECKING:
     from crawl_pipeline.diagnostics.simulation import Outcome
-    from crawl_pipeline.settings import PlanSettings
+    from crawl_pipeline.settings.groups import PlanSettings
     from crawl_pipeline.sources.list_file import LoadedList
 
 DAYS_PER_MONTH = 30
@@ -76,7 +76,8 @@ def simulate(
 
     What you try is shown beside the current settings.
     """
-    from crawl_pipeline.settings import PlanSettings, load, read_variables
+    from crawl_pipeline.settings import load, read_variables
+    from crawl_pipeline.settings.groups import PlanSettings
     from crawl_pipeline.sources.list_file import load_list
 
     start_ms = system_clock() // DAY_MS * DAY_MS
@@ -109,7 +110,7 @@ def _run(
     from rich.progress import Progress
 
     from crawl_pipeline.diagnostics import simulation
-    from crawl_pipeline.tick.load import load_rules, planners, scheduled_items
+    from crawl_pipeline.tick.load import scheduled_items
 
     current = settings["current"]
     if current.corpus_api_jwk_json:
@@ -118,7 +119,7 @@ def _run(
         start_ms, start_ms + math.ceil(hours * HOUR_MS), current.tick_minutes * MINUTE_MS
     )
     items = scheduled_items(loaded, current)
-    trials = {name: planners(items, each, load_rules(each)) for name, each in settings.items()}
+    trials = {name: simulation.planners_for(items, each) for name, each in settings.items()}
     in_use = [
         planner for by_kind in trials.values() for planner in by_kind.values() if planner.items
     ]

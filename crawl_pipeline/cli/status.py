@@ -4,7 +4,8 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.support.clock import SECOND_MS, duration, system_clock
+from crawl_pipeline.support.clock import SECOND_MS, duration
+from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.wording import printable
 
 
@@ -15,15 +16,15 @@ def status(as_json: bool) -> None:
 
     Exits 1 if no tick has succeeded lately, so it can serve as a health probe.
     """
-    from crawl_pipeline.diagnostics import status as inspection
+    from crawl_pipeline.diagnostics.status import status
     from crawl_pipeline.settings import Settings, load
-    from crawl_pipeline.state import open_store
+    from crawl_pipeline.tick.backends import Backends
     from crawl_pipeline.tick.load import load_inputs
 
-    with output.plain_errors(as_json):
+    with output.plain_errors(as_json), collector_paused():
         inputs = load_inputs(load(Settings))
-        with closing(open_store(inputs.settings)) as markers:
-            result = inspection.status(inputs, markers, system_clock())
+        with closing(Backends(inputs.settings)) as backends:
+            result = status(inputs, backends)
     if as_json:
         output.print_json(result)
     else:

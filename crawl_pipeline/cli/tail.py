@@ -18,7 +18,8 @@ from crawl_pipeline.support.wording import printable
 def tail(as_json: bool) -> None:
     """Show jobs as they are published, until Ctrl-C. Workers still get every one."""
     from crawl_pipeline.queues import describe_queue
-    from crawl_pipeline.settings import QueueSettings, load
+    from crawl_pipeline.settings import load
+    from crawl_pipeline.settings.groups import QueueSettings
 
     with output.plain_errors(), suppress(KeyboardInterrupt):
         settings = load(QueueSettings)

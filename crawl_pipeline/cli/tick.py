@@ -21,7 +21,8 @@ def tick(as_json: bool, **options: object) -> None:
     """Run one tick, and record it in the run history."""
     from crawl_pipeline.orchestration.instance.home import open_instance
     from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
-    from crawl_pipeline.settings import HistorySettings, load
+    from crawl_pipeline.settings import load
+    from crawl_pipeline.settings.groups import HistorySettings
 
     # The run checks the other settings, so that a bad one shows in the history and in Sentry.
     with output.plain_errors(as_json), open_instance(load(HistorySettings)) as instance:

@@ -8,13 +8,14 @@ import click
 from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem
-from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS, collector_paused
+from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS
+from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted, printable, quoted
 
 if TYPE_CHECKING:
     from crawl_pipeline.planning.cadence import Rule
-    from crawl_pipeline.settings import PlanSettings
+    from crawl_pipeline.settings.groups import PlanSettings
 
 
 @click.command()
@@ -22,11 +23,13 @@ if TYPE_CHECKING:
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @output.json_option
 def validate(file: Path | None, strict: bool, as_json: bool) -> None:
-    """Check a publisher list (by default PUBLISHERS_PATH) and the cadence rules."""
-    from crawl_pipeline.settings import PlanSettings, load
+    """Check a publisher list (by default PUBLISHERS_PATH), the rules and every setting."""
+    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.tick.load import check_services
 
     with output.plain_errors(as_json):
-        settings = load(PlanSettings)
+        settings = load(Settings)
+        check_services(settings)
     path = file or settings.publishers_path
     with collector_paused():
         errors, warnings, summary = _check(path, settings)
@@ -54,7 +57,7 @@ def _check(
     """Return the errors, the warnings, and a summary if the list itself is valid."""
     from crawl_pipeline.sources.lint import lint
     from crawl_pipeline.sources.list_file import load_with_document
-    from crawl_pipeline.tick.load import load_rules
+    from crawl_pipeline.sources.rules_file import load_rules
     from crawl_pipeline.tick.report import pages_by_surface_and_topic
 
     try:

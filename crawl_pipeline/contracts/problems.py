@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.support.wording import printable
 
 
@@ -17,7 +18,7 @@ class Problem(NamedTuple):
         return f"{place}{self.message}{entry}"
 
 
-class MessageValidationError(ValueError):
+class MessageValidationError(ExpectedError, ValueError):
     """A message or a publisher list is malformed. The text names the field by its whole path."""
 
     def __init__(self, message: str, problems: Sequence[Problem] = ()) -> None:

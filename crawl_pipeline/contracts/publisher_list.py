@@ -1,8 +1,5 @@
 """The validator of a whole publisher list."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -42,19 +39,15 @@ class CheckedList:
     live_articles: list[LiveArticle]
 
     def as_items(self) -> Items:
-        with collector_paused():
-            pages = list(map(Item, self.urls, map(page_enqueued_key, self.urls), self.context_sets))
+        pages = list(map(Item, self.urls, map(page_enqueued_key, self.urls), self.context_sets))
         return {"pages": pages, "live_articles": list(map(article_item, self.live_articles))}
 
     def as_dicts(self) -> PublisherList:
-        with collector_paused():
-            columns = zip(self.urls, self.context_sets, strict=True)
-            return {
-                "pages": [
-                    {"url": url, "contexts": context_set.contexts()} for url, context_set in columns
-                ],
-                "live_articles": self.live_articles,
-            }
+        columns = zip(self.urls, self.context_sets, strict=True)
+        return {
+            "pages": [{"url": url, "contexts": shared.contexts()} for url, shared in columns],
+            "live_articles": self.live_articles,
+        }
 
 
 def validate_publisher_list(value: object) -> PublisherList:
@@ -92,18 +85,6 @@ def check_article(check: Checker, entry: Any, path: str) -> LiveArticle | None:
 def article_item(article: LiveArticle) -> Item:
     url = article["url"]
     return Item(url, article_enqueued_key(url), corpus_item=article["corpus_item"])
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Building millions of objects takes three times as long while the collector rescans them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _check_pages(check: Checker, entries: list[Any]) -> tuple[list[str], list[ContextSet]]:

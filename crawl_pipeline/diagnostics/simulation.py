@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crawl_pipeline.contracts.items import Item, Kind
+from crawl_pipeline.contracts.items import Item, Items, Kind
 from crawl_pipeline.planning.addresses import host_of
 from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.settings.groups import PlanSettings
+from crawl_pipeline.sources.rules_file import load_rules
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
+from crawl_pipeline.tick.load import policy_for
 
 _WITHOUT_RULE: dict[Kind, str] = {"pages": "(no rule)", "live_articles": "(live articles)"}
 
@@ -19,21 +22,25 @@ class Sent(NamedTuple):
     waited_ms: float | None
 
 
+def planners_for(items: Items, settings: PlanSettings) -> dict[Kind, Planner]:
+    rules = load_rules(settings)
+    return {kind: Planner(items[kind], policy_for(kind, settings, rules)) for kind in items}
+
+
 def replay(planners: Mapping[Kind, Planner], times_ms: range) -> Iterator[list[Sent]]:
     """Yield what is sent at each time, starting with no markers."""
     markers: dict[Kind, list[float | None]] = {
         kind: [None] * len(planner.items) for kind, planner in planners.items()
     }
-    index_of = {item: i for planner in planners.values() for i, item in enumerate(planner.items)}
     for now_ms in times_ms:
         sent = []
         for kind, planner in planners.items():
-            cadences = planner.cadences.at(now_ms)
-            for item in planner.plan(markers[kind], now_ms).send:
-                index = index_of[item]
+            decided = planner.decide(markers[kind], now_ms)
+            for index in decided.sending_order:
                 previous, markers[kind][index] = markers[kind][index], now_ms
                 waited_ms = None if previous is None else now_ms - previous
-                sent.append(Sent(item, cadences[index].rule or _WITHOUT_RULE[kind], waited_ms))
+                rule = decided.cadences[index].rule or _WITHOUT_RULE[kind]
+                sent.append(Sent(decided.items[index], rule, waited_ms))
         yield sent
 
 

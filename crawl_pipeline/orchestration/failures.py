@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import dagster as dg
 
-from crawl_pipeline.support.errors import EXPECTED_ERRORS
+from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick import monitoring
 from crawl_pipeline.tick.report import Report
 
@@ -28,7 +28,7 @@ class RunFailed(dg.Failure):
 def guarded(context: dg.OpExecutionContext, step: Callable[[], Result]) -> Result:
     try:
         return step()
-    except EXPECTED_ERRORS as error:
+    except ExpectedError as error:
         expected = error
     except Exception as error:
         _report(context, error)

@@ -17,7 +17,8 @@ from crawl_pipeline.orchestration.ops import (
 )
 from crawl_pipeline.orchestration.resources import MarkersResource, QueuesResource
 from crawl_pipeline.queues.outbox import bound_outbox
-from crawl_pipeline.settings import HistorySettings, load
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.groups import HistorySettings
 
 # The longest wait for the lease and the Corpus API, and two minutes of work.
 MAX_TICK_SECONDS = 180

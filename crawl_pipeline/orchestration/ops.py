@@ -8,7 +8,7 @@ from crawl_pipeline.orchestration.failures import failure, guarded
 from crawl_pipeline.orchestration.resources import MarkersResource, QueuesResource
 from crawl_pipeline.planning.selection import Selection
 from crawl_pipeline.settings import Settings, load
-from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.tick import run as tick
 from crawl_pipeline.tick.load import TickInputs, load_inputs
@@ -30,7 +30,8 @@ class TickConfig(dg.Config):
 
 @dg.op(description="Reads and checks the settings, the publisher list and the cadence rules.")
 def load_publishers(context: dg.OpExecutionContext) -> TickInputs:
-    inputs = guarded(context, lambda: load_inputs(load(Settings)))
+    with collector_paused():
+        inputs = guarded(context, lambda: load_inputs(load(Settings)))
     context.add_output_metadata(metadata.of_inputs(inputs))
     return inputs
 
@@ -39,15 +40,12 @@ def load_publishers(context: dg.OpExecutionContext) -> TickInputs:
 def compute_due_items(
     context: dg.OpExecutionContext, config: TickConfig, markers: MarkersResource, inputs: TickInputs
 ) -> TickPlan:
-    store, lease = markers.open(inputs.settings, context.run.run_id)
-    plan = guarded(
-        context,
-        lambda: tick.plan_run(inputs, _request(context, config), store, lease, system_clock),
-    )
+    backends = markers.open(inputs.settings, context.run.run_id)
+    plan = guarded(context, lambda: tick.plan_tick(inputs, _options(context, config), backends))
     # Under the lease, since two runs that add the same partition would collide.
     if not config.dry_run:
         backfill.sync_partitions(context.instance, inputs.items["pages"])
-    context.add_output_metadata(metadata.of_plan(build_report(plan)))
+    context.add_output_metadata(metadata.of_plan(build_report(plan, backends)))
     return plan
 
 
@@ -55,8 +53,8 @@ def compute_due_items(
 def publish_jobs(
     context: dg.OpExecutionContext, markers: MarkersResource, queues: QueuesResource, plan: TickPlan
 ) -> Report:
-    store, lease = markers.open(plan.inputs.settings, context.run.run_id)
-    report = guarded(context, lambda: tick.publish(plan, queues.open, store, lease, system_clock))
+    backends = markers.open(plan.inputs.settings, context.run.run_id)
+    report = guarded(context, lambda: tick.carry_out(plan, backends))
     for warning in report.warnings:
         context.log.warning(warning)
     if not report.dry_run:
@@ -68,9 +66,9 @@ def publish_jobs(
     return report
 
 
-def _request(context: dg.OpExecutionContext, config: TickConfig) -> RunOptions:
+def _options(context: dg.OpExecutionContext, config: TickConfig) -> RunOptions:
     selection, cutoff_ms = Selection(config.surface, config.topic, config.url), None
     if context.job_name == BACKFILL_JOB:
         selection = backfill.narrowed_to_partition(selection, context)
         cutoff_ms = backfill.pin_cutoff_ms(context.instance, context.run)
-    return RunOptions(selection, config.dry_run, config.force, cutoff_ms, context.run.run_id)
+    return RunOptions(selection, config.dry_run, config.force, cutoff_ms)

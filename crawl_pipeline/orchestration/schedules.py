@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 
 from crawl_pipeline.orchestration.jobs import MAX_TICK_SECONDS, crawl_tick, prune_history
-from crawl_pipeline.settings import ScheduleSettings, load
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.groups import ScheduleSettings
 from crawl_pipeline.support.errors import SettingsError
 
 _UNFINISHED = [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import time
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from crawl_pipeline.contracts.items import ContextSet, Item
@@ -50,9 +50,10 @@ class Rule:
 
 
 class Cadence(NamedTuple):
-    """An interval, or None for a pause, and the name of the rule that set it."""
+    """An interval, or None for a pause, and what set it."""
 
     interval_ms: int | None
+    set_by: Literal["setting", "rule"] = "setting"
     rule: str | None = None
 
 
@@ -112,7 +113,7 @@ class Cadences:
         rules = [rule for rule in group.host_rules if rule in active]
         by_context = [
             next(
-                (Cadence(r.interval_ms, r.name) for r in rules if r.covers_context(*pair)),
+                (Cadence(r.interval_ms, "rule", r.name) for r in rules if r.covers_context(*pair)),
                 self._default,
             )
             for pair in group.context_set.pairs

@@ -9,10 +9,10 @@ from zlib import crc32
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.addresses import host_of
 from crawl_pipeline.planning.cadence import Cadence
-from crawl_pipeline.planning.due import NEVER_SENT
 
 # Below this many jobs in a tick a host is not held back, so staleness alone decides.
 MIN_HOST_CAP = 4
+NEVER_SENT = -math.inf
 
 
 def fair_share(items_by_interval: Mapping[int, int], tick_ms: int) -> int:
@@ -57,7 +57,9 @@ class Pacer:
     def _set_shares(self, cadences: Sequence[Cadence]) -> None:
         total: Counter[int] = Counter()
         by_host: dict[str, Counter[int]] = defaultdict(Counter)
-        for (host, (interval_ms, _)), n in Counter(zip(self._hosts, cadences, strict=True)).items():
+        for (host, (interval_ms, *_)), n in Counter(
+            zip(self._hosts, cadences, strict=True)
+        ).items():
             if interval_ms is not None:
                 total[interval_ms] += n
                 by_host[host][interval_ms] += n

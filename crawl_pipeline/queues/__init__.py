@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.settings import QueueSettings
+from crawl_pipeline.settings.groups import QueueSettings
 
 
 class JobQueue(Protocol):
@@ -25,6 +25,15 @@ def open_queue(settings: QueueSettings, run_id: str | None = None) -> JobQueue:
     from crawl_pipeline.queues.pubsub import PubSubQueue
 
     return PubSubQueue(settings, run_id)
+
+
+def check_credentials_file(settings: QueueSettings) -> None:
+    """With no file named there is nothing to check offline: Google asks the machine's metadata."""
+    is_real = not settings.uses_outbox and not settings.pubsub_emulator_host
+    if is_real and settings.google_application_credentials:
+        from crawl_pipeline.queues.credentials import find_credentials
+
+        find_credentials(settings)
 
 
 def describe_queue(settings: QueueSettings) -> str:

@@ -4,21 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import google.auth
 import grpc
 from google.api_core import exceptions
 from google.api_core.retry import Retry, if_exception_type
 from google.auth.exceptions import GoogleAuthError
 
-from crawl_pipeline.settings import PubSubSettings
-from crawl_pipeline.support.errors import ServiceError, SettingsError
+from crawl_pipeline.queues.credentials import find_credentials
+from crawl_pipeline.settings.groups import PubSubSettings
+from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import printable
 
 # One deadline spans all attempts. A slow request is not cut short and sent again, since the
 # first copy may have arrived.
 DEADLINE_SECONDS = 18.0
 
-_SCOPES = ["https://www.googleapis.com/auth/pubsub"]
 _CHANNEL_OPTIONS = [
     ("grpc.max_send_message_length", -1),
     ("grpc.max_receive_message_length", -1),
@@ -49,7 +48,7 @@ def open_transport(transport_class: Any, settings: PubSubSettings) -> Any:
     else:
         channel = transport_class.create_channel(
             "pubsub.googleapis.com:443",
-            credentials=_credentials(settings),
+            credentials=find_credentials(settings),
             options=_CHANNEL_OPTIONS,
         )
     return transport_class(channel=channel)
@@ -80,19 +79,3 @@ def explained(action: str) -> Iterator[None]:
 def ensure_topic(publisher: Any, topic: str) -> None:
     with suppress(exceptions.AlreadyExists):
         publisher.create_topic(name=topic, **within_deadline())
-
-
-def _credentials(settings: PubSubSettings) -> Any:
-    path = settings.google_application_credentials
-    try:
-        if path:
-            return google.auth.load_credentials_from_file(str(path), _SCOPES)[0]
-        return google.auth.default(_SCOPES)[0]
-    except (GoogleAuthError, OSError, AttributeError):
-        # Google's own text can quote the file.
-        raise SettingsError(
-            "GOOGLE_APPLICATION_CREDENTIALS does not name a readable credentials file"
-            if path
-            else "Pub/Sub needs Application Default Credentials, and none were found. Set "
-            "GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`."
-        ) from None

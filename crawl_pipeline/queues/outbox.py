@@ -10,7 +10,7 @@ from typing import BinaryIO
 from filelock import FileLock
 
 from crawl_pipeline.contracts.items import Kind
-from crawl_pipeline.settings import QueueSettings
+from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.support.errors import ServiceError
 
 LOCK_TIMEOUT_SECONDS = 15.0

@@ -13,7 +13,7 @@ from crawl_pipeline.queues.connection import (
     open_transport,
     within_deadline,
 )
-from crawl_pipeline.settings import QueueSettings
+from crawl_pipeline.settings.groups import QueueSettings
 
 
 class PubSubQueue:

@@ -11,7 +11,7 @@ from google.cloud.pubsub_v1.subscriber.scheduler import ThreadScheduler
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
 
 from crawl_pipeline.queues.connection import explained, open_transport
-from crawl_pipeline.settings import PubSubSettings
+from crawl_pipeline.settings.groups import PubSubSettings
 from crawl_pipeline.support.errors import ServiceError
 
 REOPEN_AFTER_SECONDS = 10.0

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.queues.outbox import end_of_whole_lines, outbox_path
-from crawl_pipeline.settings import QueueSettings
+from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.support.errors import ServiceError
 
 _POLL_SECONDS = 0.1

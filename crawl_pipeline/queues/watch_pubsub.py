@@ -20,7 +20,7 @@ from crawl_pipeline.queues.connection import (
     within_deadline,
 )
 from crawl_pipeline.queues.stream import Stream
-from crawl_pipeline.settings import QueueSettings
+from crawl_pipeline.settings.groups import QueueSettings
 
 _MAX_MESSAGES = 50
 # The shortest that Pub/Sub allows. They clean up after a watcher that was killed.

@@ -1,67 +1,32 @@
-"""The one reader of the environment and of `.env`. Each field is the variable in lower case."""
+"""Every setting, in groups, so that a command checks what it uses."""
 
-import io
-import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-import dotenv
-from dotenv.parser import parse_stream
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     SecretStr,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
-from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
-from crawl_pipeline.support.wording import quoted
-
-_MAX_ENV_FILE_BYTES = 1_000_000
-_TOPIC = re.compile(r"(projects/[^/\s]+/topics/)?[A-Za-z][A-Za-z0-9_.~+%-]{2,254}")
-
-
-def _within_marker_lifetime(minutes: float) -> float:
-    if minutes > MARKER_LIFETIME_DAYS * 24 * 60:
-        raise ValueError(f"must not be longer than the {MARKER_LIFETIME_DAYS} days a marker lasts")
-    return minutes
+from crawl_pipeline.settings.fields import (
+    AbsolutePath,
+    Host,
+    Interval,
+    Port,
+    Positive,
+    Topic,
+    Variables,
+    matching,
+)
 
 
-def _matching(pattern: str | re.Pattern[str], expected: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"must be {expected}")
-        return value
-
-    return AfterValidator(check)
-
-
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Interval = Annotated[Positive, AfterValidator(_within_marker_lifetime)]
-Port = Annotated[int, Field(ge=1, le=65_535)]
-AbsolutePath = Annotated[Path, AfterValidator(lambda p: Path(os.path.expanduser(p)).absolute())]  # noqa: PTH111
-Host = Annotated[str, _matching(r"[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", "a bare host")]
-Topic = Annotated[str, _matching(_TOPIC, "a topic's name, or projects/PROJECT/topics/NAME")]
-
-
-class _Variables(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=str.upper, frozen=True, validate_default=True, defer_build=True
-    )
-
-
-class ScheduleSettings(_Variables):
-    environment: Annotated[str, _matching(r"[A-Za-z][\w.-]*", "one word, such as prod")] | None = (
+class ScheduleSettings(Variables):
+    environment: Annotated[str, matching(r"[A-Za-z][\w.-]*", "one word, such as prod")] | None = (
         None
     )
     tick_minutes: int = 1
@@ -97,12 +62,12 @@ class PlanSettings(ScheduleSettings):
         return self.page_refresh_minutes if kind == "pages" else self.live_article_refresh_minutes
 
 
-class PubSubSettings(_Variables):
+class PubSubSettings(Variables):
     """All that a worker needs."""
 
-    project_id: Annotated[str, _matching(r"[\w.:-]+", "a Google Cloud project's id")] | None = None
+    project_id: Annotated[str, matching(r"[\w.:-]+", "a Google Cloud project's id")] | None = None
     pubsub_emulator_host: (
-        Annotated[str, _matching(r"[\w.:\[\]-]+:\d+", "a host and port, such as localhost:8085")]
+        Annotated[str, matching(r"[\w.:\[\]-]+:\d+", "a host and port, such as localhost:8085")]
         | None
     ) = None
     google_application_credentials: AbsolutePath | None = None
@@ -148,7 +113,7 @@ class QueueSettings(PubSubSettings, ScheduleSettings):
         return name if "/" in name else f"projects/{self.project}/topics/{name}"
 
 
-class SentrySettings(_Variables):
+class SentrySettings(Variables):
     """Apart from the rest, so that a bad setting can itself be reported."""
 
     sentry_dsn: SecretStr | None = None
@@ -175,13 +140,13 @@ class Settings(PlanSettings, HistorySettings, SentrySettings):
     statsd_host: Host | None = None
     statsd_port: Port = 8125
     corpus_api_endpoint: (
-        Annotated[str, _matching(r"https?://[^\s/@]+(/\S*)?", "an http(s) URL with no password")]
+        Annotated[str, matching(r"https?://[^\s/@]+(/\S*)?", "an http(s) URL with no password")]
         | None
     ) = None
     corpus_api_issuer: str = "https://getpocket.com"
     corpus_api_audience: str = "https://admin-api.getpocket.com/"
     corpus_scheduled_surface_guids: Annotated[
-        str, _matching(r"(?s).*[^,\s].*", "surfaces with commas between them")
+        str, matching(r"(?s).*[^,\s].*", "surfaces with commas between them")
     ] = "NEW_TAB_EN_US"
 
     @model_validator(mode="before")
@@ -249,66 +214,3 @@ def _is_redis_url(url: str) -> bool:
         and "@" not in parts.query
         and not parts.fragment
     )
-
-
-Model = TypeVar("Model", bound=_Variables)
-
-# A value is not echoed if it is, or may by mistake be, a secret.
-_NEVER_ECHOED = {"REDIS_URL", "REDIS_HOST", "CORPUS_API_ENDPOINT"}
-
-
-def read_variables(*, env_file: bool = True) -> dict[str, str]:
-    """Return the environment over `.env`. An empty value means unset."""
-    path = Path(".env").absolute()
-    from_file = _read_env_file(path) if env_file and path.exists() and not path.is_dir() else {}
-    return _without_blanks(from_file) | _without_blanks(os.environ)
-
-
-def _read_env_file(path: Path) -> Mapping[str, object]:
-    try:
-        text = re.sub(r"\r\n?", "\n", decode(read_bytes(path, _MAX_ENV_FILE_BYTES)))
-    except UnreadableFileError as error:
-        raise SettingsError(f"{path}: {error}") from None
-    # dotenv skips what it cannot parse, and a dropped limit would send the whole list.
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.error:
-            statement, line = binding.original
-            blank, name = re.findall(r"^(\s*)(?:export )?([A-Z_]*)", statement)[0]
-            known = f" ({name})" if name.lower() in Settings.model_fields else ""
-            line += blank.count("\n")
-            raise SettingsError(
-                f"{path}: line {line}{known} must be NAME=value, with quotes closed"
-            )
-    return dotenv.dotenv_values(stream=io.StringIO(text))
-
-
-def load(model: type[Model], variables: Mapping[str, object] | None = None) -> Model:
-    """Check `variables`, or else the environment, and name each bad one in a SettingsError."""
-    values = read_variables() if variables is None else _without_blanks(variables)
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        faults = error.errors(include_input=False)
-    # Raised out here, with no link to pydantic's error, which holds every value.
-    lines = []
-    for fault in faults:
-        text = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
-        if fault["loc"]:
-            name = str(fault["loc"][0])
-            shown = "" if name in _NEVER_ECHOED else f"={quoted(values.get(name, ''))}"
-            text = f"{name}{shown}: {text.partition(', unable to')[0]}"
-        lines.append(text)
-    raise SettingsError("\n".join(lines))
-
-
-def as_environment(settings: Settings) -> dict[str, str]:
-    """Return the environment in which a child process, in any folder, gets these settings."""
-    paths = {name.upper(): str(value) for name, value in settings if isinstance(value, Path)}
-    shell = _without_blanks(os.environ)
-    from_file = {name: value for name, value in read_variables().items() if name not in shell}
-    return {**os.environ, **from_file, **paths}
-
-
-def _without_blanks(variables: Mapping[str, object]) -> dict[str, str]:
-    stripped = {name: str(value).strip() for name, value in variables.items() if value is not None}
-    return {name: value for name, value in stripped.items() if value}

@@ -12,7 +12,7 @@ from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Items
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem, validation_error
-from crawl_pipeline.contracts.publisher_list import CheckedList, check_list, collector_paused
+from crawl_pipeline.contracts.publisher_list import CheckedList, check_list
 from crawl_pipeline.contracts.types import PublisherList
 from crawl_pipeline.sources import strict_json
 from crawl_pipeline.support.text_file import NO_SUCH_FILE, UnreadableFileError, decode, read_bytes
@@ -48,9 +48,7 @@ def load_publisher_list(path: str | os.PathLike[str]) -> PublisherList:
 
 
 def load_list(path: Path) -> LoadedList:
-    # The document is freed before the collector resumes, which would otherwise scan all of it.
-    with collector_paused():
-        return load_with_document(path)[0]
+    return load_with_document(path)[0]
 
 
 def load_with_document(path: Path) -> tuple[LoadedList, Any]:

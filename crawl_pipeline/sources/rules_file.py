@@ -9,14 +9,28 @@ from zoneinfo import ZoneInfo, available_timezones
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.planning.addresses import normal_host
 from crawl_pipeline.planning.cadence import Rule, Window
+from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import minutes_to_ms
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
 from crawl_pipeline.support.wording import did_you_mean, printable, quoted
 
+MAX_RULES_BYTES = 1_000_000
 _KEYS = ("name", "surfaces", "topics", "hosts", "between", "timezone", "refresh_minutes", "pause")
 
 
 class RulesError(Exception):
     """The text names the rule, but not the file."""
+
+
+def load_rules(settings: PlanSettings) -> tuple[Rule, ...]:
+    path = settings.cadence_rules_path
+    if path is None:
+        return ()
+    try:
+        return parse_rules(decode(read_bytes(path, MAX_RULES_BYTES)), settings.page_refresh_minutes)
+    except (UnreadableFileError, RulesError) as error:
+        raise SettingsError(f"{path} (CADENCE_RULES_PATH): {error}") from None
 
 
 def parse_rules(text: str, page_refresh_minutes: float) -> tuple[Rule, ...]:

@@ -20,6 +20,7 @@ _BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
 _HINTS = (
     (("<<<<<<<", "=======", ">>>>>>>", "|||||||"), "this is a merge marker: finish the merge"),
+    (("\0",), "the text is not UTF-8: save the file as UTF-8"),
     (("```", "~~~"), "this is a code fence: remove it"),
     (("//", "/*", "#"), "JSON allows no comments: remove this one"),
     (("'", "\u2018", "\u2019", "\u201c", "\u201d", "\u201e"), 'JSON needs straight quotes: "'),

@@ -1,7 +1,8 @@
 """Time as the markers hold it: milliseconds since the epoch."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 Clock = Callable[[], int]
@@ -23,6 +24,13 @@ def fixed_clock(moment: datetime) -> Clock:
         raise ValueError("now must have a time zone, such as datetime.now(UTC)")
     moment_ms = (moment - _EPOCH) // timedelta(milliseconds=1)
     return lambda: moment_ms
+
+
+@contextmanager
+def timed(seconds: dict[str, float], step: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    seconds[step] = time.perf_counter() - started
 
 
 def minutes_to_ms(minutes: float) -> int:

@@ -1,14 +1,13 @@
-"""The failures that we expect. Their text is written for the operator and holds no secret."""
-
-from crawl_pipeline.contracts.problems import MessageValidationError
+"""The failures that we expect."""
 
 
-class SettingsError(ValueError):
+class ExpectedError(Exception):
+    """Its text is written for the operator and holds no secret, so it needs no traceback."""
+
+
+class SettingsError(ExpectedError, ValueError):
     """A setting, the rules file or the call is wrong. Trying again will not help."""
 
 
-class ServiceError(RuntimeError):
+class ServiceError(ExpectedError, RuntimeError):
     """Redis, Pub/Sub, the Corpus API or the disk failed. The next tick tries again."""
-
-
-EXPECTED_ERRORS = (MessageValidationError, SettingsError, ServiceError)

@@ -1,8 +1,9 @@
 """Reading a file that a person saved, on any system and in any locale."""
 
-import codecs
 import io
 from pathlib import Path
+
+import webencodings
 
 NO_SUCH_FILE = "no such file"
 
@@ -30,24 +31,20 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """Decode UTF-8, with or without a byte order mark, or UTF-16 with one."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return decode_with_encoding(data)[0]
+
+
+def decode_with_encoding(data: bytes) -> tuple[str, str]:
+    """Decode UTF-8, or what a byte order mark names."""
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text, encoding = webencodings.decode(data, "utf-8", "strict")
     except UnicodeDecodeError as error:
-        if is_utf16:
-            raise UnreadableFileError("the UTF-16 text is damaged; save it as UTF-8") from None
-        before = error.object[: error.start].decode()
+        before = error.object[: error.start].decode(error.encoding)
         raise UnreadableFileError(
             f"{position(before, len(before))}: byte 0x{error.object[error.start]:02X} "
-            "is not UTF-8; save the file as UTF-8"
+            f"is not {error.encoding.upper()}; save the file as UTF-8"
         ) from None
-    if "\0" in text[:4]:
-        raise UnreadableFileError(
-            "the text is not UTF-8 (is it UTF-32, or UTF-16 with no byte order mark?); "
-            "save the file as UTF-8"
-        )
-    return text
+    return text, encoding.name
 
 
 def position(text: str, offset: int) -> str:

@@ -1,4 +1,4 @@
-"""What a tick starts from: the settings, the list and the rules, all checked."""
+"""The first step: the settings, the list and the rules, all checked."""
 
 import time
 from collections.abc import Callable
@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crawl_pipeline.contracts.items import KINDS, Items, Kind
+from crawl_pipeline.contracts.items import Items, Kind
 from crawl_pipeline.planning.cadence import Rule
-from crawl_pipeline.planning.planner import Planner, Policy
+from crawl_pipeline.planning.planner import Policy
 from crawl_pipeline.planning.selection import limit_pages
-from crawl_pipeline.settings import PlanSettings, Settings
+from crawl_pipeline.queues import check_credentials_file
+from crawl_pipeline.settings import Settings
+from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.sources.list_file import LoadedList, load_list
-from crawl_pipeline.sources.rules_file import RulesError, parse_rules
+from crawl_pipeline.sources.rules_file import load_rules
+from crawl_pipeline.state import open_store
 from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, minutes_to_ms
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
 
 if TYPE_CHECKING:
     from crawl_pipeline.sources.corpus.api import CorpusApi
-
-MAX_RULES_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class TickInputs:
     rules: tuple[Rule, ...]
     corpus: "CorpusApi | None"
     load_seconds: float
+
+    def policy(self, kind: Kind) -> Policy:
+        return policy_for(kind, self.settings, self.rules)
 
     @property
     def warnings(self) -> list[str]:
@@ -45,7 +48,7 @@ def load_inputs(
 ) -> TickInputs:
     """Check all that can be checked without touching a service."""
     started = time.perf_counter()
-    corpus = _corpus_api(settings)
+    corpus = check_services(settings)
     rules = load_rules(settings)
     loaded = read_list(settings.publishers_path)
     items = scheduled_items(loaded, settings)
@@ -57,27 +60,21 @@ def scheduled_items(loaded: LoadedList, settings: PlanSettings) -> Items:
     return {**items, "live_articles": []} if settings.corpus_api_jwk_json else items
 
 
-def load_rules(settings: PlanSettings) -> tuple[Rule, ...]:
-    path = settings.cadence_rules_path
-    if path is None:
-        return ()
-    try:
-        return parse_rules(decode(read_bytes(path, MAX_RULES_BYTES)), settings.page_refresh_minutes)
-    except (UnreadableFileError, RulesError) as error:
-        raise SettingsError(f"{path} (CADENCE_RULES_PATH): {error}") from None
+def policy_for(kind: Kind, settings: PlanSettings, rules: tuple[Rule, ...]) -> Policy:
+    return Policy(
+        interval_ms=minutes_to_ms(settings.refresh_minutes(kind)),
+        tick_ms=settings.tick_minutes * MINUTE_MS,
+        tolerance_ms=round(settings.due_tolerance_seconds * SECOND_MS),
+        paced=settings.pacing == "even",
+        rules=rules if kind == "pages" else (),
+    )
 
 
-def planners(items: Items, settings: PlanSettings, rules: tuple[Rule, ...]) -> dict[Kind, Planner]:
-    def policy(kind: Kind) -> Policy:
-        return Policy(
-            interval_ms=minutes_to_ms(settings.refresh_minutes(kind)),
-            tick_ms=settings.tick_minutes * MINUTE_MS,
-            tolerance_ms=round(settings.due_tolerance_seconds * SECOND_MS),
-            paced=settings.pacing == "even",
-            rules=rules if kind == "pages" else (),
-        )
-
-    return {kind: Planner(items[kind], policy(kind)) for kind in KINDS}
+def check_services(settings: Settings) -> "CorpusApi | None":
+    """Check the settings that only a service's own client can judge, and connect to nothing."""
+    check_credentials_file(settings)
+    open_store(settings).close()
+    return _corpus_api(settings)
 
 
 def _corpus_api(settings: Settings) -> "CorpusApi | None":

@@ -1,18 +1,19 @@
-"""Sending jobs in batches, and marking each batch once the queue has acknowledged it."""
+"""The third step: send jobs in batches, and mark each batch once it is acknowledged."""
 
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind, article_job, page_job
 from crawl_pipeline.contracts.publisher_list import MAX_JOB_BYTES
 from crawl_pipeline.queues import JobQueue
-from crawl_pipeline.state.lease import Lease
-from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import Clock, timestamp
 from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.plan import TickPlan
 
 # Their product is the most that is ever sent and not yet marked, and so what a crash repeats.
 LANES = 2
@@ -32,7 +33,17 @@ class Delivery:
     failure: ServiceError | None = None
 
 
-def batches(items: Items, article_refresh_minutes: float, clock: Clock) -> Iterator[Batch]:
+def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
+    to_send: Items = {kind: decisions.send for kind, decisions in plan.decisions.items()}
+    # With nothing due, Google's client is not even imported.
+    if not any(to_send.values()):
+        return Delivery()
+    pending = _batches(to_send, backends.settings.live_article_refresh_minutes, backends.clock)
+    with closing(backends.open_queue()) as queue:
+        return _deliver(pending, queue, backends)
+
+
+def _batches(items: Items, article_refresh_minutes: float, clock: Clock) -> Iterator[Batch]:
     """Encode a batch only when it is wanted, so that memory does not grow with what is due."""
     for kind in KINDS:
         for start in range(0, len(items[kind]), BATCH_JOBS):
@@ -45,16 +56,14 @@ def batches(items: Items, article_refresh_minutes: float, clock: Clock) -> Itera
             yield from _within_byte_limit(Batch(kind, chunk, jobs))
 
 
-def deliver(
-    pending: Iterator[Batch], queue: JobQueue, markers: StateStore, lease: Lease, clock: Clock
-) -> Delivery:
+def _deliver(pending: Iterator[Batch], queue: JobQueue, backends: Backends) -> Delivery:
     """Stop at the first failure. A batch that is in flight then is still awaited and marked."""
     delivery = Delivery()
     turn = threading.Lock()
     stop = threading.Event()
 
     def send(batch: Batch) -> None:
-        lease.confirm()
+        backends.lease.confirm()
         if stop.is_set():
             return
         queue.publish(batch.kind, batch.jobs)
@@ -62,7 +71,7 @@ def deliver(
             delivery.acknowledged[batch.kind] += batch.items
             delivery.unmarked += len(batch.items)
         # The time of the acknowledgement, so that a tick that was frozen sets no marker back.
-        markers.mark([item.key for item in batch.items], clock())
+        backends.store.mark([item.key for item in batch.items], backends.clock())
         with turn:
             delivery.unmarked -= len(batch.items)
 

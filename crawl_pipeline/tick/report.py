@@ -1,14 +1,15 @@
-"""What a run did. Its size does not grow with the list."""
+"""The last step: what a run did. Its size does not grow with the list."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
-from crawl_pipeline.queues import describe_queue
+from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.support.clock import SECOND_MS
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted, printable, quoted
+from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
 
@@ -52,19 +53,19 @@ class Report:
         return {kind: self.counts[kind].published for kind in KINDS} | asdict(self)
 
 
-def build_report(plan: TickPlan, delivery: Delivery | None = None) -> Report:
+def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None = None) -> Report:
     """With no delivery, the breakdowns and the sample are of what the plan would send."""
     inputs = plan.inputs
-    sent = delivery.acknowledged if delivery else plan.to_send
+    sent = delivery.acknowledged if delivery else {k: of.send for k, of in plan.decisions.items()}
     by_surface, by_topic = pages_by_surface_and_topic(sent["pages"])
     return Report(
-        run_id=plan.request.run_id,
-        dry_run=plan.request.dry_run,
-        selection=str(plan.request.selection),
+        run_id=backends.run_id,
+        dry_run=plan.options.dry_run,
+        selection=str(plan.options.selection),
         list_path=inputs.loaded.path,
         list_sha256=inputs.loaded.digest,
-        markers=plan.marker_store,
-        queue=describe_queue(inputs.settings),
+        markers=backends.store.description,
+        queue=backends.describe_queue(),
         counts={kind: _counts(plan, delivery, kind) for kind in KINDS},
         by_surface=by_surface,
         by_topic=by_topic,
@@ -93,40 +94,40 @@ def _largest(groups: Counter[str]) -> dict[str, int]:
 
 
 def _counts(plan: TickPlan, delivery: Delivery | None, kind: Kind) -> Counts:
-    planned = plan.by_kind[kind]
+    decided = plan.decisions[kind]
     published = len(delivery.acknowledged[kind]) if delivery else 0
     return Counts(
         listed=len(plan.inputs.items["pages"] if kind == "pages" else plan.live_articles.items),
-        selected=len(plan.selected[kind]),
-        due=planned.due,
+        selected=len(decided.items),
+        due=decided.due,
         published=published,
-        failed=len(planned.send) - published if delivery else 0,
-        deferred=planned.deferred,
-        paused=planned.paused_by_rule.total(),
-        bad_markers=len(planned.with_bad_marker),
+        failed=len(decided.sending_order) - published if delivery else 0,
+        deferred=decided.count(Verdict.DEFERRED),
+        paused=decided.count(Verdict.PAUSED),
+        bad_markers=len(decided.bad_markers),
         skipped=0 if kind == "pages" else plan.live_articles.skipped,
-        late_seconds=round(planned.late_ms / SECOND_MS, 1),
+        late_seconds=round(decided.late_ms / SECOND_MS, 1),
     )
 
 
 def _plan_warnings(plan: TickPlan) -> list[str]:
     warnings = []
-    for kind, planned in plan.by_kind.items():
-        if bad := planned.with_bad_marker:
-            urls = ", ".join(printable(item.url) for item in bad[:_MAX_NAMED])
+    for kind, decided in plan.decisions.items():
+        if bad := decided.bad_markers:
+            urls = ", ".join(printable(decided.items[index].url) for index in bad[:_MAX_NAMED])
             warnings.append(
                 f"{counted(len(bad), NOUNS[kind])} had a marker that is not a time, or lies too "
                 f"far ahead, and counted as due: {urls}"
             )
-    paused = plan.by_kind["pages"].paused_by_rule
+    paused = plan.decisions["pages"].by_rule(Verdict.PAUSED)
     # In an ordinary tick a pause is routine. Someone who asked for these pages needs to be told.
-    if paused and (plan.request.force or not plan.request.is_whole_tick):
+    if paused and (plan.options.force or not plan.options.is_whole_tick):
         rules = ", ".join(quoted(name) for name, _ in paused.most_common(_MAX_NAMED))
         warnings.append(
             f"{counted(paused.total(), 'page')} not sent: paused by the rule {rules}. "
             "A pause holds for force and backfills too."
         )
-    if plan.request.selection.only_live_articles and not plan.live_articles.items:
+    if plan.options.selection.only_live_articles and not plan.live_articles.items:
         warnings.append("There are no live articles to send.")
     return warnings
 
@@ -135,11 +136,11 @@ def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
     failures: list[ServiceError | str | None] = [plan.live_articles.failure]
     if delivery and delivery.failure:
         sent = sum(map(len, delivery.acknowledged.values()))
-        unsent = sum(map(len, plan.to_send.values())) - sent
+        unsent = sum(len(of.sending_order) for of in plan.decisions.values()) - sent
         outcome = f"{counted(sent, 'job')} sent and {unsent:,} unsent."
         if unsent:
             again = (
-                "Run this again to send" if plan.request.resend_before_ms else "The next tick sends"
+                "Run this again to send" if plan.options.resend_before_ms else "The next tick sends"
             )
             outcome += f" {again} the rest."
         if delivery.unmarked:

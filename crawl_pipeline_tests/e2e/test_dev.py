@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from crawl_pipeline.orchestration.instance.home import open_instance
-from crawl_pipeline.settings import HistorySettings, load
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.groups import HistorySettings
 from crawl_pipeline_tests.support.dagster_ui import DagsterUi
 from crawl_pipeline_tests.support.processes import CLI, free_port, require, running, wait_for
 from crawl_pipeline_tests.support.runs import add_run

@@ -1,7 +1,8 @@
 import pytest
 
 from crawl_pipeline.orchestration.instance.home import open_instance
-from crawl_pipeline.settings import HistorySettings, load
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.groups import HistorySettings
 
 
 @pytest.fixture

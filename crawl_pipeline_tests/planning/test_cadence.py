@@ -38,7 +38,7 @@ def cadence(entry, when=NIGHT, rules=RULES):
     cadences = Cadences(
         check_list({"pages": [entry]}).as_items()["pages"], 20 * MINUTE, parse_rules(rules, 20)
     )
-    ((interval_ms, rule),) = cadences.at(round(datetime.fromisoformat(when).timestamp() * 1000))
+    ((interval_ms, _, rule),) = cadences.at(round(datetime.fromisoformat(when).timestamp() * 1000))
     return interval_ms and interval_ms / MINUTE, rule
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.addresses import host_of
 from crawl_pipeline.planning.cadence import Rule
+from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.planner import Planner, Policy
 from crawl_pipeline_tests.support.samples import (
     MINUTE,
@@ -35,7 +36,7 @@ def run(planner, minutes, markers):
     rng, sent = random.Random(1), {}
     for minute in minutes:
         now = T0 + minute * MINUTE + rng.randint(2_000, 9_000)
-        plan = planner.plan([markers.get(item.url) for item in planner.items], now)
+        plan = planner.decide([markers.get(item.url) for item in planner.items], now)
         sent[minute] = [item.url for item in plan.send]
         markers.update(dict.fromkeys(sent[minute], now))
     return sent
@@ -104,13 +105,13 @@ def test_a_huge_host_crowds_nobody_out():
 
 
 def test_the_stalest_go_first_and_the_rest_are_deferred():
-    plan = paced(pages(40)).plan([T0 - n * MINUTE for n in range(40)], T0)
+    plan = paced(pages(40)).decide([T0 - n * MINUTE for n in range(40)], T0)
     assert [item.url for item in plan.send] == [pages(40)[n]["url"] for n in (39, 38)]
-    assert (plan.due, plan.deferred) == (20, 18)
+    assert (plan.due, plan.count(Verdict.DEFERRED)) == (20, 18)
 
 
 def test_force_and_backfills_are_not_paced():
-    assert len(paced(pages(100)).plan([None] * 100, T0, resend_before_ms=T0).send) == 100
+    assert len(paced(pages(100)).decide([None] * 100, T0, resend_before_ms=T0).send) == 100
 
 
 def test_the_order_depends_on_neither_the_process_nor_the_lists_order():

@@ -14,7 +14,7 @@ INTERVAL = 20 * MINUTE
 
 def plan_one(marker, now=START_MS, tolerance=0, interval=INTERVAL, resend_before=None):
     items = check_list({"pages": [page()]}).as_items()["pages"]
-    return Planner(items, Policy(interval, MINUTE, tolerance)).plan([marker], now, resend_before)
+    return Planner(items, Policy(interval, MINUTE, tolerance)).decide([marker], now, resend_before)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def plan_one(marker, now=START_MS, tolerance=0, interval=INTERVAL, resend_before
 )
 def test_dueness_at_its_edges(marker, tolerance, due, bad):
     plan = plan_one(marker, tolerance=tolerance)
-    assert (len(plan.send), len(plan.with_bad_marker)) == (due, bad)
+    assert (len(plan.send), len(plan.bad_markers)) == (due, bad)
 
 
 @given(st.floats() | st.integers(START_MS - 10**8, START_MS + 10**8), st.integers(1, 10**7))

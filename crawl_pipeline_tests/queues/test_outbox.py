@@ -5,7 +5,8 @@ import pytest
 from crawl_pipeline import ServiceError, run_tick
 from crawl_pipeline.queues.outbox import Outbox, bound_outbox
 from crawl_pipeline.queues.watch_outbox import watch
-from crawl_pipeline.settings import QueueSettings, load
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline_tests.support.samples import outbox, page
 
 FILE = Path(".crawl-pipeline/outbox/crawl-article-discovery.jsonl")

@@ -7,7 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawl_pipeline import MessageValidationError, load_publisher_list
+from crawl_pipeline import (
+    MessageValidationError,
+    load_publisher_list,
+    run_tick,
+    validate_publisher_list,
+)
 from crawl_pipeline.sources.list_file import MAX_FILE_BYTES
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT, article, page, pages, write_list
 
@@ -58,7 +63,7 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         (TEXT.encode("latin-1"), "line 4, column 34: byte 0xFC is not UTF-8"),
         (TEXT.encode("utf-16-le"), "not UTF-8"),
         (TEXT.encode("utf-32"), "not UTF-8"),
-        (TEXT.encode("utf-16")[:-1], "UTF-16 text is damaged"),
+        (TEXT.encode("utf-16")[:-1], "is not UTF-16-LE; save the file as UTF-8"),
         (f'{{"pages": [{PAGE},\n]}}', "trailing comma"),
         (f'{{"pages": [{PAGE}],}}', "trailing comma"),
         ('{\r  // news\r"pages": []}', "line 2, column 3"),
@@ -134,9 +139,10 @@ def test_an_unknown_top_level_key_warns_with_a_guess(caplog):
     assert 'liveArticles: unknown key, ignored (did you mean "live_articles"?)' in caplog.text
 
 
-def test_the_garbage_collector_is_back_on_after_a_refusal():
-    refusal("{}")
-    assert gc.isenabled()
+def test_no_public_function_touches_its_callers_garbage_collector(monkeypatch):
+    monkeypatch.setattr(gc, "disable", None)
+    assert validate_publisher_list(load(TEXT)) == LIST
+    assert run_tick(LIST).pages == 2
 
 
 def test_the_starter_list_loads():

@@ -33,7 +33,7 @@ def test_sentry_gets_each_failed_run_once_and_no_good_one(sentry, cli, env, pubs
 
 
 def test_a_bug_reaches_sentry_without_local_variables(sentry, monkeypatch):
-    monkeypatch.setattr(tick, "publish", lambda *_: 1 / 0)
+    monkeypatch.setattr(tick, "carry_out", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run_tick({"pages": [page()]})
     (error,) = sentry[0]["exception"]["values"]

@@ -7,7 +7,7 @@ import dagster as dg
 from filelock import FileLock
 from yaml import YAMLError
 
-from crawl_pipeline.settings import HistorySettings
+from crawl_pipeline.settings.groups import HistorySettings
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 
 

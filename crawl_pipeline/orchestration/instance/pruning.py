@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from crawl_pipeline.settings import HistorySettings
+from crawl_pipeline.settings.groups import HistorySettings
 
 PROJECT_TAG = "crawl_pipeline/project"
 

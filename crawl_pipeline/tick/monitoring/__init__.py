@@ -4,8 +4,9 @@ import logging
 from collections.abc import Mapping
 
 from crawl_pipeline.contracts.items import Kind
-from crawl_pipeline.settings import SentrySettings, Settings, load
-from crawl_pipeline.support.errors import EXPECTED_ERRORS
+from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings.groups import SentrySettings
+from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick.report import Report
 
 logger = logging.getLogger(__name__)
@@ -64,7 +65,7 @@ def report_failure(
             default_integrations=False,
             attach_stacktrace=False,
         )
-        if isinstance(failure, (str, *EXPECTED_ERRORS)):
+        if isinstance(failure, (str, ExpectedError)):
             event: Event = {"level": "error", "message": str(failure)}
         else:
             event, _ = event_from_exception(failure, client.options)

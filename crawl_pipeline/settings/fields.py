@@ -1,0 +1,48 @@
+"""What settings are made of."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+)
+
+from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
+
+_TOPIC = re.compile(r"(projects/[^/\s]+/topics/)?[A-Za-z][A-Za-z0-9_.~+%-]{2,254}")
+
+
+def _within_marker_lifetime(minutes: float) -> float:
+    if minutes > MARKER_LIFETIME_DAYS * 24 * 60:
+        raise ValueError(f"must not be longer than the {MARKER_LIFETIME_DAYS} days a marker lasts")
+    return minutes
+
+
+def matching(pattern: str | re.Pattern[str], expected: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"must be {expected}")
+        return value
+
+    return AfterValidator(check)
+
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Interval = Annotated[Positive, AfterValidator(_within_marker_lifetime)]
+Port = Annotated[int, Field(ge=1, le=65_535)]
+AbsolutePath = Annotated[Path, AfterValidator(lambda p: Path(os.path.expanduser(p)).absolute())]  # noqa: PTH111
+Host = Annotated[str, matching(r"[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", "a bare host")]
+Topic = Annotated[str, matching(_TOPIC, "a topic's name, or projects/PROJECT/topics/NAME")]
+
+
+class Variables(BaseModel):
+    """Each field is the variable in lower case."""
+
+    model_config = ConfigDict(
+        alias_generator=str.upper, frozen=True, validate_default=True, defer_build=True
+    )

@@ -1,0 +1,40 @@
+"""What a run talks to."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from crawl_pipeline.queues import JobQueue, describe_queue, open_queue
+from crawl_pipeline.settings import Settings
+from crawl_pipeline.state import open_store
+from crawl_pipeline.state.lease import Lease
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import Clock, system_clock
+
+
+@dataclass
+class Backends:
+    """Nothing connects until it is used. Closing it releases the lease."""
+
+    settings: Settings
+    run_id: str | None = None
+    clock: Clock = system_clock
+    # A caller's own queue, in place of the one that the settings name.
+    own_queue: JobQueue | None = None
+
+    def __post_init__(self) -> None:
+        self.store: StateStore = open_store(self.settings)
+        self.lease = Lease(self.store, self.run_id)
+
+    def open_queue(self) -> JobQueue:
+        if self.own_queue is not None:
+            return self.own_queue
+        return open_queue(self.settings, self.run_id)
+
+    def describe_queue(self) -> str:
+        if self.own_queue is not None:
+            return "the resource `queues`"
+        return describe_queue(self.settings)
+
+    def close(self) -> None:
+        with closing(self.store):
+            self.lease.close()
