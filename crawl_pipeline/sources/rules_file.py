@@ -3,12 +3,15 @@
 import re
 import tomllib
 from datetime import time
-from typing import Any
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import BaseModel, Field, ValidationError
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.planning.addresses import normal_host
 from crawl_pipeline.planning.cadence import Rule, Window
+from crawl_pipeline.settings.fields import Interval
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import minutes_to_ms
 from crawl_pipeline.support.errors import SettingsError
@@ -16,11 +19,50 @@ from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_b
 from crawl_pipeline.support.wording import did_you_mean, printable, quoted
 
 MAX_RULES_BYTES = 1_000_000
-_KEYS = ("name", "surfaces", "topics", "hosts", "between", "timezone", "refresh_minutes", "pause")
+_NAMES = '{} must be an array of one or more strings, such as ["a", "b"]'
+_ADVICE = {
+    "rule": "start each rule with [[rule]], in double brackets",
+    "name": 'it needs a name, such as name = "evergreen"',
+    "between": 'between must be a start and an end, such as ["23:00", "06:00"]',
+    "timezone": 'between needs a timezone, such as "Europe/Berlin" or "UTC"',
+    "pause": "pause must be true or false, without quotes",
+    "refresh_minutes": "refresh_minutes must be a number, without quotes, "
+    f"above 0 and at most {MARKER_LIFETIME_DAYS} days",
+}
+_Text = Annotated[str, Field(pattern=r"\S")]
+_Names = Annotated[list[_Text], Field(min_length=1)]
 
 
 class RulesError(Exception):
     """The text names the rule, but not the file."""
+
+
+class _Table(BaseModel, strict=True, extra="forbid", defer_build=True):
+    @classmethod
+    def checked(cls, table: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(table)
+        except ValidationError as error:
+            keys, known = [str(fault["loc"][0]) for fault in error.errors()], cls.model_fields
+        if (key := min(keys, key=known.__contains__)) in known:
+            raise RulesError(_ADVICE.get(key, _NAMES).format(key))
+        hint = did_you_mean(key, known) or f" (known: {', '.join(known)})"
+        raise RulesError(f"unknown key {quoted(key)}{hint}")
+
+
+class _File(_Table):
+    rule: list[dict[str, Any]] = []
+
+
+class _RuleTable(_Table):
+    name: _Text
+    surfaces: _Names = []
+    topics: _Names = []
+    hosts: _Names = []
+    between: list[object] | None = Field(None, min_length=2, max_length=2)
+    timezone: str | None = None
+    refresh_minutes: Interval | None = None
+    pause: bool = False
 
 
 def load_rules(settings: PlanSettings) -> tuple[Rule, ...]:
@@ -34,17 +76,12 @@ def load_rules(settings: PlanSettings) -> tuple[Rule, ...]:
 
 
 def parse_rules(text: str, page_refresh_minutes: float) -> tuple[Rule, ...]:
-    document = _parse_toml(re.sub(r"\r\n?", "\n", text))
-    _refuse_unknown_keys(document, ("rule",))
-    tables = document.get("rule", [])
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise RulesError("start each rule with [[rule]], in double brackets")
     rules: dict[str, Rule] = {}
-    for number, table in enumerate(tables, start=1):
+    for number, table in enumerate(_File.checked(_parse_toml(text)).rule, start=1):
         name = table.get("name")
-        label = quoted(name) if _is_text(name) else f"number {number}"
+        label = quoted(name) if isinstance(name, str) and name.strip() else f"number {number}"
         try:
-            rule = _rule(table, page_refresh_minutes)
+            rule = _rule(_RuleTable.checked(table), page_refresh_minutes)
             if rules.setdefault(rule.name, rule) is not rule:
                 raise RulesError("an earlier rule has the same name")
         except RulesError as error:
@@ -57,66 +94,27 @@ def _parse_toml(text: str) -> dict[str, Any]:
     if not text.strip():
         raise RulesError("the file is empty; for no rules, leave a # comment in it")
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text := re.sub(r"\r\n?", "\n", text))
     except (ValueError, RecursionError) as error:
         place = re.search(r"at line (\d+), column \d+\)$", str(error))
         line = ": " + printable(text.split("\n")[int(place[1]) - 1]) if place else ""
         raise RulesError(f"not valid TOML: {printable(str(error))}{line}") from None
 
 
-def _rule(table: dict[str, Any], page_refresh_minutes: float) -> Rule:
-    _refuse_unknown_keys(table, _KEYS)
-    if not _is_text(table.get("name")):
-        raise RulesError('it needs a name, such as name = "evergreen"')
-    return Rule(
-        name=table["name"],
-        interval_ms=_interval_ms(table, page_refresh_minutes),
-        surfaces=_names(table, "surfaces"),
-        topics=_names(table, "topics"),
-        hosts=frozenset(map(_host, _names(table, "hosts"))),
-        window=_window(table),
-    )
-
-
-def _refuse_unknown_keys(table: dict[str, Any], known: tuple[str, ...]) -> None:
-    for key in table:
-        if key not in known:
-            hint = did_you_mean(key, known) or f" (known: {', '.join(known)})"
-            raise RulesError(f"unknown key {quoted(key)}{hint}")
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and bool(value.strip())
-
-
-def _interval_ms(table: dict[str, Any], page_refresh_minutes: float) -> int | None:
-    pause, minutes = table.get("pause", False), table.get("refresh_minutes")
-    if not isinstance(pause, bool):
-        raise RulesError("pause must be true or false, without quotes")
-    if pause == (minutes is not None):
+def _rule(table: _RuleTable, page_refresh_minutes: float) -> Rule:
+    minutes = table.refresh_minutes
+    if table.pause == (minutes is not None):
         raise RulesError("it needs either refresh_minutes or pause = true, and not both")
-    if pause:
-        return None
-    if isinstance(minutes, bool) or not isinstance(minutes, int | float):
-        raise RulesError("refresh_minutes must be a number, without quotes")
-    if not 0 < minutes <= MARKER_LIFETIME_DAYS * 24 * 60:
-        raise RulesError(f"refresh_minutes must be above 0 and at most {MARKER_LIFETIME_DAYS} days")
-    if minutes < page_refresh_minutes:
+    if minutes and minutes < page_refresh_minutes:
         raise RulesError(
             f"refresh_minutes = {minutes:g} is faster than PAGE_REFRESH_MINUTES "
             f"({page_refresh_minutes:g}). A rule can only slow a page down: "
             "workers drop jobs that come sooner."
         )
-    return minutes_to_ms(minutes)
-
-
-def _names(table: dict[str, Any], key: str) -> frozenset[str]:
-    if key not in table:
-        return frozenset()
-    names = table[key]
-    if not isinstance(names, list) or not names or not all(map(_is_text, names)):
-        raise RulesError(f'{key} must be an array of one or more strings, such as ["a", "b"]')
-    return frozenset(names)
+    interval_ms = minutes_to_ms(minutes) if minutes else None
+    surfaces, topics = frozenset(table.surfaces), frozenset(table.topics)
+    hosts = frozenset(map(_host, table.hosts))
+    return Rule(table.name, interval_ms, surfaces, topics, hosts, _window(table))
 
 
 def _host(name: str) -> str:
@@ -128,22 +126,19 @@ def _host(name: str) -> str:
     return host
 
 
-def _window(table: dict[str, Any]) -> Window | None:
-    between, zone = table.get("between"), table.get("timezone")
-    if between is None and zone is None:
+def _window(table: _RuleTable) -> Window | None:
+    if table.between is None and table.timezone is None:
         return None
-    if not isinstance(between, list) or len(between) != 2:
-        raise RulesError('between must be a start and an end, such as ["23:00", "06:00"]')
-    start, end = map(_time_of_day, between)
+    if table.between is None or table.timezone is None:
+        raise RulesError(_ADVICE["timezone" if table.between else "between"])
+    start, end = map(_time_of_day, table.between)
     if start == end:
         raise RulesError("between starts and ends at the same time; leave it out for all day")
-    if not isinstance(zone, str):
-        raise RulesError('between needs a timezone, such as "Europe/Berlin" or "UTC"')
     try:
-        return Window(start, end, ZoneInfo(zone))
+        return Window(start, end, ZoneInfo(table.timezone))
     except (LookupError, ValueError, OSError):
-        hint = did_you_mean(zone, available_timezones())
-        raise RulesError(f"unknown timezone {quoted(zone)}{hint}") from None
+        hint = did_you_mean(table.timezone, available_timezones())
+        raise RulesError(f"unknown timezone {quoted(table.timezone)}{hint}") from None
 
 
 def _time_of_day(value: object) -> time:
