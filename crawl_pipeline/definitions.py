@@ -1,23 +1,47 @@
-"""What Dagster loads."""
+"""What Dagster loads, and what a team merges into definitions of its own."""
+
+from collections.abc import Mapping
+from typing import cast
 
 import dagster as dg
 
-from crawl_pipeline.orchestration.failures import report_dead_runs
-from crawl_pipeline.orchestration.jobs import crawl_backfill, crawl_tick, prune_history
-from crawl_pipeline.orchestration.metadata import QUEUE_ASSETS
-from crawl_pipeline.orchestration.schedules import prune_history_schedule, tick_schedule
+from crawl_pipeline.orchestration import jobs
+from crawl_pipeline.orchestration.failures import dead_run_sensor
+from crawl_pipeline.orchestration.metadata import queue_assets
+from crawl_pipeline.orchestration.resources import chosen_queues
+from crawl_pipeline.orchestration.schedules import prune_schedule, tick_schedule
+from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.settings import read_variables
 
-__all__ = ["crawl_backfill", "crawl_tick", "crawl_tick_schedule", "defs", "prune_history"]
 
-# An import opens no file. Whatever starts Dagster has put `.env` into the environment.
-_variables = read_variables(env_file=False)
+def build_definitions(
+    *,
+    settings: Mapping[str, object] | None = None,
+    prefix: str | None = None,
+    resources: Mapping[str, object] | None = None,
+) -> dg.Definitions:
+    """Return the scheduler's jobs, schedules and assets.
 
-crawl_tick_schedule = tick_schedule(_variables)
+    `settings` maps variable names to values, in place of the environment and `.env`. `prefix`
+    keeps this set apart from others in one instance. `resources` may hold `queues`: anything with
+    `publish(kind, jobs)` and `close()`. A bad prefix or resource raises SettingsError.
+    """
+    scope = Scope(prefix, None if settings is None else dict(settings))
+    queues = chosen_queues(resources or {})
+    # An import opens no file. Whatever starts Dagster has put `.env` into the environment.
+    given = read_variables(env_file=False) if settings is None else settings
+    variables = {name: str(value).strip() for name, value in given.items() if value is not None}
 
-defs = dg.Definitions(
-    assets=list(QUEUE_ASSETS.values()),
-    jobs=[crawl_tick, crawl_backfill, prune_history],
-    schedules=[crawl_tick_schedule, prune_history_schedule],
-    sensors=[report_dead_runs] if "SENTRY_DSN" in _variables else [],
-)
+    tick, prune = jobs.tick_job(scope, queues), jobs.prune_job(scope)
+    all_jobs = [tick, jobs.backfill_job(scope, queues), prune]
+    return dg.Definitions(
+        assets=list(queue_assets(scope).values()),
+        jobs=all_jobs,
+        schedules=[tick_schedule(scope, tick, variables), prune_schedule(scope, prune)],
+        sensors=[dead_run_sensor(scope, all_jobs)] if variables.get("SENTRY_DSN") else [],
+    )
+
+
+defs = build_definitions()
+crawl_tick, crawl_backfill, prune_history = cast(list[dg.JobDefinition], defs.jobs)[:3]
+crawl_tick_schedule = cast(list[dg.ScheduleDefinition], defs.schedules)[0]

@@ -19,6 +19,8 @@ concurrency:
   runs:
     tag_concurrency_limits:
       - key: crawl_pipeline/writes_markers
+        value:
+          applyLimitPerUniqueValue: true
         limit: 1
 
 run_coordinator:

@@ -56,6 +56,8 @@ dagsterDaemon:
         dequeueIntervalSeconds: 1
         tagConcurrencyLimits:
           - key: crawl_pipeline/writes_markers
+            value:
+              applyLimitPerUniqueValue: true
             limit: 1
   runMonitoring:
     enabled: true

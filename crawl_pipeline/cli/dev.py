@@ -31,12 +31,13 @@ def dev(port: int) -> None:
         from crawl_pipeline.orchestration.instance import dev_server
         from crawl_pipeline.orchestration.instance.home import open_instance
         from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
+        from crawl_pipeline.orchestration.scope import Scope
 
         _require_free(dev_server.HOST, port)
         with open_instance(settings) as instance:
             if settings.environment == "dev":
                 click.echo("ENVIRONMENT=dev: no first tick, and the schedule starts stopped.")
-                sync_partitions(instance, pages)
+                sync_partitions(instance, Scope(), pages)
             else:
                 # A failed service is no reason to stop: the next tick tries again.
                 try:

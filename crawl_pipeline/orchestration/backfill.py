@@ -5,27 +5,28 @@ from dataclasses import replace
 import dagster as dg
 
 from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.orchestration.dagster_internals import backfill_created_at, tag_run
+from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.planning.selection import Selection, surfaces_of
 from crawl_pipeline.support.clock import SECOND_MS
 from crawl_pipeline.support.errors import SettingsError
 
 LIVE_ARTICLES_PARTITION = "live_articles"
 CUTOFF_TAG = "crawl_pipeline/backfill_cutoff_ms"
+PARTITIONS_NAME = "crawl_surfaces"
 
-_PARTITIONS_NAME = "crawl_surfaces"
 _BACKFILL_TAG = "dagster/backfill"
 _ROOT_BACKFILL_TAG = "dagster/root_backfill_id"
 
-partitions = dg.DynamicPartitionsDefinition(name=_PARTITIONS_NAME)
 
-
-def sync_partitions(instance: dg.DagsterInstance, pages: list[Item]) -> None:
+def sync_partitions(instance: dg.DagsterInstance, scope: Scope, pages: list[Item]) -> None:
+    name = scope.name(PARTITIONS_NAME)
     wanted = {s for s in surfaces_of(pages) if s.isprintable()} | {LIVE_ARTICLES_PARTITION}
-    present = set(instance.get_dynamic_partitions(_PARTITIONS_NAME))
+    present = set(instance.get_dynamic_partitions(name))
     if wanted - present:
-        instance.add_dynamic_partitions(_PARTITIONS_NAME, sorted(wanted - present))
+        instance.add_dynamic_partitions(name, sorted(wanted - present))
     for gone in present - wanted:
-        instance.delete_dynamic_partition(_PARTITIONS_NAME, gone)
+        instance.delete_dynamic_partition(name, gone)
 
 
 def narrowed_to_partition(selection: Selection, context: dg.OpExecutionContext) -> Selection:
@@ -43,15 +44,15 @@ def narrowed_to_partition(selection: Selection, context: dg.OpExecutionContext) 
 def pin_cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
     """Return when this work was first asked for, and keep it on the run for its retries."""
     cutoff_ms = _cutoff_ms(instance, run)
-    instance.add_run_tags(run.run_id, {CUTOFF_TAG: str(cutoff_ms)})
+    tag_run(instance, run.run_id, {CUTOFF_TAG: str(cutoff_ms)})
     return cutoff_ms
 
 
 def _cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
     # A re-executed backfill has a new time, so its root's counts.
     if backfill_id := run.tags.get(_ROOT_BACKFILL_TAG) or run.tags.get(_BACKFILL_TAG):
-        if backfill := instance.get_backfill(backfill_id):
-            return _to_ms(backfill.backfill_timestamp)
+        if created_at := backfill_created_at(instance, backfill_id):
+            return _to_ms(created_at)
         # `dagster job backfill` submits its runs before it stores the backfill.
         of_backfill = dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id})
         for earliest in instance.get_run_records(of_backfill, limit=1, ascending=True):

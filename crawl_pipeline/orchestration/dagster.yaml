@@ -5,11 +5,14 @@ telemetry:
 nux:
   enabled: false
 
-# One tick or backfill at a time. Pools let runs overlap, or leak their slot after a kill.
+# One tick or backfill at a time, for each prefix. Pools let runs overlap, or leak their slot
+# after a kill.
 concurrency:
   runs:
     tag_concurrency_limits:
       - key: crawl_pipeline/writes_markers
+        value:
+          applyLimitPerUniqueValue: true
         limit: 1
 
 run_coordinator:

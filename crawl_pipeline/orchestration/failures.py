@@ -1,10 +1,12 @@
 """How a failure reaches the UI, the command line and Sentry."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import dagster as dg
 
+from crawl_pipeline.orchestration.dagster_internals import tag_run
+from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick import monitoring
 from crawl_pipeline.tick.report import Report
@@ -49,16 +51,22 @@ def failure(
 
 def _report(context: dg.OpExecutionContext, error: Exception) -> None:
     run_id = context.run.run_id
-    if monitoring.report_failure(error, run_id):
+    if monitoring.report_failure(error, run_id, context.resources.scope.variables):
         # The id as the value, since a retry inherits its parent's tags.
-        context.instance.add_run_tags(run_id, {REPORTED_TAG: run_id})
+        tag_run(context.instance, run_id, {REPORTED_TAG: run_id})
 
 
-@dg.run_failure_sensor(
-    description="Tells Sentry of runs that died or timed out before they could do so themselves.",
-    default_status=dg.DefaultSensorStatus.RUNNING,
-)
-def report_dead_runs(context: dg.RunFailureSensorContext) -> None:
-    run = context.dagster_run
-    if run.tags.get(REPORTED_TAG) != run.run_id:
-        monitoring.report_failure(f"{run.job_name}: {context.failure_event.message}", run.run_id)
+def dead_run_sensor(scope: Scope, jobs: Sequence[dg.JobDefinition]) -> dg.SensorDefinition:
+    @dg.run_failure_sensor(
+        name=scope.name("report_dead_runs"),
+        description="Tells Sentry of runs that died or timed out before they could do so.",
+        monitored_jobs=jobs,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor(context: dg.RunFailureSensorContext) -> None:
+        run = context.dagster_run
+        if run.tags.get(REPORTED_TAG) != run.run_id:
+            message = f"{run.job_name}: {context.failure_event.message}"
+            monitoring.report_failure(message, run.run_id, scope.variables)
+
+    return sensor

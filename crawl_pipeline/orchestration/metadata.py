@@ -7,17 +7,20 @@ from typing import Any
 import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
+from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.tick.load import TickInputs
 from crawl_pipeline.tick.report import Report
 
-QUEUE_ASSETS: dict[Kind, dg.AssetSpec] = {
-    kind: dg.AssetSpec(
-        name,
-        description=f"The queue of {NOUNS[kind]} jobs. Each real run records what it published.",
-        group_name="queues",
-    )
-    for kind, name in zip(KINDS, ("crawl_article_discovery", "crawl_article"), strict=True)
-}
+
+def queue_assets(scope: Scope) -> dict[Kind, dg.AssetSpec]:
+    return {
+        kind: dg.AssetSpec(
+            scope.name(name),
+            description=f"The queue of {NOUNS[kind]} jobs. Each real run records what it sent.",
+            group_name=scope.name("queues"),
+        )
+        for kind, name in zip(KINDS, ("crawl_article_discovery", "crawl_article"), strict=True)
+    }
 
 
 def of_inputs(inputs: TickInputs) -> dict[str, Any]:
@@ -61,9 +64,9 @@ def of_outcome(report: Report) -> dict[str, Any]:
     }
 
 
-def materializations(report: Report) -> Iterator[dg.AssetMaterialization]:
+def materializations(scope: Scope, report: Report) -> Iterator[dg.AssetMaterialization]:
     """Runs with nothing due count too, or the plots would join one burst to the next."""
-    for kind, asset in QUEUE_ASSETS.items():
+    for kind, asset in queue_assets(scope).items():
         counts = asdict(report.counts[kind])
         plotted = {
             name: counts[name] for name in ("published", "late_seconds", "deferred", "failed")

@@ -4,11 +4,19 @@ They have no config, which the UI would show in clear, and they open on an op's 
 bad setting fails an op in the same words as on the command line.
 """
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
 import dagster as dg
 from pydantic import PrivateAttr
 
+from crawl_pipeline.contracts.items import Kind
+from crawl_pipeline.queues import JobQueue
 from crawl_pipeline.settings import Settings
+from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.tick.backends import Backends
+
+DEFAULT_QUEUES = dg.ResourceDefinition.none_resource("Pub/Sub, or the outbox in local mode.")
 
 
 class MarkersResource(dg.ConfigurableResource[None]):
@@ -16,8 +24,9 @@ class MarkersResource(dg.ConfigurableResource[None]):
 
     _opened: Backends | None = PrivateAttr(None)
 
-    def open(self, settings: Settings, run_id: str) -> Backends:
-        self._opened = self._opened or Backends(settings, run_id)
+    def open(self, settings: Settings, run_id: str, queues: JobQueue | None) -> Backends:
+        own_queue = None if queues is None else _SuppliedQueue(queues)
+        self._opened = self._opened or Backends(settings, run_id, own_queue=own_queue)
         return self._opened
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
@@ -26,5 +35,32 @@ class MarkersResource(dg.ConfigurableResource[None]):
         self._opened = None
 
 
-class QueuesResource(dg.ConfigurableResource[None]):
-    """The two job queues: Pub/Sub, or the outbox in local mode."""
+def chosen_queues(resources: Mapping[str, object]) -> object:
+    if others := [repr(key) for key in resources if key != "queues"]:
+        raise SettingsError(f"resources: only 'queues' can be replaced, not {', '.join(others)}")
+    queues = resources.get("queues", DEFAULT_QUEUES)
+    # What one of Dagster's own resources makes is not known before a run.
+    is_resource = isinstance(queues, (dg.ResourceDefinition, dg.ConfigurableResource))
+    if not is_resource and not (hasattr(queues, "publish") and hasattr(queues, "close")):
+        raise SettingsError("resources: 'queues' must have publish(kind, jobs) and close()")
+    return queues
+
+
+@dataclass(frozen=True)
+class _SuppliedQueue:
+    """Whatever it raises is a failed service, so the run marks and reports what was sent."""
+
+    queue: JobQueue
+
+    def publish(self, kind: Kind, jobs: Sequence[bytes]) -> None:
+        self._call("publish", kind, jobs)
+
+    def close(self) -> None:
+        self._call("close")
+
+    def _call(self, method: str, *arguments: object) -> None:
+        try:
+            getattr(self.queue, method)(*arguments)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise ServiceError(f"The resource `queues` failed to {method}: {cause}") from None

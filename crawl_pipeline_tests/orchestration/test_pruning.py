@@ -4,7 +4,7 @@ from pathlib import Path
 import dagster as dg
 
 from crawl_pipeline.definitions import crawl_tick, prune_history
-from crawl_pipeline.orchestration.instance.pruning import PROJECT_TAG
+from crawl_pipeline.orchestration.scope import PROJECT_TAG
 from crawl_pipeline_tests.support.runs import add_run
 from crawl_pipeline_tests.support.samples import pages, write_list
 
@@ -21,7 +21,8 @@ def test_only_our_finished_runs_go_and_failed_ones_stay_longer(instance):
         aged(13, "crawl_tick", "FAILURE"),
         aged(99, "crawl_tick", "STARTED"),
         aged(99, "their_job", "SUCCESS"),
-        aged(99, "prune_history", "SUCCESS"),
+        aged(99, "prune_history", "SUCCESS", tags={}),
+        aged(99, "crawl_tick", "SUCCESS", tags={}),
     }
     aged(3, "crawl_tick", "SUCCESS")
     aged(3, "crawl_backfill", "CANCELED")

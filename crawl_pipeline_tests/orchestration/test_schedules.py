@@ -3,9 +3,12 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 import pytest
 
-from crawl_pipeline.definitions import crawl_backfill, crawl_tick
-from crawl_pipeline.orchestration.failures import report_dead_runs
-from crawl_pipeline.orchestration.schedules import tick_schedule
+from crawl_pipeline.definitions import (
+    build_definitions,
+    crawl_backfill,
+    crawl_tick,
+    crawl_tick_schedule,
+)
 from crawl_pipeline_tests.support.runs import add_run
 
 
@@ -19,7 +22,7 @@ from crawl_pipeline_tests.support.runs import add_run
     ],
 )
 def test_the_schedule_follows_the_settings(variables, cron, status):
-    schedule = tick_schedule(variables)
+    schedule = build_definitions(settings=variables).resolve_schedule_def("crawl_tick_schedule")
     assert (schedule.cron_schedule, schedule.default_status.value) == (cron, status)
 
 
@@ -28,6 +31,9 @@ def test_the_schedule_follows_the_settings(variables, cron, status):
     [
         ("crawl_tick", "STARTED", 1, True),
         ("crawl_tick", "STARTING", 0, True),
+        ("crawl_tick", "QUEUED", 1, True),
+        ("crawl_tick", "NOT_STARTED", 0, True),
+        ("crawl_tick", "QUEUED", 4, False),
         ("crawl_tick", "STARTED", 4, False),
         ("crawl_tick", "STARTED", -60, False),
         ("crawl_tick", "FAILURE", 1, False),
@@ -38,7 +44,7 @@ def test_the_schedule_skips_only_for_a_recent_unfinished_tick(
     instance, job, status, age_minutes, skips
 ):
     run = add_run(instance, job, status, datetime.now(UTC) - timedelta(minutes=age_minutes))
-    outcome = tick_schedule({}).evaluate_tick(dg.build_schedule_context(instance))
+    outcome = crawl_tick_schedule.evaluate_tick(dg.build_schedule_context(instance))
     assert len(outcome.run_requests) == (0 if skips else 1)
     assert outcome.skip_message == (
         f"The tick in run {run.run_id} is still {status}." if skips else None
@@ -49,7 +55,7 @@ def test_the_shipped_instance_lets_one_writer_go_and_ends_dead_runs(instance):
     (limit,) = instance.get_concurrency_config().run_queue_config.tag_concurrency_limits
     for job in (crawl_tick, crawl_backfill):
         assert {limit["key"], "dagster/max_runtime"} <= set(job.tags)
-    assert limit["limit"] == 1
+    assert (limit["limit"], limit["value"]) == (1, {"applyLimitPerUniqueValue": True})
     assert int(crawl_backfill.tags["dagster/priority"]) < int(
         crawl_tick.tags.get("dagster/priority", 0)
     )
@@ -58,6 +64,7 @@ def test_the_shipped_instance_lets_one_writer_go_and_ends_dead_runs(instance):
 
 
 def test_the_sensor_reports_only_runs_that_could_not_report_themselves(instance, sentry):
+    (report_dead_runs,) = build_definitions().sensors
     no_list = crawl_tick.execute_in_process(instance=instance, raise_on_error=False)
     dead = add_run(instance, "crawl_tick", "STARTED")
     for run_id, event in [

@@ -4,8 +4,20 @@ import uuid
 from datetime import UTC, datetime
 
 import dagster as dg
+from dagster._core.remote_origin import (
+    RegisteredCodeLocationOrigin,
+    RemoteJobOrigin,
+    RemoteRepositoryOrigin,
+)
+
+# As every tick and backfill of the set with no prefix is tagged.
+OURS = {"crawl_pipeline/writes_markers": "true"}
 
 
 def add_run(instance, job_name, status="SUCCESS", created=None, **fields):
+    fields.setdefault("tags", OURS)
+    if status == "QUEUED":
+        repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("here"), "repository")
+        fields["remote_job_origin"] = RemoteJobOrigin(repository, job_name)
     run = dg.DagsterRun(job_name, str(uuid.uuid4()), status=dg.DagsterRunStatus[status], **fields)
     return instance.run_storage.add_historical_run(run, created or datetime.now(UTC))

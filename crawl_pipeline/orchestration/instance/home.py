@@ -7,6 +7,7 @@ import dagster as dg
 from filelock import FileLock
 from yaml import YAMLError
 
+from crawl_pipeline.orchestration.dagster_internals import instance_at
 from crawl_pipeline.settings.groups import HistorySettings
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 
@@ -25,8 +26,8 @@ def open_instance(settings: HistorySettings) -> dg.DagsterInstance:
             if not any(home.glob("dagster.y*ml")):
                 shipped = files("crawl_pipeline.orchestration") / "dagster.yaml"
                 (home / "dagster.yaml").write_bytes(shipped.read_bytes())
-            instance = dg.DagsterInstance.from_config(str(home))
-            instance.get_runs(limit=1)
+            instance = instance_at(home)
+            instance.get_run_records(limit=1)
     except OSError as error:
         variable = "DAGSTER_HOME" if settings.dagster_home else "CRAWL_PIPELINE_HOME"
         raise SettingsError(f"{variable}: cannot use {home}: {error.strerror or error}") from None

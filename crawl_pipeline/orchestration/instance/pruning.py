@@ -1,52 +1,38 @@
 """Deleting old runs with their files. Dagster's own retention covers only schedule ticks."""
 
-import shutil
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from pathlib import Path
 
 import dagster as dg
 
+from crawl_pipeline.orchestration.dagster_internals import delete_run_with_files
+from crawl_pipeline.orchestration.scope import PROJECT_TAG, WRITER_TAG, Scope
 from crawl_pipeline.settings.groups import HistorySettings
 
-PROJECT_TAG = "crawl_pipeline/project"
-
 _PAGE = 200
-# Another project on the same instance may well have a job named prune_history.
-_OUR_JOBS = {"crawl_tick": {}, "crawl_backfill": {}, "prune_history": {PROJECT_TAG: "true"}}
 
 
-def prune_runs(instance: dg.DagsterInstance, settings: HistorySettings, now: datetime) -> int:
+def prune_runs(
+    instance: dg.DagsterInstance, scope: Scope, settings: HistorySettings, now: datetime
+) -> int:
     deleted = 0
-    for expired in _expired(settings, now):
-        while run_ids := instance.get_run_ids(expired, limit=_PAGE):
-            for run_id in run_ids:
-                _delete_with_files(instance, run_id)
-            deleted += len(run_ids)
+    for expired in _expired(scope, settings, now):
+        while records := instance.get_run_records(expired, limit=_PAGE):
+            for record in records:
+                delete_run_with_files(instance, record.dagster_run.run_id)
+            deleted += len(records)
     return deleted
 
 
-def _expired(settings: HistorySettings, now: datetime) -> Iterator[dg.RunsFilter]:
+def _expired(scope: Scope, settings: HistorySettings, now: datetime) -> Iterator[dg.RunsFilter]:
     failed_hours = max(settings.history_keep_hours, settings.history_keep_failed_hours)
-    for job_name, tags in _OUR_JOBS.items():
-        for statuses, hours in (
-            (
-                [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.CANCELED],
-                settings.history_keep_hours,
-            ),
-            ([dg.DagsterRunStatus.FAILURE], failed_hours),
-        ):
+    ended = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.CANCELED]
+    keep = [(ended, settings.history_keep_hours), ([dg.DagsterRunStatus.FAILURE], failed_hours)]
+    # Another project may well have a job of the same name, or use the tag to take turns with ours.
+    writers = [(scope.name(job), WRITER_TAG) for job in ("crawl_tick", "crawl_backfill")]
+    for job_name, tag in [*writers, (None, PROJECT_TAG)]:
+        for statuses, hours in keep:
             before = now - timedelta(hours=hours)
             yield dg.RunsFilter(
-                job_name=job_name, tags=tags, statuses=statuses, created_before=before
+                job_name=job_name, tags=scope.tag(tag), statuses=statuses, created_before=before
             )
-
-
-def _delete_with_files(instance: dg.DagsterInstance, run_id: str) -> None:
-    # First, since deleting the events opens the run's database, and would create it again.
-    instance.delete_run(run_id)
-    if path_for_shard := getattr(instance.event_log_storage, "path_for_shard", None):
-        for suffix in ("", "-wal", "-shm", "-journal"):
-            Path(path_for_shard(run_id) + suffix).unlink(missing_ok=True)
-    instance.compute_log_manager.delete_logs(prefix=[run_id])
-    shutil.rmtree(Path(instance.storage_directory()) / run_id, ignore_errors=True)

@@ -3,7 +3,8 @@
 import dagster as dg
 
 from crawl_pipeline.orchestration.failures import RunFailed
-from crawl_pipeline.orchestration.jobs import crawl_tick
+from crawl_pipeline.orchestration.jobs import tick_job
+from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.tick.report import Report
 
 
@@ -14,7 +15,7 @@ def run_recorded_tick(instance: dg.DagsterInstance, **options: object) -> Report
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
     try:
-        result = crawl_tick.execute_in_process(run_config, instance)
+        result = tick_job(Scope()).execute_in_process(run_config, instance)
     except RunFailed as failed:
         if failed.report is None:
             raise failed.error from None

@@ -1,0 +1,31 @@
+"""What tells one set of definitions from another in the same Dagster."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from crawl_pipeline.support.errors import SettingsError
+
+# Each run has one of these tags. With its job's name alone it could be a stranger's.
+WRITER_TAG = "crawl_pipeline/writes_markers"
+PROJECT_TAG = "crawl_pipeline/project"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Ops get it as the resource `scope`, and not as config, which the UI would show in clear."""
+
+    prefix: str | None = None
+    # None stands for the environment and `.env`, as they are when a run starts.
+    variables: Mapping[str, object] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        # "true" is the tag of the set that has no prefix.
+        if self.prefix is not None and not re.fullmatch(r"(?a)(?!true$)\w{1,40}", self.prefix):
+            raise SettingsError(f"prefix={self.prefix!r}: use 1 to 40 of a-z A-Z 0-9 _, not 'true'")
+
+    def name(self, bare_name: str) -> str:
+        return f"{self.prefix}_{bare_name}" if self.prefix else bare_name
+
+    def tag(self, key: str) -> dict[str, str]:
+        return {key: self.prefix or "true"}
