@@ -34,7 +34,7 @@ def sent():
 
 @pytest.fixture(autouse=True)
 def one_article(corpus, monkeypatch):
-    monkeypatch.setattr(corpus_api, "_RETRY_DELAYS_SECONDS", (0, 0))
+    monkeypatch.setattr(corpus_api.CorpusApi._read.retry, "wait", lambda _: 0)
     corpus.sections[US] = [section(approved("a"))]
 
 

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 import httpx
+import tenacity
 from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import RSAKey
@@ -19,7 +20,6 @@ from crawl_pipeline.support.wording import printable
 
 DEADLINE_SECONDS = 12.0
 MAX_REPLY_BYTES = 64 * 1024 * 1024
-_RETRY_DELAYS_SECONDS = (0.5, 1.5)
 _TOKEN_LIFETIME_SECONDS = 300
 
 _QUERY = """
@@ -81,15 +81,13 @@ class CorpusApi:
             replies = await asyncio.gather(*(self._read(client, s) for s in self.surfaces))
         return dict(zip(self.surfaces, replies, strict=True))
 
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(_PassingError),
+        stop=tenacity.stop_after_attempt(3),
+        wait=tenacity.wait_exponential(0.5, exp_base=3),
+        reraise=True,
+    )
     async def _read(self, client: httpx.AsyncClient, surface: str) -> list[Any]:
-        for delay in _RETRY_DELAYS_SECONDS:
-            try:
-                return await self._read_once(client, surface)
-            except _PassingError:
-                await asyncio.sleep(delay)
-        return await self._read_once(client, surface)
-
-    async def _read_once(self, client: httpx.AsyncClient, surface: str) -> list[Any]:
         query = {"query": _QUERY, "variables": {"scheduledSurfaceGuid": surface}}
         body = bytearray()
         try:
