@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import hiredis
 import redis
 from redis.backoff import ConstantBackoff
-from redis.exceptions import LockNotOwnedError, RedisClusterException
+from redis.exceptions import LockNotOwnedError, RedisClusterException, RedisError
 from redis.lock import Lock
 from redis.retry import Retry
 
@@ -23,6 +23,7 @@ READ_CHUNK = 5_000
 # Several times what the two batches in flight need to be marked.
 MIN_FREE_BYTES = 1_000_000
 
+_FILE_OPTIONS = {"ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile"}
 _SET_ALL = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end"
 
 _ADVICE: tuple[tuple[type[Exception], str], ...] = (
@@ -49,6 +50,7 @@ class RedisStore:
         self.description = self._place + (f", keys prefixed {prefix}" if prefix else "")
         self._client: Any = None
         self._connecting = threading.Lock()
+        self._check_options()
 
     def read(self, keys: Sequence[str]) -> list[float | None]:
         markers: list[float | None] = []
@@ -59,8 +61,7 @@ class RedisStore:
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
         with self._connected() as client:
-            keys = self._prefixed(keys)
-            _call(client, "EVAL", _SET_ALL, len(keys), *keys, at_ms, MARKER_LIFETIME_MS)
+            client.eval(_SET_ALL, len(keys), *self._prefixed(keys), at_ms, MARKER_LIFETIME_MS)
 
     def get(self, key: str) -> str | None:
         with self._connected() as client:
@@ -96,10 +97,10 @@ class RedisStore:
         return redis.Redis.from_url(self._url, **options)
 
     def _read(self, client: Any, keys: Sequence[str]) -> list[float | None]:
-        values = _call(client, "MGET", *keys)
+        values = client.mget(keys)
         # MGET does not tell a key of the wrong type from a missing one.
         missing = [key for key, value in zip(keys, values, strict=True) if value is None]
-        if missing and _call(client, "EXISTS", *missing):
+        if missing and client.exists(*missing):
             return _read_one_by_one(client, keys)
         return list(map(parse_marker, values))
 
@@ -126,22 +127,27 @@ class RedisStore:
             with self._connecting:
                 self._client = self._client or self._new_client()
             yield self._client
-        except (redis.RedisError, RedisClusterException, OSError) as error:
+        except (RedisError, RedisClusterException, OSError) as error:
             raise ServiceError(self._explain(error)) from None
 
     def _new_client(self) -> Any:
+        return self._connect(
+            socket_timeout=TIMEOUT_SECONDS,
+            socket_connect_timeout=TIMEOUT_SECONDS,
+            retry=Retry(ConstantBackoff(0.2), retries=1),
+            protocol=2,
+        )
+
+    def _check_options(self) -> None:
         try:
-            client = self._connect(
-                socket_timeout=TIMEOUT_SECONDS,
-                socket_connect_timeout=TIMEOUT_SECONDS,
-                retry=Retry(ConstantBackoff(0.2), retries=1),
-                protocol=2,
-            )
-            # redis-py looks at the URL's options only when it makes a connection.
-            client.ping()
-        except (TypeError, ValueError, LookupError) as error:
+            # redis-py looks at the URL's options only when it makes a connection. This one is idle.
+            pool = redis.ConnectionPool.from_url(self._url)
+            pool.make_connection()
+            pool.get_encoder().encode("")
+            for option in _FILE_OPTIONS & pool.connection_kwargs.keys():
+                Path(pool.connection_kwargs[option]).stat()
+        except (TypeError, ValueError, LookupError, AttributeError, OSError, RedisError) as error:
             raise SettingsError(f"REDIS_URL has a bad option: {self._redacted(error)}") from None
-        return client
 
     def _explain(self, error: Exception) -> str:
         usual = "Check that it is up, and REDIS_URL or REDIS_HOST."
@@ -183,21 +189,6 @@ def _is_nearly_full(memory: dict[str, Any]) -> bool:
         return False
     used = memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0)
     return bool(memory["maxmemory"] - used < MIN_FREE_BYTES)
-
-
-def _call(client: Any, *command: Any) -> Any:
-    """Run a command with many keys. redis-py would spend ten times as long on packing them."""
-    packed = [hiredis.pack_command(command)]
-    connection = client.connection_pool.get_connection()
-
-    def attempt() -> Any:
-        connection.send_packed_command(packed)
-        return connection.read_response()
-
-    try:
-        return connection.retry.call_with_retry(attempt, lambda _: connection.disconnect())
-    finally:
-        client.connection_pool.release(connection)
 
 
 def _read_one_by_one(client: Any, keys: Sequence[str]) -> list[float | None]:

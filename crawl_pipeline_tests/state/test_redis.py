@@ -4,7 +4,9 @@ import pytest
 from redis import RedisCluster
 
 from crawl_pipeline import ServiceError, SettingsError, page_enqueued_key, run_tick
-from crawl_pipeline_tests.support.processes import require
+from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.state import open_store
+from crawl_pipeline_tests.support.processes import free_port, require
 from crawl_pipeline_tests.support.redis_server import redis_server
 from crawl_pipeline_tests.support.samples import START, START_MS, page, pages
 
@@ -66,11 +68,22 @@ def test_tls_verifies_the_server(pubsub, env, tmp_path):
         assert [run_tick(LIST).pages for _ in range(2)] == [1, 0]
 
 
-@pytest.mark.parametrize("option", ["colour=red", "encoding=colour"])
-def test_a_bad_option_in_the_url_is_a_settings_error(redis, pubsub, env, option):
-    env(REDIS_URL=f"{redis.url}?{option}")
+@pytest.mark.parametrize("is_cluster", [False, True])
+@pytest.mark.parametrize(
+    "option",
+    [
+        "colour=red",
+        "encoding=colour",
+        "ssl_cert_reqs=colour",
+        "ssl_ca_certs=colour.pem",
+        "ssl_certfile=colour.pem",
+    ],
+)
+def test_a_bad_option_in_the_url_is_refused_without_connecting(env, option, is_cluster):
+    url = f"rediss://127.0.0.1:{free_port()}?{option}"
+    env(REDIS_URL=url, REDIS_CLUSTER=str(is_cluster), JOB_SINK="outbox")
     with pytest.raises(SettingsError, match=r"REDIS_URL.*colour"):
-        run_tick(LIST)
+        open_store(load(Settings))
 
 
 def test_a_cluster_holds_the_same_keys_over_all_its_nodes(cluster, pubsub, caplog):
