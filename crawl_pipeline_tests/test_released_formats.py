@@ -1,15 +1,37 @@
 """What a release has stored or offered must keep working. Add to this file; never edit it away."""
 
+import inspect
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
 
+import dagster as dg
+import pytest
+
 import crawl_pipeline
-from crawl_pipeline import page_enqueued_key, run_tick
-from crawl_pipeline_tests.support.samples import START_MS, article, at, outbox, page, write_list
+from crawl_pipeline import definitions, load_publisher_list, page_enqueued_key, run_tick
+from crawl_pipeline.cli import main
+from crawl_pipeline.planning.cadence import Cadences
+from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.sources.list_file import load_list
+from crawl_pipeline.sources.rules_file import load_rules
+from crawl_pipeline.state import sqlite_store
+from crawl_pipeline_tests.support.samples import (
+    MINUTE,
+    START_MS,
+    article,
+    at,
+    outbox,
+    page,
+    write_list,
+)
+
+# Written by the first release itself.
+VERSION_1 = Path(__file__).parent / "released/version_1"
 
 SQLITE_VERSION_1 = """
 CREATE TABLE entries (key TEXT PRIMARY KEY, value TEXT NOT NULL, expires_at_ms INTEGER NOT NULL)
@@ -44,6 +66,42 @@ def test_local_state_of_version_1_opens_whole(cli, corpus):
     assert outbox("crawl-article")[0]["corpus_item"] == article()["corpus_item"]
 
 
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+def test_what_the_first_release_wrote_opens_whole(store, request, cli, corpus, env, monkeypatch):
+    shutil.copy(VERSION_1 / "publishers.json", ".")
+    env(CADENCE_RULES_PATH=VERSION_1 / "rules.toml")
+    if store == "sqlite":
+        Path(".crawl-pipeline/outbox").mkdir(parents=True)
+        shutil.copy(VERSION_1 / "markers.sqlite3", ".crawl-pipeline")
+        shutil.copy(VERSION_1 / "crawl-article-discovery.jsonl", ".crawl-pipeline/outbox")
+        # Its entries would have expired.
+        monkeypatch.setattr(sqlite_store, "system_clock", lambda: START_MS)
+    else:
+        request.getfixturevalue("pubsub")
+        values = json.loads((VERSION_1 / "redis.json").read_text())
+        request.getfixturevalue("redis").client.mset(values)
+
+    last_tick = json.loads(cli("status", "--json").stdout)["last_tick"]
+    assert (last_tick["at"], last_tick["pages"]) == ("2026-01-31T08:15:00.123Z", 2)
+    corpus.faults = [(403, {})] * 9
+    publishers = load_publisher_list("publishers.json")
+    ticks = [run_tick(publishers, now=at(minute)) for minute in (1, 14, 15, 20)]
+    assert [(t.pages, t.live_articles) for t in ticks] == [(0, 0), (0, 0), (0, 1), (2, 0)]
+    if store == "sqlite":
+        assert len(outbox()) == 4
+
+
+def test_the_first_releases_rules_mean_the_same():
+    settings = load(Settings, {"CADENCE_RULES_PATH": VERSION_1 / "rules.toml"})
+    pages = load_list(VERSION_1 / "publishers.json").items["pages"]
+    cadences = Cadences(pages, 20 * MINUTE, load_rules(settings)).at(START_MS)
+    assert [(cadence.interval_ms, cadence.rule) for cadence in cadences] == [
+        (20 * MINUTE, None),
+        (60.5 * MINUTE, "german nights"),
+        (None, "stop"),
+    ]
+
+
 def test_the_public_names_are_there():
     released = """
         Author CorpusItem CrawlArticleDiscoveryMessage CrawlArticleMessage LiveArticle Page
@@ -55,6 +113,73 @@ def test_the_public_names_are_there():
     assert {n for n in crawl_pipeline.__all__ if getattr(crawl_pipeline, n)} == set(
         released.split()
     )
+    assert issubclass(crawl_pipeline.MessageValidationError, ValueError)
+    assert issubclass(crawl_pipeline.SettingsError, ValueError)
+    assert issubclass(crawl_pipeline.ServiceError, RuntimeError)
+
+
+@pytest.mark.parametrize(
+    ("function", "parameters"),
+    [
+        (run_tick, "publishers now=None settings=None"),
+        (load_publisher_list, "path"),
+        (crawl_pipeline.subscribe, "subscription handler validate on_error=None max_messages=10"),
+        (crawl_pipeline.page_enqueued_key, "url"),
+        (crawl_pipeline.validate_publisher_list, "value"),
+        (definitions.build_definitions, "settings=None prefix=None resources=None"),
+    ],
+)
+def test_functions_keep_their_arguments(function, parameters):
+    shown = [
+        p.name if p.default is p.empty else f"{p.name}={p.default}"
+        for p in inspect.signature(function).parameters.values()
+    ]
+    assert shown == parameters.split()
+
+
+def test_dagsters_names_are_there():
+    for name in ("crawl_tick", "crawl_backfill", "prune_history", "crawl_tick_schedule"):
+        assert getattr(definitions, name).name == name
+    assert definitions.defs.resolve_schedule_def("prune_history_schedule")
+    assets = {key.to_user_string() for key in definitions.defs.resolve_all_asset_keys()}
+    assert assets == {"crawl_article_discovery", "crawl_article"}
+    config = {"dry_run": True, "force": True, "surface": "US", "topic": "food", "url": "u"}
+    for job in (definitions.crawl_tick, definitions.crawl_backfill):
+        assert dg.validate_run_config(job, {"ops": {"compute_due_items": {"config": config}}})
+        assert job.tags["crawl_pipeline/writes_markers"] == "true"
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        ("dev", "--port"),
+        ("tick", "--dry-run --force --surface --topic --url --json"),
+        ("validate", "--strict --json"),
+        ("status", "--json"),
+        ("explain", "--json"),
+        ("tail", "--json"),
+        ("simulate", "--hours --price-per-1000 --page-refresh-minutes --rules --pacing --svg"),
+        ("simulate", "--live-article-refresh-minutes --json"),
+    ],
+)
+def test_commands_keep_their_flags(command, flags):
+    assert set(flags.split()) <= {flag for p in main.commands[command].params for flag in p.opts}
+
+
+def test_settings_keep_their_names():
+    released = json.loads((VERSION_1 / "surface.json").read_text())["settings"]
+    assert set(released) <= {field.alias for field in Settings.model_fields.values()}
+
+
+def key_paths(value, path=""):
+    children = value.items() if isinstance(value, dict) else ()
+    return {p for k, v in children for p in (f"{path}{k}", *key_paths(v, f"{path}{k}."))}
+
+
+def test_json_output_keeps_its_keys(cli):
+    shutil.copy(VERSION_1 / "publishers.json", ".")
+    for call, keys in json.loads((VERSION_1 / "surface.json").read_text())["json"].items():
+        assert set(keys.split()) <= key_paths(json.loads(cli(*call.split(), "--json").stdout)), call
 
 
 def test_importing_the_package_needs_only_the_standard_library():

@@ -92,3 +92,13 @@ def test_explain_offers_near_matches(cli, url):
     write_list([page(), page("https://other.example/sport")])
     result = explain(cli, url)
     assert (result["listed"], result["near_matches"]) == (False, [URL])
+
+
+def test_explain_and_status_follow_the_tolerance(cli, env):
+    env(DUE_TOLERANCE_SECONDS=300)
+    run_tick({"pages": [page()]}, now=minutes_ago(16))
+    run_tick({"pages": [page("later")]}, now=(sent := minutes_ago(5)))
+    write_list([page(), page("later")])
+    assert explain(cli)["state"] == "due"
+    assert datetime.fromisoformat(explain(cli, "later")["next_due"]) == sent + timedelta(minutes=15)
+    assert json.loads(cli("status", "--json").stdout)["counts"]["pages"]["due"] == 1

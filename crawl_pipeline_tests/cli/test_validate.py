@@ -59,3 +59,22 @@ def test_neither_dagster_nor_grpc_is_loaded(argument):
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert imported & {"click", "dagster", "grpc", "redis"} == {"click"}
+
+
+@pytest.mark.parametrize("command", ["validate", "tick"])
+@pytest.mark.parametrize(
+    ("variables", "name"),
+    [
+        ({"PROJECT_ID": "news"}, "GOOGLE_APPLICATION_CREDENTIALS"),
+        ({"JOB_SINK": "outbox", "STATSD_PORT": "many"}, "STATSD_PORT"),
+        ({"JOB_SINK": "outbox", "CORPUS_API_JWK_JSON": "{}"}, "CORPUS_API_JWK_JSON"),
+    ],
+)
+def test_every_setting_is_checked_though_nothing_is_due(
+    cli, redis, env, rules, command, variables, name
+):
+    write_list([page()])
+    rules('[[rule]]\nname = "stop"\npause = true')
+    env(**variables)
+    result = cli(command)
+    assert (result.exit_code, name in result.stderr) == (2, True)

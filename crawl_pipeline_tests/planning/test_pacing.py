@@ -146,3 +146,9 @@ def test_never_early_never_over_the_share_and_nothing_starves(host_sizes, interv
         times = by_url[url]
         assert all(b - a >= own_interval for a, b in pairwise(times))
         assert all(b - a <= own_interval + slow + 1 for a, b in pairwise([0, *times, len(sent)]))
+
+
+def test_a_host_that_fell_behind_gets_its_share_plus_one():
+    behind = [page(f"https://big.example/{n}") for n in range(100)]
+    markers = [T0 - 60 * MINUTE] * 100 + [T0] * 200
+    assert len(paced(behind + pages(200)).decide(markers, T0).send) == 100 / 20 + 1

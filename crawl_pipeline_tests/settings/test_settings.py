@@ -98,6 +98,12 @@ def test_the_shell_wins_over_the_env_file_and_empty_means_unset(env, encoding):
     assert (settings.pacing, settings.redis_url) == ("even", None)
 
 
+def test_an_env_file_in_utf_16_with_no_mark_is_refused():
+    Path(".env").write_text("PUBLISHER_PAGE_LIMIT=5\n", "utf-16-le")
+    with pytest.raises(SettingsError, match=r"\.env: line 1.*UTF-8"):
+        load(Settings)
+
+
 def test_a_child_in_another_folder_gets_the_same_settings(env, monkeypatch):
     Path(".env").write_text("TICK_MINUTES=5\nPACING=even\nCADENCE_RULES_PATH=rules.toml")
     env(PACING="off")

@@ -144,3 +144,9 @@ def test_a_marker_holds_the_time_of_the_acknowledgement(redis, pubsub):
     pubsub.after = lambda *_: (time.sleep(0.05), answered.append(system_clock()))
     run_tick({"pages": [page()]})
     assert int(redis.client.get(*redis.marker_keys())) >= answered[0]
+
+
+@pytest.mark.parametrize("effect", ["pause = true", "refresh_minutes = 600"])
+def test_cadence_rules_leave_live_articles_alone(rules, effect):
+    rules(f'[[rule]]\nname = "everything"\n{effect}')
+    assert [counts(at(minute))[1] for minute in (0, 14, 15)] == [1, 0, 1]
