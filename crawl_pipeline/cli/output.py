@@ -54,9 +54,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     from rich.console import Console
     from rich.table import Column, Table
 
-    name, *figures = header
-    columns = [Column(name), *(Column(figure, justify="right") for figure in figures)]
-    table = Table(*columns, box=None, pad_edge=False)
+    figures = (Column(name, justify="right") for name in header[1:])
+    table = Table(header[0], *figures, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
     click.echo()

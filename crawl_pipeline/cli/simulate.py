@@ -115,15 +115,12 @@ def _run(
     current = settings["current"]
     if current.corpus_api_jwk_json:
         output.print_warning("Live articles are left out: they come from the Corpus API.")
-    times_ms = range(
-        start_ms, start_ms + math.ceil(hours * HOUR_MS), current.tick_minutes * MINUTE_MS
-    )
+    end_ms = start_ms + math.ceil(hours * HOUR_MS)
+    times_ms = range(start_ms, end_ms, current.tick_minutes * MINUTE_MS)
     items = scheduled_items(loaded, current)
     trials = {name: simulation.planners_for(items, each) for name, each in settings.items()}
-    in_use = [
-        planner for by_kind in trials.values() for planner in by_kind.values() if planner.items
-    ]
-    _warn_if_short(hours, max((p.policy.longest_interval_ms for p in in_use), default=0))
+    policies = [p.policy for by_kind in trials.values() for p in by_kind.values() if p.items]
+    _warn_if_short(hours, max((policy.longest_interval_ms for policy in policies), default=0))
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Simulating", total=len(times_ms) * len(trials))
@@ -162,9 +159,7 @@ def _figures(outcome: "Outcome", price: float | None) -> dict[str, Any]:
         "peak_host": outcome.peak_host,
         "mean_wait_minutes": minutes(outcome.mean_wait_ms),
         "longest_wait_minutes": minutes(max(outcome.waits_ms, default=None)),
-        "cost_per_month": None
-        if price is None
-        else round(per_day * DAYS_PER_MONTH * price / 1000, 2),
+        "cost_per_month": price and round(per_day * DAYS_PER_MONTH * price / 1000, 2),
         "jobs_per_day_by_rule": {r: outcome.per_day(n) for r, n in outcome.jobs_by_rule.items()},
     }
 

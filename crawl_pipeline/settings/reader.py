@@ -78,9 +78,8 @@ def load(model: type[Model], variables: Mapping[str, object] | None = None) -> M
 def as_environment(settings: Settings) -> dict[str, str]:
     """Return the environment in which a child process, in any folder, gets these settings."""
     paths = {name.upper(): str(value) for name, value in settings if isinstance(value, Path)}
-    shell = _without_blanks(os.environ)
-    from_file = {name: value for name, value in read_variables().items() if name not in shell}
-    return {**os.environ, **from_file, **paths}
+    shell = {name: value for name, value in os.environ.items() if value.strip()}
+    return {**os.environ, **read_variables(), **shell, **paths}
 
 
 def _without_blanks(variables: Mapping[str, object]) -> dict[str, str]:

@@ -31,9 +31,7 @@ class Backends:
         return open_queue(self.settings, self.run_id)
 
     def describe_queue(self) -> str:
-        if self.own_queue is not None:
-            return "the resource `queues`"
-        return describe_queue(self.settings)
+        return describe_queue(self.settings) if self.own_queue is None else "the resource `queues`"
 
     def close(self) -> None:
         with closing(self.store):
