@@ -1,9 +1,7 @@
 """Every setting, in groups, so that a command checks what it uses."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import (
     Field,
@@ -15,14 +13,15 @@ from pydantic import (
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.settings.fields import (
     AbsolutePath,
-    Host,
     Interval,
-    Port,
     Positive,
     Topic,
     Variables,
     matching,
 )
+from crawl_pipeline.settings.learning import LearningSettings
+from crawl_pipeline.settings.monitoring import MonitoringSettings
+from crawl_pipeline.settings.redis import RedisSettings
 
 
 class ScheduleSettings(Variables):
@@ -39,11 +38,10 @@ class ScheduleSettings(Variables):
         return minutes
 
 
-class PlanSettings(ScheduleSettings):
+class PlanSettings(ScheduleSettings, LearningSettings):
     """All that `validate` and `simulate` need: they touch no service."""
 
     publishers_path: AbsolutePath = Path("publishers.json")
-    page_refresh_minutes: Interval = 20
     live_article_refresh_minutes: Interval = 15
     due_tolerance_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
     publisher_page_limit: Annotated[int, Field(ge=0)] = 0
@@ -113,13 +111,6 @@ class QueueSettings(PubSubSettings, ScheduleSettings):
         return name if "/" in name else f"projects/{self.project}/topics/{name}"
 
 
-class SentrySettings(Variables):
-    """Apart from the rest, so that a bad setting can itself be reported."""
-
-    sentry_dsn: SecretStr | None = None
-    sentry_environment: str | None = Field(None, alias="ENVIRONMENT")
-
-
 class HistorySettings(QueueSettings):
     """What `prune_history` keeps."""
 
@@ -129,16 +120,13 @@ class HistorySettings(QueueSettings):
     outbox_max_mb: Positive = 50
 
 
-class Settings(PlanSettings, HistorySettings, SentrySettings):
+class Settings(PlanSettings, HistorySettings, RedisSettings, MonitoringSettings):
     """Everything. Half a configuration is refused."""
 
-    redis_url: SecretStr | None = None
-    redis_host: Host | None = None
-    redis_port: Port | None = None
-    redis_cluster: bool = False
+    worker_window_percent: Annotated[Positive, Field(le=100)] = 100
+    legacy_job_fields: bool = False
+    worker_watch: Literal["off", "report", "hold"] = "off"
     health_max_age_minutes: Annotated[Positive, Field(le=1_000_000)] | None = None
-    statsd_host: Host | None = None
-    statsd_port: Port = 8125
     corpus_api_endpoint: (
         Annotated[str, matching(r"https?://[^\s/@]+(/\S*)?", "an http(s) URL with no password")]
         | None
@@ -149,32 +137,9 @@ class Settings(PlanSettings, HistorySettings, SentrySettings):
         str, matching(r"(?s).*[^,\s].*", "surfaces with commas between them")
     ] = "NEW_TAB_EN_US"
 
-    @model_validator(mode="before")
-    @classmethod
-    def _url_overrides_port(cls, values: dict[str, str]) -> dict[str, str]:
-        # Kubernetes sets REDIS_PORT=tcp://... wherever a service is named redis.
-        has_url = "REDIS_URL" in values
-        return {k: v for k, v in values.items() if not (has_url and k == "REDIS_PORT")}
-
-    @field_validator("redis_url")
-    @classmethod
-    def _is_a_redis_url(cls, url: SecretStr | None) -> SecretStr | None:
-        if url and not _is_redis_url(url.get_secret_value()):
-            raise ValueError(
-                "must look like redis://[:password@]host[:port][/database], or rediss:// for TLS, "
-                "with any / ? # or @ in the password percent-encoded"
-            )
-        return url
-
     @model_validator(mode="after")
     def _back_ends_are_whole(self) -> Self:
         address = self.redis_address
-        if self.redis_url and self.redis_host:
-            raise ValueError("set REDIS_URL or REDIS_HOST, not both")
-        if not address and (self.redis_port or self.redis_cluster):
-            raise ValueError("REDIS_PORT and REDIS_CLUSTER need REDIS_HOST or REDIS_URL")
-        if address and self.redis_cluster and urlsplit(address).path.strip("/0"):
-            raise ValueError("REDIS_URL names a database, but with REDIS_CLUSTER there is only 0")
         if address and not self.project and self.job_sink != "outbox":
             raise ValueError(
                 "Redis is set (REDIS_URL or REDIS_HOST) but Pub/Sub is not, so no worker would get "
@@ -192,25 +157,9 @@ class Settings(PlanSettings, HistorySettings, SentrySettings):
             )
         return self
 
-    @property
-    def redis_address(self) -> str | None:
-        """The URL of Redis. It may hold a password: never show it."""
-        if self.redis_host:
-            host = f"[{self.redis_host}]" if ":" in self.redis_host else self.redis_host
-            return f"redis://{host}:{self.redis_port or 6379}"
-        return self.redis_url.get_secret_value() if self.redis_url else None
-
-
-def _is_redis_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        has_address = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return (
-        url.startswith(("redis://", "rediss://"))
-        and has_address
-        and re.fullmatch(r"/?\d*", parts.path) is not None
-        and "@" not in parts.query
-        and not parts.fragment
-    )
+    def worker_window_minutes(self, kind: Kind) -> float:
+        """A share of the shortest interval that any item can have: rules only ever slow pages."""
+        minutes = self.refresh_minutes(kind)
+        if kind == "pages" and self.page_intervals == "learnt":
+            minutes = min(minutes, self.floor_minutes)
+        return float(f"{minutes * self.worker_window_percent / 100:.15g}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.settings import Settings, load
-from crawl_pipeline.settings.groups import SentrySettings
+from crawl_pipeline.settings.monitoring import SentrySettings
 from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick.report import Report
 
