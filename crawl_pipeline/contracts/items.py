@@ -46,19 +46,29 @@ class Item:
 Items = dict[Kind, list[Item]]
 
 
-def page_job(page: Item) -> bytes:
-    return f'{{"url":{encode_basestring(page.url)},"contexts":{page.context_set.json}}}'.encode()
+def page_job(page: Item, legacy_window_minutes: float | None = None) -> bytes:
+    legacy = f',"interval_minutes":{_plain(legacy_window_minutes)}' if legacy_window_minutes else ""
+    url = encode_basestring(page.url)
+    return f'{{"url":{url},"contexts":{page.context_set.json}{legacy}}}'.encode()
 
 
-def article_job(article: Item, enqueued_at: str, refresh_minutes: float) -> bytes:
+def article_job(
+    article: Item, enqueued_at: str, window_minutes: float, *, legacy: bool = False
+) -> bytes:
     assert article.corpus_item is not None
     message: CrawlArticleMessage = {
         "url": article.url,
         "source_url": article.url,
         "crawl_id": str(uuid.uuid4()),
         "enqueued_at": enqueued_at,
-        # 15, not 15.0, for workers that decode it as an integer.
-        "article_refresh_minutes": refresh_minutes if refresh_minutes % 1 else int(refresh_minutes),
+        "article_refresh_minutes": _plain(window_minutes),
         "corpus_item": article.corpus_item,
     }
+    if legacy:
+        message["refresh_interval_minutes"] = _plain(window_minutes)
     return compact_json(message).encode()
+
+
+def _plain(number: float) -> float:
+    """15, not 15.0, for workers that decode it as an integer."""
+    return number if number % 1 else int(number)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.queues.resends import Resends
 from crawl_pipeline.settings.groups import QueueSettings
 
 
@@ -16,7 +17,7 @@ class JobQueue(Protocol):
     def close(self) -> None: ...
 
 
-def open_queue(settings: QueueSettings, run_id: str | None = None) -> JobQueue:
+def open_queue(settings: QueueSettings, run_id: str | None, resends: Resends) -> JobQueue:
     if settings.uses_outbox:
         from crawl_pipeline.queues.outbox import Outbox
 
@@ -24,7 +25,7 @@ def open_queue(settings: QueueSettings, run_id: str | None = None) -> JobQueue:
 
     from crawl_pipeline.queues.pubsub import PubSubQueue
 
-    return PubSubQueue(settings, run_id)
+    return PubSubQueue(settings, run_id, resends)
 
 
 def check_credentials_file(settings: QueueSettings) -> None:

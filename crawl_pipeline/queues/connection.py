@@ -1,6 +1,7 @@
 """Reaching Pub/Sub or its emulator, with a deadline on every call."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -54,10 +55,16 @@ def open_transport(transport_class: Any, settings: PubSubSettings) -> Any:
     return transport_class(channel=channel)
 
 
-def within_deadline() -> dict[str, Any]:
+def within_deadline(may_resend: Callable[[], bool] = lambda: True) -> dict[str, Any]:
     """Arguments for a call. With `timeout` alone, Google's own retry goes on for ten minutes."""
-    # Retries stop early, since an attempt begun in the last second gets the whole timeout anew.
-    retry = Retry(_is_passing, initial=0.1, maximum=2, timeout=DEADLINE_SECONDS - 1.5)
+
+    def is_worth_retrying(error: Exception) -> bool:
+        # Retries stop early, since an attempt begun in the last second gets the whole timeout anew.
+        return _is_passing(error) and time.monotonic() < last_try_at and may_resend()
+
+    retry_seconds = DEADLINE_SECONDS - 1.5
+    last_try_at = time.monotonic() + retry_seconds
+    retry = Retry(is_worth_retrying, initial=0.5, maximum=2, multiplier=4, timeout=retry_seconds)
     return {"retry": retry, "timeout": DEADLINE_SECONDS}
 
 

@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from crawl_pipeline.queues import JobQueue, describe_queue, open_queue
+from crawl_pipeline.queues.resends import Resends
 from crawl_pipeline.settings import Settings
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
@@ -25,10 +26,10 @@ class Backends:
         self.store: StateStore = open_store(self.settings)
         self.lease = Lease(self.store, self.run_id)
 
-    def open_queue(self) -> JobQueue:
+    def open_queue(self, resends: Resends) -> JobQueue:
         if self.own_queue is not None:
             return self.own_queue
-        return open_queue(self.settings, self.run_id)
+        return open_queue(self.settings, self.run_id, resends)
 
     def describe_queue(self) -> str:
         return describe_queue(self.settings) if self.own_queue is None else "the resource `queues`"

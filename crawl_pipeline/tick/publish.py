@@ -1,113 +1,114 @@
 """The third step: send jobs in batches, and mark each batch once it is acknowledged."""
 
 import threading
+import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind, article_job, page_job
-from crawl_pipeline.contracts.publisher_list import MAX_JOB_BYTES
+from crawl_pipeline.contracts.items import KINDS, Items, Kind
 from crawl_pipeline.queues import JobQueue
-from crawl_pipeline.support.clock import Clock, timestamp
+from crawl_pipeline.queues.resends import Resends
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.batches import Batch, batches
 from crawl_pipeline.tick.plan import TickPlan
 
-# Their product is the most that is ever sent and not yet marked, and so what a crash repeats.
+# So many batches are ever sent and not yet marked, and so repeated after a crash.
 LANES = 2
-BATCH_JOBS = 500
-
-
-class Batch(NamedTuple):
-    kind: Kind
-    items: list[Item]
-    jobs: list[bytes]
+# Live articles go first. If their topic is slow, pages start beside them after this long.
+HEAD_START_SECONDS = 2.0
 
 
 @dataclass
 class Delivery:
     acknowledged: Items = field(default_factory=lambda: {kind: [] for kind in KINDS})
-    unmarked: int = 0
-    failure: ServiceError | None = None
+    unmarked: dict[Kind, int] = field(default_factory=dict)
+    failures: dict[Kind, ServiceError] = field(default_factory=dict)
+    resends: Resends = field(default_factory=Resends)
 
 
 def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
-    to_send: Items = {kind: decisions.send for kind, decisions in plan.decisions.items()}
-    # With nothing due, Google's client is not even imported.
-    if not any(to_send.values()):
-        return Delivery()
-    pending = _batches(to_send, backends.settings.live_article_refresh_minutes, backends.clock)
-    with closing(backends.open_queue()) as queue:
-        return _deliver(pending, queue, backends)
-
-
-def _batches(items: Items, article_refresh_minutes: float, clock: Clock) -> Iterator[Batch]:
-    """Encode a batch only when it is wanted, so that memory does not grow with what is due."""
-    for kind in KINDS:
-        for start in range(0, len(items[kind]), BATCH_JOBS):
-            chunk = items[kind][start : start + BATCH_JOBS]
-            if kind == "pages":
-                jobs = list(map(page_job, chunk))
-            else:
-                enqueued_at = timestamp(clock())
-                jobs = [article_job(item, enqueued_at, article_refresh_minutes) for item in chunk]
-            yield from _within_byte_limit(Batch(kind, chunk, jobs))
-
-
-def _deliver(pending: Iterator[Batch], queue: JobQueue, backends: Backends) -> Delivery:
-    """Stop at the first failure. A batch that is in flight then is still awaited and marked."""
+    """Each topic stops at its own first failure. A batch in flight is still awaited and marked."""
     delivery = Delivery()
-    turn = threading.Lock()
-    stop = threading.Event()
-
-    def send(batch: Batch) -> None:
-        backends.lease.confirm()
-        if stop.is_set():
-            return
-        queue.publish(batch.kind, batch.jobs)
-        with turn:
-            delivery.acknowledged[batch.kind] += batch.items
-            delivery.unmarked += len(batch.items)
-        # The time of the acknowledgement, so that a tick that was frozen sets no marker back.
-        backends.store.mark([item.key for item in batch.items], backends.clock())
-        with turn:
-            delivery.unmarked -= len(batch.items)
-
-    def lane() -> None:
-        try:
-            while not stop.is_set():
-                with turn:
-                    batch = next(pending, None)
-                if batch is None:
-                    return
-                send(batch)
-        except BaseException as error:
-            stop.set()
-            if not isinstance(error, ServiceError):
-                raise
-            delivery.failure = delivery.failure or error
-
-    with ThreadPoolExecutor(LANES, "deliver") as pool:
-        try:
-            lanes = [pool.submit(lane) for _ in range(LANES)]
-            # A wait with no timeout can sleep through a signal when other threads run.
-            while wait(lanes, timeout=0.1).not_done:
-                pass
-            for finished in lanes:
-                finished.result()
-        finally:
-            # Ctrl-C and Dagster's cancellation arrive in this thread only.
-            stop.set()
+    pending = {
+        kind: batches(kind, decisions.send, backends.settings, backends.clock)
+        for kind, decisions in plan.decisions.items()
+        if decisions.sending_order
+    }
+    # With nothing due, Google's client is not even imported.
+    if pending:
+        with closing(backends.open_queue(delivery.resends)) as queue:
+            _Sender(pending, queue, backends, delivery).run()
     return delivery
 
 
-def _within_byte_limit(batch: Batch) -> Iterator[Batch]:
-    kind, items, jobs = batch
-    if len(jobs) == 1 or sum(map(len, jobs)) <= MAX_JOB_BYTES:
-        yield batch
-    else:
-        half = len(jobs) // 2
-        yield from _within_byte_limit(Batch(kind, items[:half], jobs[:half]))
-        yield from _within_byte_limit(Batch(kind, items[half:], jobs[half:]))
+class _Sender:
+    def __init__(
+        self,
+        pending: dict[Kind, Iterator[Batch]],
+        queue: JobQueue,
+        backends: Backends,
+        delivery: Delivery,
+    ) -> None:
+        self._pending, self._queue, self._backends = pending, queue, backends
+        self._delivery = delivery
+        self._pages_start_at = time.monotonic() + HEAD_START_SECONDS
+        # Live articles keep to one lane, so their failure always leaves one for pages.
+        self._lanes: dict[Kind, int] = {"live_articles": 1, "pages": 1}
+        self._lanes_lost = 0
+        self._in_flight: dict[Future[None], Kind] = {}
+        self._counting = threading.Lock()
+
+    def run(self) -> None:
+        # Ctrl-C and Dagster's cancellation arrive in this thread, which alone starts batches.
+        with ThreadPoolExecutor(LANES, "publish") as pool:
+            while self._pending or self._in_flight:
+                for kind in self._lanes:
+                    while self._may_start(kind):
+                        if batch := next(self._pending[kind], None):
+                            self._in_flight[pool.submit(self._send, batch)] = kind
+                        else:
+                            del self._pending[kind]
+                # A wait with no timeout can sleep through a signal when other threads run.
+                for finished in wait(self._in_flight, 0.1, FIRST_COMPLETED).done:
+                    self._settle(finished)
+
+    def _may_start(self, kind: Kind) -> bool:
+        busy = list(self._in_flight.values())
+        is_behind_articles = "live_articles" in busy and time.monotonic() < self._pages_start_at
+        return (
+            kind in self._pending
+            and not is_behind_articles
+            and busy.count(kind) < self._lanes[kind]
+            and len(busy) + self._lanes_lost < LANES
+        )
+
+    def _send(self, batch: Batch) -> None:
+        kind, items, jobs = batch
+        self._backends.lease.confirm()
+        self._queue.publish(kind, jobs)
+        with self._counting:
+            self._delivery.acknowledged[kind] += items
+        try:
+            # The time of the acknowledgement, so that a tick that was frozen sets no marker back.
+            self._backends.store.mark([item.key for item in items], self._backends.clock())
+        except ServiceError:
+            with self._counting:
+                self._delivery.unmarked[kind] = self._delivery.unmarked.get(kind, 0) + len(items)
+            raise
+
+    def _settle(self, finished: "Future[None]") -> None:
+        kind = self._in_flight.pop(finished)
+        try:
+            finished.result()
+        except ServiceError as error:
+            self._delivery.failures.setdefault(kind, error)
+            self._pending.pop(kind, None)
+            # Its jobs may have arrived, and stay unmarked.
+            self._lanes_lost += 1
+        else:
+            # The small first batch is marked, so the rest can be too.
+            if kind == "pages":
+                self._lanes[kind] = LANES
