@@ -1,12 +1,16 @@
 """The real planner on a virtual clock."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crawl_pipeline.contracts.items import Item, Items, Kind
+import numpy as np
+from numpy.typing import NDArray
+
+from crawl_pipeline.contracts.items import Items, Kind
 from crawl_pipeline.planning.addresses import host_of
+from crawl_pipeline.planning.cadence import Cadence
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.sources.rules_file import load_rules
@@ -17,9 +21,12 @@ _WITHOUT_RULE: dict[Kind, str] = {"pages": "(no rule)", "live_articles": "(live 
 
 
 class Sent(NamedTuple):
-    item: Item
-    rule: str
-    waited_ms: float | None
+    """What one tick sends of one kind. An item that was never sent before has waited NaN."""
+
+    kind: Kind
+    indexes: NDArray[np.intp]
+    waited_ms: NDArray[np.float64]
+    cadences: Sequence[Cadence]
 
 
 def planners_for(items: Items, settings: PlanSettings) -> dict[Kind, Planner]:
@@ -27,21 +34,49 @@ def planners_for(items: Items, settings: PlanSettings) -> dict[Kind, Planner]:
     return {kind: Planner(items[kind], policy_for(kind, settings, rules)) for kind in items}
 
 
-def replay(planners: Mapping[Kind, Planner], times_ms: range) -> Iterator[list[Sent]]:
+class _VirtualMarkers:
+    """Asks the planner only about items whose interval has run out: the others are waiting."""
+
+    def __init__(self, planner: Planner, intervals_ms: Sequence[int] | None) -> None:
+        self._planner, self._own_intervals = planner, intervals_ms
+        self._markers: list[float | None] = [None] * len(planner.items)
+        self._sent_ms = np.full(len(planner.items), np.nan)
+        self._cadences: Sequence[Cadence] | None = None
+        self._last_tick_ms: int | None = None
+
+    def tick(self, kind: Kind, now_ms: int) -> Sent:
+        cadences = self._planner.cadences_at(now_ms, self._own_intervals)
+        if cadences is not self._cadences:
+            self._cadences = cadences
+            self._intervals_ms = np.array([cadence.interval_ms or np.inf for cadence in cadences])
+        ends_ms = np.fmax(self._sent_ms, 0) + self._intervals_ms
+        order = self._planner.decide(
+            self._markers,
+            now_ms,
+            since_last_tick_ms=self._last_tick_ms and now_ms - self._last_tick_ms,
+            intervals_ms=self._own_intervals,
+            among=np.flatnonzero(ends_ms <= now_ms + self._planner.policy.tolerance_ms).tolist(),
+        ).sending_order
+        for index in order:
+            self._markers[index] = now_ms
+        indexes = np.array(order, np.intp)
+        waited_ms = now_ms - self._sent_ms[indexes]
+        self._sent_ms[indexes] = self._last_tick_ms = now_ms
+        return Sent(kind, indexes, waited_ms, cadences)
+
+
+def replay(
+    planners: Mapping[Kind, Planner],
+    times_ms: range,
+    page_intervals_ms: Sequence[int] | None = None,
+) -> Iterator[list[Sent]]:
     """Yield what is sent at each time, starting with no markers."""
-    markers: dict[Kind, list[float | None]] = {
-        kind: [None] * len(planner.items) for kind, planner in planners.items()
+    markers = {
+        kind: _VirtualMarkers(planner, page_intervals_ms if kind == "pages" else None)
+        for kind, planner in planners.items()
     }
     for now_ms in times_ms:
-        sent = []
-        for kind, planner in planners.items():
-            decided = planner.decide(markers[kind], now_ms)
-            for index in decided.sending_order:
-                previous, markers[kind][index] = markers[kind][index], now_ms
-                waited_ms = None if previous is None else now_ms - previous
-                rule = decided.cadences[index].rule or _WITHOUT_RULE[kind]
-                sent.append(Sent(decided.items[index], rule, waited_ms))
-        yield sent
+        yield [of.tick(kind, now_ms) for kind, of in markers.items()]
 
 
 @dataclass
@@ -70,17 +105,38 @@ class Outcome:
 
 
 def simulate(
-    planners: Mapping[Kind, Planner], times_ms: range, on_tick: Callable[[], None] = lambda: None
+    planners: Mapping[Kind, Planner],
+    times_ms: range,
+    on_tick: Callable[[], None] = lambda: None,
+    page_intervals_ms: Sequence[int] | None = None,
 ) -> Outcome:
-    hosts = {item: host_of(item.url) for planner in planners.values() for item in planner.items}
     outcome = Outcome(times_ms.step)
-    outcome.jobs_by_rule.update({r.name: 0 for p in planners.values() for r in p.policy.rules})
-    for sent in replay(planners, times_ms):
-        outcome.jobs_per_tick.append(len(sent))
-        outcome.jobs_by_rule.update(job.rule for job in sent)
-        outcome.waits_ms.update(job.waited_ms for job in sent if job.waited_ms is not None)
-        for host, jobs in Counter(hosts[job.item] for job in sent).most_common(1):
-            if jobs > outcome.peak_host_jobs:
-                outcome.peak_host, outcome.peak_host_jobs = host, jobs
+    hosts: dict[str, int] = {}
+    host_numbers = {
+        k: _numbered((host_of(i.url) for i in p.items), hosts) for k, p in planners.items()
+    }
+    rules = {name: n for n, name in enumerate({r.name: r for r in planners["pages"].policy.rules})}
+    outcome.jobs_by_rule.update(dict.fromkeys(rules, 0))
+    rule_numbers: dict[Kind, tuple[Sequence[Cadence], NDArray[np.intp]]] = {}
+    for tick in replay(planners, times_ms, page_intervals_ms):
+        outcome.jobs_per_tick.append(sum(len(sent.indexes) for sent in tick))
+        for kind, indexes, waited_ms, cadences in tick:
+            if kind not in rule_numbers or rule_numbers[kind][0] is not cadences:
+                names = (cadence.rule or _WITHOUT_RULE[kind] for cadence in cadences)
+                rule_numbers[kind] = cadences, _numbered(names, rules)
+            by_rule = zip(rules, np.bincount(rule_numbers[kind][1][indexes]).tolist(), strict=False)
+            outcome.jobs_by_rule.update({name: jobs for name, jobs in by_rule if jobs})
+            waits, times = np.unique(waited_ms[~np.isnan(waited_ms)], return_counts=True)
+            outcome.waits_ms.update(dict(zip(waits.tolist(), times.tolist(), strict=True)))
+        by_host = np.bincount(np.concatenate([host_numbers[s.kind][s.indexes] for s in tick]))
+        if by_host.max(initial=0) > outcome.peak_host_jobs:
+            outcome.peak_host, outcome.peak_host_jobs = (
+                [*hosts][by_host.argmax()],
+                int(by_host.max()),
+            )
         on_tick()
     return outcome
+
+
+def _numbered(names: Iterable[str], numbers: dict[str, int]) -> NDArray[np.intp]:
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.intp)

@@ -53,7 +53,7 @@ class Cadence(NamedTuple):
     """An interval, or None for a pause, and what set it."""
 
     interval_ms: int | None
-    set_by: Literal["setting", "rule"] = "setting"
+    set_by: Literal["setting", "rule", "block", "learnt"] = "setting"
     rule: str | None = None
 
 

@@ -1,14 +1,20 @@
 """What the planner decided for each item, and why."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.cadence import Cadence
+from crawl_pipeline.planning.pacing import NEVER_SENT
 from crawl_pipeline.support.wording import quoted
+
+# Up to one tick of lateness comes from the schedule itself, and another from pacing.
+OVERDUE_AFTER_TICKS = 2
 
 
 class Verdict(IntEnum):
@@ -17,14 +23,18 @@ class Verdict(IntEnum):
     WAITING = 0
     DUE = 1
     DEFERRED = 2
-    PAUSED = 3
+    HELD = 3
+    PAUSED = 4
+    BLOCKED = 5
 
 
 _REASONS = {
     Verdict.WAITING: "Its interval has not passed yet.",
     Verdict.DUE: "The next tick sends it.",
     Verdict.DEFERRED: "It is due, but pacing sends {sent:,} of {due:,} first.",
+    Verdict.HELD: "It is due, but its last job still waits for a worker, or was just taken up.",
     Verdict.PAUSED: "The rule {rule} pauses it.",
+    Verdict.BLOCKED: "The block {rule} stops it.",
 }
 _BAD_MARKER = " Its marker is not a time, or lies too far ahead, and counts as absent."
 
@@ -43,12 +53,39 @@ class Decisions:
     items: Sequence[Item]
     cadences: Sequence[Cadence]
     markers: Sequence[float | None]
-    verdicts: bytearray
+    now_ms: int
+    tick_ms: int
+    # The verdicts that are settled before pacing. `due_at` has the items that are left.
+    settled: bytearray
+    due_at: dict[int, float]
     sending_order: list[int]
     bad_markers: list[int]
-    due: int
-    overdue: int
-    late_ms: float
+
+    @cached_property
+    def verdicts(self) -> bytearray:
+        verdicts = self.settled.copy()
+        for verdict, indexes in (
+            (Verdict.DEFERRED, self.due_at),
+            (Verdict.DUE, self.sending_order),
+        ):
+            for index in indexes:
+                verdicts[index] = verdict
+        return verdicts
+
+    @property
+    def due(self) -> int:
+        return len(self.due_at) + self.settled.count(Verdict.HELD)
+
+    @cached_property
+    def overdue(self) -> int:
+        """Held items are left out: it is not the scheduler that they wait for."""
+        before_ms = self.now_ms - OVERDUE_AFTER_TICKS * self.tick_ms
+        return sum(NEVER_SENT < moment < before_ms for moment in self.due_at.values())
+
+    @cached_property
+    def late_ms(self) -> float:
+        moments = filter(math.isfinite, self.due_at.values())
+        return max(0, self.now_ms - min(moments, default=self.now_ms))
 
     @property
     def send(self) -> list[Item]:

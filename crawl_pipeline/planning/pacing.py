@@ -1,75 +1,108 @@
-"""Even pacing: which of the due items fit in this tick. It needs no state beyond the markers."""
+"""Even pacing: which of the due items fit in this tick."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from zlib import crc32
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.addresses import host_of
-from crawl_pipeline.planning.cadence import Cadence
 
 # Below this many jobs in a tick a host is not held back, so staleness alone decides.
 MIN_HOST_CAP = 4
+# A tick makes up for skipped ones, but never with a burst.
+MAX_TICKS_MADE_UP = 3
 NEVER_SENT = -math.inf
 
 
-def fair_share(items_by_interval: Mapping[int, int], tick_ms: int) -> int:
-    """The sum of tick / interval over the items, rounded up. Floats would round 170 up to 171."""
-    return math.ceil(sum(Fraction(n * tick_ms, ms) for ms, n in items_by_interval.items()))
-
-
 class Pacer:
-    """Paces a fixed list of items."""
+    """Paces a fixed list of items. An item's rate is the tick's length over its interval."""
 
     def __init__(self, items: Sequence[Item], tick_ms: int) -> None:
         self._tick_ms = tick_ms
-        self._hosts = [host_of(item.url) for item in items]
-        self._places = _spread_by_host(items, self._hosts)
-        self._cadences: Sequence[Cadence] | None = None
-        self._share = 0
-        self._host_caps: dict[str, int] = {}
+        sites = [host_of(item.url).removeprefix("www.") for item in items]
+        numbers: dict[str, int] = {}
+        self._hosts = [numbers.setdefault(site, len(numbers)) for site in sites]
+        self._host_count = len(numbers)
+        self._places = _spread_by_host(items, sites)
+        self._intervals: Sequence[int] = ()
+        self._rate_up_to: dict[int, float] = {}
+        self._host_caps: list[int] = []
 
-    def admit(self, due_at: Mapping[int, float], cadences: Sequence[Cadence]) -> list[int]:
+    def admit(
+        self,
+        due_at: Mapping[int, float],
+        intervals: Sequence[int],
+        now_ms: int,
+        since_last_tick_ms: float | None,
+    ) -> list[int]:
         """Choose among the due items, given as index: time at which each fell due."""
-        if cadences is not self._cadences:
-            self._set_shares(cadences)
-        admitted: list[int] = []
-        sent_to: Counter[str] = Counter()
-        for index in self._stalest_first(due_at):
-            if len(admitted) == self._share:
-                break
-            # After a burst the stalest items are neighbours in the list, often of one host.
-            host = self._hosts[index]
-            if sent_to[host] < self._host_caps[host]:
-                sent_to[host] += 1
-                admitted.append(index)
-        return admitted
+        if intervals is not self._intervals:
+            self._set_rates(intervals)
+        elapsed = 1 if since_last_tick_ms is None else since_last_tick_ms / self._tick_ms
+        ticks = min(max(1, round(elapsed)), MAX_TICKS_MADE_UP)
+        share_up_to = {ms: _round_up(rate * ticks) for ms, rate in self._rate_up_to.items()}
+        share = max(share_up_to.values())
+        room_on_host = (
+            self._host_caps.copy() if ticks == 1 else [n * ticks for n in self._host_caps]
+        )
+        hosts, admitted = self._hosts, dict[int, None]()
 
-    def _stalest_first(self, due_at: Mapping[int, float]) -> Iterable[int]:
-        by_tick = defaultdict(list)
+        def take(queue: list[int], limit: int) -> None:
+            for index in queue:
+                if len(admitted) >= limit:
+                    return
+                # After a burst the stalest items are neighbours in the list, often of one host.
+                if room_on_host[host := hosts[index]] and index not in admitted:
+                    room_on_host[host] -= 1
+                    admitted[index] = None
+
+        queue = self._stalest_first(due_at, now_ms)
+        # When ticks were lost for good, there is not enough for all, and the slow would starve.
+        keeps_up = since_last_tick_ms is not None and elapsed <= ticks + 0.25
+        if keeps_up and len(share_up_to) > 1:
+            # Each interval first gets its own share, so that no backlog takes another's. What the
+            # tolerance lets go early would come more often than its share, and waits for the rest.
+            by_interval = defaultdict(list)
+            for index in queue:
+                if due_at[index] <= now_ms:
+                    by_interval[intervals[index]].append(index)
+            for interval_ms in sorted(by_interval):
+                take(by_interval[interval_ms], share_up_to[interval_ms])
+        take(queue, share)
+        return list(admitted)
+
+    def _stalest_first(self, due_at: Mapping[int, float], now_ms: int) -> list[int]:
+        """Order by whole ticks late as a part of the interval, and then spread the hosts."""
+        tick_ms, intervals = self._tick_ms, self._intervals
+        this_tick = now_ms // tick_ms
+        by_staleness = defaultdict(list)
         for index, moment in due_at.items():
-            by_tick[moment if moment == NEVER_SENT else moment // self._tick_ms].append(index)
-        for tick in sorted(by_tick):
-            yield from sorted(by_tick[tick], key=self._places.__getitem__)
+            if moment != NEVER_SENT:
+                moment = (moment // tick_ms - this_tick) / intervals[index]
+            by_staleness[moment].append(index)
+        queue = []
+        for staleness in sorted(by_staleness):
+            queue += sorted(by_staleness[staleness], key=self._places.__getitem__)
+        return queue
 
-    def _set_shares(self, cadences: Sequence[Cadence]) -> None:
-        total: Counter[int] = Counter()
-        by_host: dict[str, Counter[int]] = defaultdict(Counter)
-        for (host, (interval_ms, *_)), n in Counter(
-            zip(self._hosts, cadences, strict=True)
-        ).items():
-            if interval_ms is not None:
-                total[interval_ms] += n
-                by_host[host][interval_ms] += n
-        self._cadences = cadences
-        self._share = fair_share(total, self._tick_ms)
+    def _set_rates(self, intervals: Sequence[int]) -> None:
+        self._intervals = intervals
+        counts = sorted(Counter(filter(None, intervals)).items())
+        rates = accumulate(number * self._tick_ms / ms for ms, number in counts)
+        self._rate_up_to = {ms: rate for (ms, _), rate in zip(counts, rates, strict=True)}
+        host_rates = [0.0] * self._host_count
+        for host, interval_ms in zip(self._hosts, intervals, strict=True):
+            if interval_ms:
+                host_rates[host] += self._tick_ms / interval_ms
         # One above its own share, so that a host that fell behind catches up.
-        self._host_caps = {
-            host: max(MIN_HOST_CAP, fair_share(intervals, self._tick_ms) + 1)
-            for host, intervals in by_host.items()
-        }
+        self._host_caps = [max(MIN_HOST_CAP, _round_up(rate) + 1) for rate in host_rates]
+
+
+def _round_up(rate: float) -> int:
+    """The error in a sum of floats must not round 170 up to 171."""
+    return math.ceil(rate * (1 - 1e-10))
 
 
 def _spread_by_host(items: Sequence[Item], hosts: Sequence[str]) -> list[float]:

@@ -1,18 +1,21 @@
 """The one place that says what is due: items, markers and a time go in, and decisions come out."""
 
+import math
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.planning.cadence import Cadences, Rule
-from crawl_pipeline.planning.decisions import Decisions, Verdict
+from crawl_pipeline.planning.cadence import Cadence, Cadences, Rule
+from crawl_pipeline.planning.decisions import Decision, Decisions, Verdict
 from crawl_pipeline.planning.pacing import NEVER_SENT, Pacer
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
 
-# Up to one tick of lateness comes from the schedule itself, and another from pacing.
-OVERDUE_AFTER_TICKS = 2
+# A run starts, and has its jobs acknowledged, within this long of its schedule.
+USUAL_LATENESS_MS = 30_000
+_STOPPED_BY = {"rule": Verdict.PAUSED, "block": Verdict.BLOCKED}
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,26 @@ class Policy:
     def longest_interval_ms(self) -> int:
         return max([self.interval_ms, *(rule.interval_ms or 0 for rule in self.rules)])
 
+    def stretches(self) -> Iterator[tuple[int, int]]:
+        """Yield each interval that one late tick lengthens by over a quarter, with its gap then."""
+
+        def in_whole_ticks(span_ms: int) -> int:
+            return math.ceil(span_ms / self.tick_ms) * self.tick_ms
+
+        for interval_ms in filter(None, [self.interval_ms, *(r.interval_ms for r in self.rules)]):
+            gap_ms = in_whole_ticks(interval_ms + USUAL_LATENESS_MS - self.tolerance_ms)
+            if gap_ms - in_whole_ticks(interval_ms) > interval_ms / 4:
+                yield interval_ms, gap_ms
+
+
+class _InForce(NamedTuple):
+    """Worked out once for as long as the first two stay the same. No interval is 0."""
+
+    by_rules: Sequence[Cadence] | None
+    own: Sequence[int] | None
+    cadences: Sequence[Cadence]
+    intervals: list[int]
+
 
 class Planner:
     """Plans for a fixed list of items. A tick asks it once, and a simulation once a minute."""
@@ -35,30 +58,55 @@ class Planner:
         self.items = items
         self.policy = policy
         self.cadences = Cadences(items, policy.interval_ms, policy.rules)
+        self._latest = _InForce(None, None, [], [])
 
     @cached_property
     def _pacer(self) -> Pacer:
         return Pacer(self.items, self.policy.tick_ms)
 
+    def cadences_at(
+        self, now_ms: int, intervals_ms: Sequence[int] | None = None
+    ) -> Sequence[Cadence]:
+        """`intervals_ms` gives each item an interval of its own, where no rule gives it one."""
+        by_rules = self.cadences.at(now_ms)
+        if self._latest.by_rules is not by_rules or self._latest.own is not intervals_ms:
+            cadences = by_rules
+            if intervals_ms is not None:
+                own = {ms: Cadence(ms, "learnt") for ms in set(intervals_ms)}
+                pairs = zip(by_rules, intervals_ms, strict=True)
+                cadences = [own[ms] if ruled.rule is None else ruled for ruled, ms in pairs]
+            intervals = [cadence.interval_ms or 0 for cadence in cadences]
+            self._latest = _InForce(by_rules, intervals_ms, cadences, intervals)
+        return self._latest.cadences
+
     def decide(
-        self, markers: Sequence[float | None], now_ms: int, resend_before_ms: float | None = None
+        self,
+        markers: Sequence[float | None],
+        now_ms: int,
+        resend_before_ms: float | None = None,
+        *,
+        since_last_tick_ms: float | None = None,
+        intervals_ms: Sequence[int] | None = None,
+        held: Set[Item] = frozenset(),
+        among: Sequence[int] | None = None,
     ) -> Decisions:
-        """Go by interval, or with `resend_before_ms`, send all not enqueued since then, unpaced."""
-        cadences = self.cadences.at(now_ms)
+        """Go by interval, or with `resend_before_ms`, send all not enqueued since then, at once.
+
+        A caller that knows the other items to be waiting may name those to look at, as `among`.
+        """
+        cadences, intervals = self.cadences_at(now_ms, intervals_ms), self._latest.intervals
         horizon_ms = now_ms + self.policy.tolerance_ms
         verdicts = bytearray(len(self.items))
         due_at: dict[int, float] = {}
         bad_markers = []
-        for index, (marker, cadence) in enumerate(zip(markers, cadences, strict=True)):
-            interval_ms = cadence.interval_ms
-            if marker is not None and not (
-                # A marker from far in the future would silence its item. NaN fails too.
-                0 <= marker <= now_ms + (interval_ms or self.policy.interval_ms)
-            ):
-                bad_markers.append(index)
+        for index in range(len(self.items)) if among is None else among:
+            marker, interval_ms = markers[index], intervals[index]
+            # A marker from far in the future would silence its item. NaN fails this too.
+            if marker is not None and not 0 <= marker <= now_ms + interval_ms:
+                bad_markers += [index] if interval_ms else []
                 marker = None
-            if interval_ms is None:
-                verdicts[index] = Verdict.PAUSED
+            if not interval_ms:
+                verdicts[index] = _STOPPED_BY[cadences[index].set_by]
             elif marker is None:
                 due_at[index] = NEVER_SENT
             elif (
@@ -68,28 +116,35 @@ class Planner:
             ):
                 due_at[index] = marker + interval_ms
 
-        is_paced = self.policy.paced and resend_before_ms is None and due_at
-        sending_order = self._pacer.admit(due_at, cadences) if is_paced else list(due_at)
-        for verdict, indexes in ((Verdict.DEFERRED, due_at), (Verdict.DUE, sending_order)):
-            for index in indexes:
-                verdicts[index] = verdict
-        lateness = [now_ms - moment for moment in due_at.values() if moment != NEVER_SENT]
-        overdue_after_ms = OVERDUE_AFTER_TICKS * self.policy.tick_ms
+        is_by_interval = resend_before_ms is None
+        for index in (
+            [i for i in due_at if self.items[i] in held] if held and is_by_interval else ()
+        ):
+            verdicts[index] = Verdict.HELD
+            del due_at[index]
+        if self.policy.paced and is_by_interval and due_at:
+            sending_order = self._pacer.admit(due_at, intervals, now_ms, since_last_tick_ms)
+        else:
+            # The stalest first, so that ticks that are always cut short starve nothing.
+            sending_order = sorted(due_at, key=due_at.__getitem__)
         return Decisions(
             self.items,
             cadences,
             markers,
+            now_ms,
+            self.policy.tick_ms,
             verdicts,
+            due_at,
             sending_order,
             bad_markers,
-            due=len(due_at),
-            overdue=sum(late_ms > overdue_after_ms for late_ms in lateness),
-            late_ms=max(0, max(lateness, default=0)),
         )
 
 
-def next_due_ms(item: Item, marker: float | None, policy: Policy, now_ms: int) -> int | None:
+def next_due_ms(item: Item, decision: Decision, policy: Policy, now_ms: int) -> int | None:
     """Ask the planner minute by minute, since a rule's window may open or close on the way."""
+    _, _, cadence, marker = decision
+    if cadence.set_by == "learnt" and cadence.interval_ms:
+        policy = replace(policy, interval_ms=cadence.interval_ms)
     alone = Planner([item], replace(policy, paced=False))
     last_ms = now_ms + 2 * policy.longest_interval_ms + 2 * DAY_MS
     for minute_ms in range(now_ms // MINUTE_MS * MINUTE_MS, last_ms, MINUTE_MS):

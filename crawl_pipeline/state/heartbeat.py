@@ -4,9 +4,14 @@ import json
 from dataclasses import asdict, dataclass
 
 from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import HOUR_MS
 
 HEARTBEAT_KEY = "crawl-pipeline:heartbeat"
 _YEAR_9999_MS = 253_370_764_800_000
+_MAX_SIZES = 120
+
+# When the list last had so many pages. Each is older and larger than the next.
+ListSizes = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,17 @@ class Heartbeat:
     run_id: str | None
     pages: int
     live_articles: int
+    planned_at_ms: int
+    list_sizes: ListSizes
+
+
+def sizes_of_last_hour(last_tick: Heartbeat | None, pages: int, now_ms: int) -> ListSizes:
+    """Add the present size. The first is then the most that the list had in the last hour."""
+    earlier = last_tick.list_sizes if last_tick else ()
+    larger = [
+        (at_ms, size) for at_ms, size in earlier if size > pages and abs(now_ms - at_ms) <= HOUR_MS
+    ]
+    return (*larger[:_MAX_SIZES], (now_ms, pages))
 
 
 def write_heartbeat(store: StateStore, heartbeat: Heartbeat) -> None:
@@ -30,7 +46,11 @@ def read_heartbeat(store: StateStore) -> Heartbeat | None:
             stored["run_id"] and str(stored["run_id"]),
             int(stored["pages"]),
             int(stored["live_articles"]),
+            # The first release wrote neither.
+            int(stored.get("planned_at_ms", stored["at_ms"])),
+            tuple((int(at_ms), int(size)) for at_ms, size in stored.get("list_sizes", ())),
         )
     except (ValueError, LookupError, TypeError, OverflowError):
         return None
-    return heartbeat if 0 <= heartbeat.at_ms < _YEAR_9999_MS else None
+    times = heartbeat.at_ms, heartbeat.planned_at_ms
+    return heartbeat if all(0 <= at_ms < _YEAR_9999_MS for at_ms in times) else None

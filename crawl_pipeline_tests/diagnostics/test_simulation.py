@@ -40,9 +40,10 @@ def test_the_simulator_agrees_job_for_job_with_real_ticks(redis, pubsub, env, ru
     times = range(START_MS, START_MS + 70 * MINUTE, MINUTE)
     simulated = replay(planners_for(inputs.items, inputs.settings), times)
     total = 0
-    for now_ms, expected in zip(times, simulated, strict=True):
+    for now_ms, tick in zip(times, simulated, strict=True):
+        expected = [inputs.items[sent.kind][i].url for sent in tick for i in sent.indexes]
         pubsub.requests.clear()
         run_tick(publishers, now=to_datetime(now_ms))
-        assert pubsub.urls() + pubsub.urls(ARTICLES) == [sent.item.url for sent in expected]
+        assert pubsub.urls() + pubsub.urls(ARTICLES) == expected
         total += len(expected)
     assert total > 1_000
