@@ -4,8 +4,10 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
+from crawl_pipeline.contracts.problems import MessageValidationError
 from crawl_pipeline.support.clock import SECOND_MS, duration
 from crawl_pipeline.support.collector import collector_paused
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import printable
 
 
@@ -16,19 +18,23 @@ def status(as_json: bool) -> None:
 
     Exits 1 if no tick has succeeded lately, so it can serve as a health probe.
     """
-    from crawl_pipeline.diagnostics.status import status
+    from crawl_pipeline.diagnostics.status import health, next_tick
     from crawl_pipeline.settings import Settings, load
     from crawl_pipeline.tick.backends import Backends
-    from crawl_pipeline.tick.load import load_inputs
 
-    with output.plain_errors(as_json), collector_paused():
-        inputs = load_inputs(load(Settings))
-        with closing(Backends(inputs.settings)) as backends:
-            result = status(inputs, backends)
+    with output.plain_errors(as_json), closing(Backends(load(Settings))) as backends:
+        result = health(backends)
+        try:
+            with collector_paused():
+                result |= next_tick(backends)
+        except (MessageValidationError, SettingsError) as error:
+            result["error"] = str(error)
     if as_json:
         output.print_json(result)
     else:
         _print_status(result)
+    if "error" in result:
+        output.fail(result["error"], output.BAD_INPUT)
     if not result["healthy"]:
         output.fail(
             f"No tick has succeeded in the last {result['max_age_minutes']:g} minutes. Check that "
@@ -49,5 +55,12 @@ def _print_status(result: dict[str, Any]) -> None:
             "Lease": f"held by {holder}" if (holder := result["lease_holder"]) else "free",
         }
     )
-    output.print_counts(result["counts"], always=("listed", "due", "overdue"))
+    if "counts" in result:
+        output.print_counts(result["counts"], always=("listed", "due", "overdue"))
     output.print_fields({"Markers": result["markers"], "Jobs": result["queue"]})
+    if "workers" in result:
+        from crawl_pipeline.watching.watch import in_words
+
+        click.echo("\n".join(["", *in_words(result["workers"])]))
+    for warning in result.get("warnings", ()):
+        output.print_warning(warning)

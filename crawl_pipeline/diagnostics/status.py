@@ -2,21 +2,24 @@
 
 from typing import Any
 
-from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.state.heartbeat import read_heartbeat
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline.support.clock import SECOND_MS, minutes_to_ms, timestamp
 from crawl_pipeline.tick.backends import Backends
-from crawl_pipeline.tick.load import TickInputs
+from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline.tick.plan import LOOK_ONLY
+from crawl_pipeline.tick.report import build_report
 from crawl_pipeline.tick.run import plan_tick
 
+_COUNTS = ("listed", "due", "overdue", "held", "paused", "blocked", "bad_markers", "late_seconds")
 
-def status(inputs: TickInputs, backends: Backends) -> dict[str, Any]:
-    settings, now_ms = inputs.settings, backends.clock()
+
+def health(backends: Backends) -> dict[str, Any]:
+    """It needs no list, so it answers while the list is broken."""
+    settings, now_ms = backends.settings, backends.clock()
     max_age_minutes = settings.health_max_age_minutes or max(10, 3 * settings.tick_minutes)
     heartbeat = read_heartbeat(backends.store)
-    result: dict[str, Any] = {
+    return {
         # abs(): a heartbeat from the future must not hide a dead scheduler.
         "healthy": bool(
             heartbeat and abs(now_ms - heartbeat.at_ms) <= minutes_to_ms(max_age_minutes)
@@ -33,15 +36,18 @@ def status(inputs: TickInputs, backends: Backends) -> dict[str, Any]:
         "lease_holder": lease_holder(backends.store),
         "markers": backends.store.description,
         "queue": backends.describe_queue(),
-        "counts": {},
     }
-    for kind, decided in plan_tick(inputs, LOOK_ONLY, backends).decisions.items():
-        result["counts"][kind] = {
-            "listed": len(decided.items),
-            "due": decided.due,
-            "overdue": decided.overdue,
-            "paused": decided.count(Verdict.PAUSED),
-            "bad_markers": len(decided.bad_markers),
-            "late_seconds": round(decided.late_ms / SECOND_MS, 1),
-        }
-    return result
+
+
+def next_tick(backends: Backends) -> dict[str, Any]:
+    """What a tick would find now."""
+    plan = plan_tick(load_inputs(backends.settings), LOOK_ONLY, backends)
+    report = build_report(plan, backends).as_json()
+    counts = {
+        kind: {name: of[name] for name in _COUNTS if name in of}
+        for kind, of in report["counts"].items()
+    }
+    shown: dict[str, Any] = {
+        name: report[name] for name in ("workers", "by_block", "warnings") if name in report
+    }
+    return {"counts": counts, **shown}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crawl_pipeline.contracts.items import Items, Kind
+from crawl_pipeline.contracts.items import KINDS, Items, Kind
 from crawl_pipeline.planning.cadence import Rule
-from crawl_pipeline.planning.planner import Policy
+from crawl_pipeline.planning.planner import USUAL_LATENESS_MS, Policy
 from crawl_pipeline.planning.selection import limit_pages
 from crawl_pipeline.queues import check_credentials_file
 from crawl_pipeline.settings import Settings
@@ -38,6 +38,7 @@ class TickInputs:
     @property
     def warnings(self) -> list[str]:
         warnings = [str(warning) for warning in self.loaded.warnings]
+        warnings += setting_warnings(self.settings, self.rules, self.items)
         if self.corpus and self.loaded.items["live_articles"]:
             warnings.append("The list's live_articles are ignored: the Corpus API replaces them.")
         return warnings
@@ -68,6 +69,22 @@ def policy_for(kind: Kind, settings: PlanSettings, rules: tuple[Rule, ...]) -> P
         paced=settings.pacing == "even",
         rules=rules if kind == "pages" else (),
     )
+
+
+def setting_warnings(
+    settings: PlanSettings, rules: tuple[Rule, ...], items: Items | None = None
+) -> list[str]:
+    """Find what is legal, and yet will not do what was meant."""
+    in_use = {kind for kind in KINDS if items[kind]} if items else {"pages"}
+    in_use |= {"live_articles"} if settings.corpus_api_jwk_json else set()
+    policies = (policy_for(kind, settings, rules) for kind in KINDS if kind in in_use)
+    stretches = [stretch for policy in policies for stretch in policy.stretches()]
+    return [
+        f"With TICK_MINUTES={settings.tick_minutes}, a tick that starts a few seconds late "
+        f"stretches an interval of {interval_ms / MINUTE_MS:g} minutes to {gap_ms / MINUTE_MS:g}. "
+        f"Set DUE_TOLERANCE_SECONDS={USUAL_LATENESS_MS // SECOND_MS}, or tick more often."
+        for interval_ms, gap_ms in stretches[:1]
+    ]
 
 
 def check_services(settings: Settings) -> "CorpusApi | None":

@@ -11,7 +11,9 @@ from crawl_pipeline.sources.corpus.cache import (
     current_live_articles,
     stored_live_articles,
 )
+from crawl_pipeline.state.heartbeat import Heartbeat, ListSizes, sizes_of_last_hour
 from crawl_pipeline.support.clock import minutes_to_ms
+from crawl_pipeline.tick.aids import Aids, Marked, are_any_on, consult
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import TickInputs
 
@@ -28,6 +30,10 @@ class RunOptions:
     def is_whole_tick(self) -> bool:
         """Only such a run shows that the scheduler is doing its job."""
         return self.selection == EVERYTHING and not self.dry_run and not self.is_backfill
+
+    @property
+    def is_by_hand(self) -> bool:
+        return self.force or self.is_backfill or self.selection != EVERYTHING
 
     @property
     def is_backfill(self) -> bool:
@@ -48,30 +54,67 @@ class TickPlan:
     options: RunOptions
     live_articles: LiveArticles
     decisions: dict[Kind, Decisions]
+    aids: Aids
+    last_tick: Heartbeat | None
     seconds: dict[str, float]
+
+    @property
+    def planned_at_ms(self) -> int:
+        return self.decisions["pages"].now_ms
+
+    @property
+    def list_sizes(self) -> ListSizes:
+        pages = len(self.inputs.loaded.items["pages"])
+        return sizes_of_last_hour(self.last_tick, pages, self.planned_at_ms)
 
 
 def choose_items(
     inputs: TickInputs, options: RunOptions, backends: Backends
-) -> tuple[LiveArticles, Items]:
+) -> tuple[LiveArticles, Items, Items]:
+    """Return the live articles, all the items, and those that the filters leave."""
     live_articles = _live_articles(inputs, options, backends)
     listed: Items = {"pages": inputs.items["pages"], "live_articles": live_articles.items}
     selected = select(listed, options.selection)
     if options.selection.is_filter and not any(selected.values()):
         raise live_articles.failure or nothing_matches(listed, options.selection)
-    return live_articles, selected
+    return live_articles, listed, selected
 
 
 def decide(
-    selected: Items, inputs: TickInputs, options: RunOptions, backends: Backends
-) -> dict[Kind, Decisions]:
-    decisions = {}
-    for kind, items in selected.items():
-        keys = [item.key for item in items]
-        markers = [None] * len(keys) if options.force else backends.store.read(keys)
-        planner = Planner(items, inputs.policy(kind))
-        decisions[kind] = planner.decide(markers, backends.clock(), options.resend_before_ms)
-    return decisions
+    listed: Items,
+    selected: Items,
+    last_tick: Heartbeat | None,
+    inputs: TickInputs,
+    options: RunOptions,
+    backends: Backends,
+) -> tuple[dict[Kind, Decisions], Aids]:
+    def read(items: Items) -> dict[Kind, Marked]:
+        return {
+            kind: Marked(
+                Planner(of, inputs.policy(kind)),
+                [None] * len(of) if options.force else backends.store.read([i.key for i in of]),
+            )
+            for kind, of in items.items()
+        }
+
+    marked, now_ms, aids = read(selected), backends.clock(), Aids()
+    # What is sent regardless of its interval needs no aid.
+    if options.resend_before_ms is None and are_any_on(inputs.settings):
+        # A budget and a queue are shared by the whole list, whatever the filters.
+        whole = marked if selected == listed else read(listed)
+        aids = consult(whole, inputs.settings, backends.store, now_ms)
+    decisions = {
+        kind: planner.decide(
+            markers,
+            now_ms,
+            options.resend_before_ms,
+            since_last_tick_ms=now_ms - last_tick.planned_at_ms if last_tick else None,
+            intervals_ms=aids.intervals_of(planner.items) if kind == "pages" else None,
+            held=aids.held,
+        )
+        for kind, (planner, markers) in marked.items()
+    }
+    return decisions, aids
 
 
 def _live_articles(inputs: TickInputs, options: RunOptions, backends: Backends) -> LiveArticles:

@@ -1,6 +1,7 @@
 """The last step: what a run did. Its size does not grow with the list."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,14 +9,14 @@ from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.support.clock import SECOND_MS
 from crawl_pipeline.support.errors import ServiceError
-from crawl_pipeline.support.wording import counted, printable, quoted
+from crawl_pipeline.support.wording import counted, printable
+from crawl_pipeline.tick import findings
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
 
 SAMPLE_URLS = 10
 MAX_GROUPS = 50
-_MAX_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Counts:
     bad_markers: int
     skipped: int
     late_seconds: float
+    overdue: int
+    maybe_repeated: int
+    # None when the feature is off.
+    held: int | None
+    blocked: int | None
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,33 @@ class Report:
     by_topic: dict[str, int]
     sample: dict[Kind, list[str]]
     seconds: dict[str, float]
+    by_block: dict[str, int] | None
+    workers: dict[str, Any] | None
+    # For each check, what is wrong and what to do, or None if it passed.
+    checks: dict[str, str | None]
+    notes: list[str]
     warnings: list[str]
+    failures: dict[Kind, str]
     error: str | None
 
+    @property
+    def summary(self) -> str:
+        pages, articles = (
+            counted(
+                of.due - of.deferred - (of.held or 0) if self.dry_run else of.published, NOUNS[kind]
+            )
+            for kind, of in self.counts.items()
+        )
+        return f"{'Would publish' if self.dry_run else 'Published'} {pages} and {articles}"
+
     def as_json(self) -> dict[str, Any]:
-        return {kind: self.counts[kind].published for kind in KINDS} | asdict(self)
+        fields = asdict(self, dict_factory=without_what_is_off)
+        return {kind: self.counts[kind].published for kind in KINDS} | fields
+
+
+def without_what_is_off(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    optional = ("held", "blocked", "by_block", "workers")
+    return {name: value for name, value in fields if value is not None or name not in optional}
 
 
 def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None = None) -> Report:
@@ -71,7 +99,14 @@ def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None =
         by_topic=by_topic,
         sample={kind: [printable(i.url) for i in sent[kind][:SAMPLE_URLS]] for kind in KINDS},
         seconds={step: round(seconds, 3) for step, seconds in plan.seconds.items()},
-        warnings=[*inputs.warnings, *plan.live_articles.warnings, *_plan_warnings(plan)],
+        by_block=_largest(findings.stopped(plan, Verdict.BLOCKED)) if _has_blocks(plan) else None,
+        workers=plan.aids.workers,
+        checks=findings.checks(plan),
+        notes=findings.notes(plan),
+        warnings=findings.warnings(plan, delivery),
+        failures={kind: str(error) for kind, error in delivery.failures.items()}
+        if delivery
+        else {},
         error=_error(plan, delivery),
     )
 
@@ -107,34 +142,20 @@ def _counts(plan: TickPlan, delivery: Delivery | None, kind: Kind) -> Counts:
         bad_markers=len(decided.bad_markers),
         skipped=0 if kind == "pages" else plan.live_articles.skipped,
         late_seconds=round(decided.late_ms / SECOND_MS, 1),
+        overdue=decided.overdue,
+        maybe_repeated=delivery.resends.jobs[kind] if delivery else 0,
+        held=decided.count(Verdict.HELD) if plan.inputs.settings.worker_watch == "hold" else None,
+        blocked=decided.count(Verdict.BLOCKED) if _has_blocks(plan) else None,
     )
 
 
-def _plan_warnings(plan: TickPlan) -> list[str]:
-    warnings = []
-    for kind, decided in plan.decisions.items():
-        if bad := decided.bad_markers:
-            urls = ", ".join(printable(decided.items[index].url) for index in bad[:_MAX_NAMED])
-            warnings.append(
-                f"{counted(len(bad), NOUNS[kind])} had a marker that is not a time, or lies too "
-                f"far ahead, and counted as due: {urls}"
-            )
-    paused = plan.decisions["pages"].by_rule(Verdict.PAUSED)
-    # In an ordinary tick a pause is routine. Someone who asked for these pages needs to be told.
-    if paused and (plan.options.force or not plan.options.is_whole_tick):
-        rules = ", ".join(quoted(name) for name, _ in paused.most_common(_MAX_NAMED))
-        warnings.append(
-            f"{counted(paused.total(), 'page')} not sent: paused by the rule {rules}. "
-            "A pause holds for force and backfills too."
-        )
-    if plan.options.selection.only_live_articles and not plan.live_articles.items:
-        warnings.append("There are no live articles to send.")
-    return warnings
+def _has_blocks(plan: TickPlan) -> bool:
+    return any(getattr(rule, "is_block", False) for rule in plan.inputs.rules)
 
 
 def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
     failures: list[ServiceError | str | None] = [plan.live_articles.failure]
-    if delivery and delivery.failure:
+    if delivery and delivery.failures:
         sent = sum(map(len, delivery.acknowledged.values()))
         unsent = sum(len(of.sending_order) for of in plan.decisions.values()) - sent
         outcome = f"{counted(sent, 'job')} sent and {unsent:,} unsent."
@@ -143,7 +164,7 @@ def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
                 "Run this again to send" if plan.options.resend_before_ms else "The next tick sends"
             )
             outcome += f" {again} the rest."
-        if delivery.unmarked:
-            outcome += f" {delivery.unmarked:,} could not be marked, and will be sent again."
-        failures += [delivery.failure, outcome]
+        if unmarked := sum(delivery.unmarked.values()):
+            outcome += f" {unmarked:,} could not be marked, and will be sent again."
+        failures += [*dict.fromkeys(map(str, delivery.failures.values())), outcome]
     return "\n".join(str(failure) for failure in failures if failure) or None

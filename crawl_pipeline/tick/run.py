@@ -6,13 +6,13 @@ The job's three ops call `load_inputs`, `plan_tick` and `carry_out`, as `run_tic
 import logging
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from crawl_pipeline.contracts.types import PublisherList
 from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.sources.list_file import check_document
-from crawl_pipeline.state.heartbeat import Heartbeat, write_heartbeat
+from crawl_pipeline.state.heartbeat import Heartbeat, read_heartbeat, write_heartbeat
 from crawl_pipeline.support.clock import fixed_clock, system_clock, timed
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.tick import monitoring
@@ -64,13 +64,14 @@ def plan_tick(inputs: TickInputs, options: RunOptions, backends: Backends) -> Ti
     """Take the lease, which is held until `backends` is closed, and decide on each item."""
     seconds = {"load": inputs.load_seconds}
     with timed(seconds, "select"):
-        live_articles, selected = choose_items(inputs, options, backends)
+        live_articles, listed, selected = choose_items(inputs, options, backends)
     with timed(seconds, "wait_for_lease"):
         if not options.dry_run:
             backends.lease.acquire()
     with timed(seconds, "plan"):
-        decisions = decide(selected, inputs, options, backends)
-    return TickPlan(inputs, options, live_articles, decisions, seconds)
+        last_tick = read_heartbeat(backends.store)
+        decisions, aids = decide(listed, selected, last_tick, inputs, options, backends)
+    return TickPlan(inputs, options, live_articles, decisions, aids, last_tick, seconds)
 
 
 def carry_out(plan: TickPlan, backends: Backends) -> Report:
@@ -81,17 +82,18 @@ def carry_out(plan: TickPlan, backends: Backends) -> Report:
 
     with timed(plan.seconds, "publish"):
         delivery = publish_and_mark(plan, backends)
-
-    if options.is_whole_tick and not delivery.failure and not plan.live_articles.failure:
-        pages, articles = map(len, delivery.acknowledged.values())
-        try:
-            write_heartbeat(
-                backends.store, Heartbeat(backends.clock(), backends.run_id, pages, articles)
-            )
-        except ServiceError as error:
-            delivery.failure = error
-
     report = build_report(plan, backends, delivery)
+
+    if options.is_whole_tick and not report.error:
+        pages, articles = map(len, delivery.acknowledged.values())
+        heartbeat = Heartbeat(
+            backends.clock(), backends.run_id, pages, articles, plan.planned_at_ms, plan.list_sizes
+        )
+        try:
+            write_heartbeat(backends.store, heartbeat)
+        except ServiceError as error:
+            report = replace(report, error=f"{error}\nEvery job was sent and marked.")
+
     report.warnings.extend(monitoring.send_metrics(settings, report, timed=not options.is_backfill))
     report.warnings.extend(monitoring.check_sentry(settings))
     return report

@@ -1,0 +1,110 @@
+"""How the workers are doing, worked out afresh from our markers and their keys."""
+
+import heapq
+from bisect import bisect
+from operator import sub
+from typing import Any
+
+from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, timestamp
+from crawl_pipeline.support.wording import printable
+from crawl_pipeline.watching.uptake import NEVER, OutstandingJob, Uptake, percentile, slack_ms
+
+STALLED_AFTER_MS = 10 * MINUTE_MS
+BEHIND_AFTER_MS = 20 * MINUTE_MS
+DROPPING_SHARE = 0.1
+_MAX_NAMED = 5
+
+# From worst to best.
+ADVICE = {
+    "unseen": "No worker has written its keys where the markers are. Check that the workers run "
+    "and use this Redis database. Those that need interval_minutes refuse every job without "
+    "LEGACY_JOB_FIELDS=true.",
+    "stalled": "A job has waited ten minutes, and no worker has taken anything up since. Check "
+    "that the workers run, and their subscription.",
+    "dropping": "Workers pass over more than a tenth of the jobs, probably as too early. Set "
+    "WORKER_WINDOW_PERCENT=50, with LEGACY_JOB_FIELDS=true for workers that read "
+    "interval_minutes, or shorten their own window. If their queue is long, add workers.",
+    "behind": "A tenth of the jobs wait over 20 minutes in the queue. Add workers, or send fewer "
+    "jobs.",
+    "ok": None,
+}
+
+
+def assess(uptake: Uptake) -> dict[str, Any]:
+    now_ms = uptake.now_ms
+    waits = sorted(map(sub, uptake.taken_ms, uptake.sent_ms))
+    usual_ms = percentile(waits, 90) if waits else STALLED_AFTER_MS
+    passed_over, queued = _split_outstanding(uptake, usual_ms)
+    # A job that is still queued will have waited at least its age.
+    ages = (now_ms - job.sent_ms for job in queued)
+    if slow := [age for age in ages if age > usual_ms]:
+        waits = sorted(waits + slow)
+
+    # A fresh marker hides the job before it. The time of the last fetch tells what became of that.
+    late_ms = slack_ms(uptake.policy) + 2 * uptake.policy.tick_ms
+    earlier = [job for job in queued if job.fetched_before_ms is not None]
+    lost = sum(_skipped_a_round(job, late_ms) for job in earlier)
+    is_stalled = any(_shows_a_stall(job, uptake) for job in uptake.outstanding)
+    # If nearly all of them seem lost, it was the scheduler that paused.
+    if not is_stalled and lost > 0.9 * len(earlier):
+        earlier, lost = [], 0
+    judged = len(uptake.sent_ms) + len(passed_over) + len(earlier)
+    never_taken = (len(passed_over) + lost) / judged if judged else 0
+
+    holds = {
+        "unseen": not uptake.is_seen,
+        "stalled": is_stalled,
+        "dropping": never_taken > DROPPING_SHARE,
+        "behind": percentile(waits, 90) > BEHIND_AFTER_MS,
+        "ok": True,
+    }
+    if is_stalled or not uptake.is_seen:
+        never_taken = len(uptake.outstanding) / max(
+            1, len(uptake.outstanding) + len(uptake.sent_ms)
+        )
+    return {
+        "state": next(state for state in ADVICE if holds[state]),
+        "median_wait_seconds": round(percentile(waits, 50) / SECOND_MS) if waits else None,
+        "p90_wait_seconds": round(percentile(waits, 90) / SECOND_MS) if waits else None,
+        "never_taken_share": round(never_taken, 3),
+        "longest_unfetched": _longest_unfetched(uptake),
+    }
+
+
+def _split_outstanding(
+    uptake: Uptake, usual_ms: float
+) -> tuple[list[OutstandingJob], list[OutstandingJob]]:
+    """Tell jobs that were passed over from those that may yet have their turn."""
+    slack, reached_ms = slack_ms(uptake.policy), max(uptake.sent_ms, default=NEVER)
+    overtaken_ms = min(reached_ms - slack, uptake.now_ms - usual_ms - MINUTE_MS)
+    # Within one burst none is later than another, so only a much longer wait tells.
+    patience_ms = 1.5 * usual_ms + uptake.policy.tick_ms + 2 * MINUTE_MS
+    left_ms = min(reached_ms + slack, uptake.now_ms - patience_ms)
+    jobs = sorted(uptake.outstanding, key=lambda job: job.sent_ms)
+    split = bisect(jobs, max(overtaken_ms, left_ms), key=lambda job: job.sent_ms)
+    return jobs[:split], jobs[split:]
+
+
+def _skipped_a_round(job: OutstandingJob, margin_ms: float) -> bool:
+    fetched_ms = job.fetched_before_ms
+    return fetched_ms is not None and fetched_ms < job.sent_ms - job.interval_ms - margin_ms
+
+
+def _shows_a_stall(job: OutstandingJob, uptake: Uptake) -> bool:
+    sends = [job.sent_ms]
+    if _skipped_a_round(job, job.interval_ms / 2):
+        sends.append(job.sent_ms - job.interval_ms)
+    return any(uptake.latest_ms < sent <= uptake.now_ms - STALLED_AFTER_MS for sent in sends)
+
+
+def _longest_unfetched(uptake: Uptake) -> list[dict[str, str | None]]:
+    def since_ms(job: OutstandingJob) -> float:
+        return job.fetched_before_ms or NEVER
+
+    return [
+        {
+            "url": printable(job.item.url),
+            "last_fetched": timestamp(job.fetched_before_ms) if job.fetched_before_ms else None,
+        }
+        for job in heapq.nsmallest(_MAX_NAMED, uptake.outstanding, key=since_ms)
+    ]

@@ -1,0 +1,79 @@
+"""The door to this folder: one look at the workers, for a tick."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
+from crawl_pipeline.planning.cadence import Cadence
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import SECOND_MS, duration
+from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.wording import counted
+from crawl_pipeline.watching.health import ADVICE, assess
+from crawl_pipeline.watching.hold import items_to_hold
+from crawl_pipeline.watching.uptake import observe, read_taken_up
+
+
+class Watched(NamedTuple):
+    planner: Planner
+    cadences: Sequence[Cadence]
+    markers: Sequence[float | None]
+
+
+@dataclass(frozen=True)
+class Watch:
+    workers: dict[str, Any]
+    warnings: list[str]
+    held: set[Item] = field(default_factory=set)
+
+
+def watch_workers(
+    watched: Mapping[Kind, Watched], store: StateStore, now_ms: int, *, hold: bool
+) -> Watch:
+    """If their keys cannot be trusted, hold nothing and warn."""
+    unheld = " Nothing is held." if hold else ""
+    try:
+        uptakes = {
+            kind: observe(*of, read_taken_up(store, kind, of.planner.items), now_ms)
+            for kind, of in watched.items()
+            if of.planner.items
+        }
+    except ServiceError as error:
+        warning = f"The workers' keys cannot be read.{unheld} {error}"
+        return Watch({"state": "unseen", "advice": warning, **dict.fromkeys(KINDS)}, [warning])
+
+    by_kind = {kind: assess(uptake) for kind, uptake in uptakes.items()}
+    # A team may run no workers for one of the queues.
+    seen = [of["state"] for of in by_kind.values() if of["state"] != "unseen"]
+    state = min(seen, key=list(ADVICE).index, default="unseen")
+    warnings = []
+    if advice := ADVICE[state]:
+        queues = " and ".join(f"{NOUNS[k]}s" for k, of in by_kind.items() if of["state"] == state)
+        warnings.append(f"Workers for {queues or 'pages'}: {state}. {advice}")
+    if nonsense := sum(uptake.nonsense for uptake in uptakes.values()):
+        warnings.append(
+            f"{counted(nonsense, 'key')} of the workers held no recent time in epoch "
+            f"milliseconds. Find what writes them, and check its clock.{unheld}"
+        )
+    held = set[Item]().union(*map(items_to_hold, uptakes.values() if hold and not nonsense else ()))
+    figures: dict[str, Any] = {kind: by_kind.get(kind) for kind in KINDS}
+    return Watch({"state": state, "advice": advice, **figures}, warnings, held)
+
+
+def in_words(workers: Mapping[str, Any]) -> list[str]:
+    """Word the figures of `Watch.workers`."""
+    lines = []
+    for kind in KINDS:
+        if not (of := workers[kind]):
+            continue
+        figures = [f"{of['never_taken_share']:.0%} of jobs were never taken up"]
+        if of["median_wait_seconds"] is not None and of["state"] != "unseen":
+            median, p90 = (duration(of[f"{n}_wait_seconds"] * SECOND_MS) for n in ("median", "p90"))
+            figures.insert(0, f"the queue wait is {median} (median) and {p90} (90th percentile)")
+        lines.append(f"Workers for {NOUNS[kind]}s are {of['state']}: {'; '.join(figures)}.")
+        if named := of["longest_unfetched"]:
+            urls = (f"{page['url']} ({page['last_fetched'] or 'never'})" for page in named)
+            lines.append(f"Longest unfetched: {', '.join(urls)}")
+    return lines
