@@ -17,7 +17,7 @@ _COUNTS = ("listed", "due", "overdue", "held", "paused", "blocked", "bad_markers
 def health(backends: Backends) -> dict[str, Any]:
     """It needs no list, so it answers while the list is broken."""
     settings, now_ms = backends.settings, backends.clock()
-    max_age_minutes = settings.health_max_age_minutes or max(10, 3 * settings.tick_minutes)
+    max_age_minutes = settings.max_tick_age_minutes
     heartbeat = read_heartbeat(backends.store)
     return {
         # abs(): a heartbeat from the future must not hide a dead scheduler.

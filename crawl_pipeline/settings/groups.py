@@ -29,6 +29,7 @@ class ScheduleSettings(Variables):
         None
     )
     tick_minutes: int = 1
+    health_max_age_minutes: Annotated[Positive, Field(le=1_000_000)] | None = None
 
     @field_validator("tick_minutes")
     @classmethod
@@ -36,6 +37,10 @@ class ScheduleSettings(Variables):
         if minutes < 1 or 60 % minutes:
             raise ValueError("must be a divisor of 60, such as 1, 2, 5 or 15")
         return minutes
+
+    @property
+    def max_tick_age_minutes(self) -> float:
+        return self.health_max_age_minutes or max(10, 3 * self.tick_minutes)
 
 
 class PlanSettings(ScheduleSettings, LearningSettings):
@@ -126,7 +131,6 @@ class Settings(PlanSettings, HistorySettings, RedisSettings, MonitoringSettings)
     worker_window_percent: Annotated[Positive, Field(le=100)] = 100
     legacy_job_fields: bool = False
     worker_watch: Literal["off", "report", "hold"] = "off"
-    health_max_age_minutes: Annotated[Positive, Field(le=1_000_000)] | None = None
     corpus_api_endpoint: (
         Annotated[str, matching(r"https?://[^\s/@]+(/\S*)?", "an http(s) URL with no password")]
         | None
@@ -150,6 +154,8 @@ class Settings(PlanSettings, HistorySettings, RedisSettings, MonitoringSettings)
                 "PROJECT_ID is set but Redis is not, so every new container would send the whole "
                 "list again. Set REDIS_URL or REDIS_HOST."
             )
+        if self.discoveries_subscription and not self.project:
+            raise ValueError("DISCOVERIES_SUBSCRIPTION needs PROJECT_ID or PUBSUB_EMULATOR_HOST")
         if not address and self.uses_outbox and self.environment not in (None, "local", "dev"):
             raise ValueError(
                 f"ENVIRONMENT={self.environment} cannot run in local mode, where no worker gets "

@@ -91,10 +91,10 @@ def check_services(settings: Settings) -> "CorpusApi | None":
     """Check the settings that only a service's own client can judge, and connect to nothing."""
     check_credentials_file(settings)
     open_store(settings).close()
-    return _corpus_api(settings)
+    return corpus_api(settings)
 
 
-def _corpus_api(settings: Settings) -> "CorpusApi | None":
+def corpus_api(settings: Settings) -> "CorpusApi | None":
     if settings.corpus_api_jwk_json is None:
         return None
     try:

@@ -16,7 +16,7 @@ from crawl_pipeline.support.errors import ServiceError
 NEVER = -math.inf
 
 # The two generations of workers name a live article's key differently.
-_PREFIXES: dict[Kind, tuple[str, ...]] = {
+KEY_PREFIXES: dict[Kind, tuple[str, ...]] = {
     "pages": ("page:fetch:",),
     "live_articles": ("article:fetch:", "article:extracted:"),
 }
@@ -29,7 +29,7 @@ def read_taken_up(store: StateStore, kind: Kind, items: Sequence[Item]) -> list[
     """Return a time for each item: None if no worker wrote one, and NaN if it is not a number."""
     times, *others = (
         store.read([prefix + item.key[-_HASH_CHARACTERS:] for item in items])
-        for prefix in _PREFIXES[kind]
+        for prefix in KEY_PREFIXES[kind]
     )
     for other in others:
         times = list(map(_later, times, other))
@@ -38,13 +38,13 @@ def read_taken_up(store: StateStore, kind: Kind, items: Sequence[Item]) -> list[
 
 def last_fetched(store: StateStore, kind: Kind, item: Item, now_ms: int) -> str | None:
     try:
-        (taken,) = _times_only(read_taken_up(store, kind, [item]), now_ms)
+        (taken,) = times_only(read_taken_up(store, kind, [item]), now_ms)
     except ServiceError:
         return None
     return None if taken is None else timestamp(taken)
 
 
-def _times_only(values: Sequence[float | None], now_ms: int) -> list[float | None]:
+def times_only(values: Sequence[float | None], now_ms: int) -> list[float | None]:
     """Seconds in place of milliseconds are no time, and nor is NaN."""
     oldest_ms, newest_ms = now_ms - _MAX_AGE_MS, now_ms + _MAX_AHEAD_MS
     return [ms if ms is not None and oldest_ms <= ms <= newest_ms else None for ms in values]
@@ -100,7 +100,7 @@ def observe(
     now_ms: int,
 ) -> Uptake:
     oldest_ms, newest_ms = now_ms - _MAX_AGE_MS, now_ms + _MAX_AHEAD_MS
-    valid = _times_only(times, now_ms)
+    valid = times_only(times, now_ms)
     slack = slack_ms(planner.policy)
     taken_items, sent_ms, taken_ms, outstanding = [], [], [], []
     for item, cadence, sent, taken in zip(planner.items, cadences, markers, valid, strict=True):

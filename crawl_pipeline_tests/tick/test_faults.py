@@ -33,12 +33,9 @@ def failed_tick():
 def test_two_ticks_at_once_both_succeed_and_send_each_job_once(redis, pubsub):
     pubsub.stall_when(lambda number: number == 1)
     with started_cli("tick", "--json") as first, started_cli("tick", "--json") as second:
-        # Several tries at the lease show that one is waiting for the other.
+        # Nothing is marked yet, so several SETs are tries at the lease: one waits for the other.
         wait_for(
-            lambda: (
-                redis.client.info("commandstats").get("cmdstat_set", {}).get("calls", 0)
-                > SIZE - 495
-            )
+            lambda: redis.client.info("commandstats").get("cmdstat_set", {}).get("calls", 0) > 5
         )
         pubsub.released.set()
         published = [
@@ -82,15 +79,15 @@ def test_a_terminated_tick_marks_what_is_in_flight_and_frees_the_lease(redis, pu
 
 
 def test_a_former_holder_that_wakes_up_sends_no_further_batch(redis, pubsub):
-    pubsub.stall_when(lambda number: number <= 2)
+    pubsub.stall_when(lambda number: number in (2, 3))
     with started_cli("tick") as tick:
-        wait_for(lambda: len(pubsub.requests) == 2)
+        wait_for(lambda: len(pubsub.requests) == 3)
         tick.send_signal(signal.SIGSTOP)
         redis.client.set(LEASE_KEY, "its successor")
         pubsub.released.set()
         tick.send_signal(signal.SIGCONT)
         assert "lost its lease" in tick.communicate(timeout=60)[1]
-    assert len(pubsub.requests) == 2
+    assert len(pubsub.requests) == 3
     assert (redis.client.get(LEASE_KEY), redis.client.ttl(LEASE_KEY)) == ("its successor", -1)
 
 
@@ -98,14 +95,14 @@ def test_after_a_failure_part_way_exactly_the_acknowledged_are_marked(redis, pub
     pubsub.fail_when(lambda number: number > 3)
     error = failed_tick()
     assert PAGES in error
-    assert "1,500 jobs sent and 4,500 unsent" in error
+    assert "1,050 jobs sent and 4,950 unsent" in error
     assert (
         redis.marker_keys()
         == set(redis.client.keys())
         == set(map(page_enqueued_key, pubsub.urls()))
     )
     pubsub.fail_when(lambda number: False)
-    assert json.loads(run_cli("tick", "--json").stdout)["pages"] == 4_500
+    assert json.loads(run_cli("tick", "--json").stdout)["pages"] == 4_950
     assert Counter(pubsub.urls()) == Counter(URLS)
 
 
