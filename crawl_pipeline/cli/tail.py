@@ -10,7 +10,7 @@ from crawl_pipeline.contracts.messages import (
     validate_crawl_article_discovery_message,
     validate_crawl_article_message,
 )
-from crawl_pipeline.support.wording import printable
+from crawl_pipeline.support.wording import masked, printable
 
 
 @click.command()
@@ -48,7 +48,7 @@ def _line(kind: Kind, data: bytes, as_json: bool) -> str:
         job, url = json.dumps(article), article["url"]
         detail = article["corpus_item"]["title"] if "corpus_item" in article else ""
     if as_json:
-        return job
+        return masked(job)
     label = "page" if kind == "pages" else "article"
     return (
         f"{datetime.now().astimezone():%H:%M:%S}  {label:7}  {printable(url)}  {printable(detail)}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from crawl_pipeline.support.errors import ExpectedError
-from crawl_pipeline.support.wording import printable
+from crawl_pipeline.support.wording import masked, printable
 
 
 class Problem(NamedTuple):
@@ -18,6 +18,13 @@ class Problem(NamedTuple):
         return f"{place}{self.message}{entry}"
 
 
+class Finding(NamedTuple):
+    """A warning, and the kind under which it is counted."""
+
+    kind: str
+    problem: Problem
+
+
 class MessageValidationError(ExpectedError, ValueError):
     """A message or a publisher list is malformed. The text names the field by its whole path."""
 
@@ -28,7 +35,7 @@ class MessageValidationError(ExpectedError, ValueError):
 
 def validation_error(problems: Sequence[Problem], source: str = "") -> MessageValidationError:
     """Word the first few problems as one error; `source` names the file that they are in."""
-    lines = [str(problem) for problem in problems[:5]]
+    source, lines = masked(source), [str(problem) for problem in problems[:5]]
     if len(problems) > len(lines):
         lines.append("There are more: `crawl-pipeline validate` lists them.")
     if source and len(lines) > 1:

@@ -1,13 +1,33 @@
 """Other people's text, made safe to put in a message, a log or a terminal."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 MAX_SHOWN_CHARACTERS = 200
 
+# People paste passwords unescaped, so one may hold a slash, a space or an @ of its own.
+_PASSWORD = re.compile(
+    r"""
+    (?: (?P<user> :[/\\]{2} [^\n/?\#:"\[]*+ : )
+        (?! \s | // | \d++ (?: [/?\#"] | [^\w\s@]?\s ) )       # not a port, nor a second scheme
+        (?: (?!://) (?: \\["\\]?+ | [^"\\@] | "(?![\s,:}\]]) ) )++  # within one JSON string
+      | (?: ^ | (?<=") ) (?P<bare_user> (?!mailto:) (?://)? \w [^\s/?\#:"]*+ : )
+        (?! // | \d++[/?\#] ) [^\s"@]++
+    ) (?: [^\s/?\#"]* @ )
+    """,
+    re.VERBOSE,
+)
+
+
+def masked(text: str) -> str:
+    """Hide the password of each URL in a text. JSON stays valid."""
+    return _PASSWORD.sub(r"\g<user>\g<bare_user>***@", text) if "@" in text else text
+
 
 def printable(text: str, limit: int = MAX_SHOWN_CHARACTERS) -> str:
-    """Cut to `limit` characters, and spell out control and invisible ones."""
+    """Mask passwords, cut to `limit` characters, and spell out control and invisible ones."""
+    text = masked(text)
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
     return shown + "..." if len(text) > limit else shown
 

@@ -5,7 +5,7 @@ from crawl_pipeline import run_tick, subscribe
 from crawl_pipeline_tests.support.processes import started_cli, wait_for
 from crawl_pipeline_tests.support.pubsub_client import create_subscription, publish
 from crawl_pipeline_tests.support.pubsub_server import PAGES
-from crawl_pipeline_tests.support.samples import article, page
+from crawl_pipeline_tests.support.samples import article, outbox, page
 
 
 def test_tail_follows_the_outbox():
@@ -18,6 +18,15 @@ def test_tail_follows_the_outbox():
         assert (tail.communicate(timeout=60), tail.returncode) == (("", ""), 0)
     assert f"{page()['url']}  US/news" in lines
     assert article()["corpus_item"]["title"] in lines
+
+
+def test_tail_masks_a_password_that_the_job_keeps():
+    secret = page("https://me:secret@a.example/")
+    with started_cli("tail", "--json") as tail:
+        assert "Watching" in tail.stderr.readline()
+        run_tick({"pages": [secret]})
+        assert json.loads(tail.stdout.readline()) == page("https://me:***@a.example/")
+    assert outbox() == [secret]
 
 
 def test_tail_takes_no_message_from_the_workers(project, stack):
