@@ -8,11 +8,13 @@ from typing import Annotated
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
 )
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
+from crawl_pipeline.support.text_file import NOT_A_PATH, is_address
 
 _TOPIC = re.compile(r"(projects/[^/\s]+/topics/)?[A-Za-z][A-Za-z0-9_.~+%-]{2,254}")
 
@@ -21,6 +23,12 @@ def _within_marker_lifetime(minutes: float) -> float:
     if minutes > MARKER_LIFETIME_DAYS * 24 * 60:
         raise ValueError(f"must not be longer than the {MARKER_LIFETIME_DAYS} days a marker lasts")
     return minutes
+
+
+def _absolute(path: str | Path) -> Path:
+    if is_address(path):
+        raise ValueError(NOT_A_PATH)
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
 def matching(pattern: str | re.Pattern[str], expected: str) -> AfterValidator:
@@ -35,7 +43,7 @@ def matching(pattern: str | re.Pattern[str], expected: str) -> AfterValidator:
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Interval = Annotated[Positive, AfterValidator(_within_marker_lifetime)]
 Port = Annotated[int, Field(ge=1, le=65_535)]
-AbsolutePath = Annotated[Path, AfterValidator(lambda p: Path(os.path.expanduser(p)).absolute())]  # noqa: PTH111
+AbsolutePath = Annotated[Path, BeforeValidator(_absolute)]
 Host = Annotated[str, matching(r"[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", "a bare host")]
 Topic = Annotated[str, matching(_TOPIC, "a topic's name, or projects/PROJECT/topics/NAME")]
 

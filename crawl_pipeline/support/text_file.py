@@ -1,15 +1,25 @@
 """Reading a file that a person saved, on any system and in any locale."""
 
 import io
+import re
 from pathlib import Path
 
 import webencodings
 
 NO_SUCH_FILE = "no such file"
+NOT_A_PATH = (
+    "is an address, and only local paths are read. Download the file, or mount its bucket "
+    "(gcsfuse BUCKET /mnt/lists, or a Cloud Storage FUSE volume on GKE) and give the path there"
+)
 
 
 class UnreadableFileError(Exception):
     """The text says why, without naming the file."""
+
+
+def is_address(path: object) -> bool:
+    # Path() has made one slash of the two.
+    return bool(re.match(r"\s*([a-z][a-z0-9+.-]+://|(https?|gs|s3|file):/)", str(path), re.I))
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
@@ -25,7 +35,7 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
                     raise too_large
             return content.getvalue()
     except FileNotFoundError:
-        raise UnreadableFileError(NO_SUCH_FILE) from None
+        raise UnreadableFileError(NOT_A_PATH if is_address(path) else NO_SUCH_FILE) from None
     except OSError as error:
         raise UnreadableFileError(f"cannot be read: {error.strerror}") from None
 
