@@ -2,9 +2,10 @@
 
 import logging
 import os
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -23,6 +24,10 @@ logger = logging.getLogger(__name__)
 # About two million pages, indented by two spaces.
 MAX_FILE_BYTES = 512 * 1024 * 1024
 _MAX_UNKNOWN_KEYS_NAMED = 5
+_OUT_OF_MEMORY = (
+    "ran out of memory on this list; give the process more, about 1 GB for a million pages, "
+    "or shorten the list"
+)
 
 
 @dataclass(frozen=True)
@@ -33,18 +38,22 @@ class LoadedList:
     warnings: list[Problem]
     path: str | None = None
     digest: str | None = None
+    # What a run mentions without warning of it, since it would do so every minute.
+    notes: list[Problem] = field(default_factory=list)
 
     @cached_property
     def items(self) -> Items:
-        return self.checked.as_items()
+        with naming(self.path):
+            return self.checked.as_items()
 
 
 def load_publisher_list(path: str | os.PathLike[str]) -> PublisherList:
     """Read and validate a list file. Any fault, a missing file too, is a MessageValidationError."""
     loaded = load_list(Path(path))
-    for warning in loaded.warnings:
+    for warning in loaded.warnings + loaded.notes:
         logger.warning("%s: %s", loaded.path, warning)
-    return loaded.checked.as_dicts()
+    with naming(path):
+        return loaded.checked.as_dicts()
 
 
 def load_list(path: Path) -> LoadedList:
@@ -52,8 +61,8 @@ def load_list(path: Path) -> LoadedList:
 
 
 def load_with_document(path: Path) -> tuple[LoadedList, Any]:
-    """Return the loaded, and the JSON as it was written, unknown keys and all."""
-    with _naming(path):
+    """Return the list, and the JSON as it was written, unknown keys and all."""
+    with naming(path):
         data = read_bytes(path, MAX_FILE_BYTES)
         digest, text = sha256(data).hexdigest(), decode(data)
         # Each copy is hundreds of megabytes in a large list.
@@ -67,7 +76,7 @@ def check_document(document: Any, path: str | None = None, digest: str | None = 
     checked = check_list(document)
     if not checked.urls and not checked.live_articles:
         raise MessageValidationError("the list has no pages and no live articles")
-    return LoadedList(checked, _warnings(document), path, digest)
+    return LoadedList(checked, _warnings(document), path, digest, _notes(document))
 
 
 def _warnings(document: dict[str, Any]) -> list[Problem]:
@@ -79,21 +88,32 @@ def _warnings(document: dict[str, Any]) -> list[Problem]:
     ]
     if len(unknown) > len(warnings):
         warnings.append(Problem("", counted(len(unknown) - len(warnings), "more unknown key")))
-    if with_interval := sum("interval_minutes" in page for page in document["pages"]):
-        message = (
-            f"interval_minutes is ignored (on {counted(with_interval, 'page')}); "
-            "PAGE_REFRESH_MINUTES sets the interval"
-        )
-        warnings.append(Problem("pages", message))
     return warnings
 
 
+def _notes(document: dict[str, Any]) -> list[Problem]:
+    with_interval = sum("interval_minutes" in page for page in document["pages"])
+    message = (
+        f"interval_minutes is ignored (on {counted(with_interval, 'page')}); "
+        "PAGE_REFRESH_MINUTES sets the interval"
+    )
+    return [Problem("pages", message)] if with_interval else []
+
+
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Turn whatever stops the work on a list into an error that names its file."""
     try:
         yield
     except UnreadableFileError as error:
         advice = "; create it, or set PUBLISHERS_PATH" if str(error) == NO_SUCH_FILE else ""
-        raise validation_error([Problem("", f"{error}{advice}")], str(path)) from None
+        problems = [Problem("", f"{error}{advice}")]
     except MessageValidationError as error:
-        raise validation_error(error.problems, str(path)) from None
+        problems = error.problems
+    except MemoryError as error:
+        # The frames hold what was built so far, and reporting needs some room.
+        traceback.clear_frames(error.__traceback__)
+        problems = [Problem("", _OUT_OF_MEMORY)]
+    else:
+        return
+    raise validation_error(problems, str(path or "")) from None

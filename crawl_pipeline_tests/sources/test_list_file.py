@@ -13,7 +13,7 @@ from crawl_pipeline import (
     run_tick,
     validate_publisher_list,
 )
-from crawl_pipeline.sources.list_file import MAX_FILE_BYTES
+from crawl_pipeline.sources.list_file import MAX_FILE_BYTES, check_document
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT, article, page, pages, write_list
 
 LIST = {
@@ -131,6 +131,11 @@ def test_an_old_interval_is_ignored_whatever_it_holds_and_warns_once(caplog):
     assert load(f'{{"pages": [{",".join(entries)}]}}')["pages"] == pages(3)
     (warning,) = caplog.messages
     assert "interval_minutes is ignored (on 3 pages)" in warning
+
+
+def test_an_old_interval_is_no_warning_in_a_run():
+    loaded = check_document({"pages": [page() | {"interval_minutes": 5}]})
+    assert (loaded.warnings, len(loaded.notes)) == ([], 1)
 
 
 def test_an_unknown_top_level_key_warns_with_a_guess(caplog):
