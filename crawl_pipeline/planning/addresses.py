@@ -1,53 +1,130 @@
-"""Comparing URLs. Nothing here changes a URL that is sent or hashed."""
+"""Comparing URLs, by the normal form of the WHATWG URL standard.
+
+Nothing here changes a URL that is sent or hashed. Host and path are put in normal form apart, so
+that a fault elsewhere in a URL, such as a bad port, does not take it out of a block.
+"""
 
 import difflib
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
+from unicodedata import normalize
+from urllib.parse import unquote
 
 from crawl_pipeline.contracts.keys import JS_WHITESPACE
 
 _MAX_NEAR_MATCHES = 5
 _MAX_COMPARED = 20_000
+# DNS takes no longer name, and Punycode's time grows with the square of the length.
+_MAX_HOST_CHARACTERS = 254
 
-# Several times faster than urlsplit(), and it takes any text.
-_URL = re.compile(
-    r"(?:[A-Za-z][A-Za-z0-9+.-]*://)?(?:[^/?#]*@)?(?P<host>\[[^\]/]*\]|[^/?#:]*)"
-    r"(?P<path>[^?#]*)(?P<query>[^#]*)"
+# Nearly every URL is in normal form as it stands, and this is twenty times faster than the parser.
+_NORMAL_HOST = re.compile(r"https?://([a-z0-9.-]*\.[a-z]+)(?![^/?#])")
+_NORMAL_URL = re.compile(r"https?://([a-z0-9.-]*\.[a-z]+)((?:/[\w-][\w.-]*+)*+)/*", re.ASCII)
+# It takes any text.
+_PARTS = re.compile(
+    r"(?P<scheme>(?:[^/\\?#@.:]*:[/\\]{2,}|https?:[/\\]*|//)*+)(?P<user>[^/\\?#]*@)?"
+    r"(?P<host>\[[^\]/]*\]|[^/\\?#:]*)(?P<port>[^/\\?#]*)(?P<path>[^?#]*)\??(?P<query>[^#]*)",
+    re.IGNORECASE,
 )
+_BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)*")
+# Escaped, these mean something else.
+_DELIMITERS = str.maketrans({character: f"%{ord(character):X}" for character in "%/?&="})
 
 
 def host_of(url: str) -> str:
-    return normal_host(_parts(url)["host"])
+    if normal := _NORMAL_HOST.match(url):
+        return normal[1]
+    return _normal_host(parts_of(url)["host"])
 
 
-def normal_host(host: str) -> str:
-    host = host.lower().rstrip(".")
-    if not host.isascii():
-        with suppress(UnicodeError):
-            return host.encode("idna").decode()
-    return host
+def site_of(url: str) -> str:
+    """Return the host without www."""
+    return host_of(url).removeprefix("www.")
+
+
+def bare_host(name: str) -> str | None:
+    """Return the normal form of a name that is a host and nothing more."""
+    if re.search(r"[/\\?#@:]", name):
+        return None
+    return host if _BARE_HOST.fullmatch(host := _normal_host(name.strip())) else None
+
+
+def is_valid_host(host: str) -> bool:
+    return (parsed := _parsed_host(host)).startswith("[") or bool(_BARE_HOST.fullmatch(parsed))
+
+
+def domains_of(host: str) -> list[str]:
+    """Return the host, and each domain that it is under."""
+    labels = host.rsplit(".", _MAX_HOST_CHARACTERS // 2)
+    return [".".join(labels[start:]) for start in range(len(labels))]
 
 
 def address_of(url: str) -> str:
-    """Return what is left without the scheme, www., a trailing slash and the fragment."""
-    parts = _parts(url)
-    host = normal_host(parts["host"]).removeprefix("www.")
-    return host + parts["path"].rstrip("/") + parts["query"]
+    """Return the normal form without scheme, login, www., trailing slash or fragment."""
+    if normal := _NORMAL_URL.fullmatch(url):
+        return normal[1].removeprefix("www.") + normal[2]
+    from ada_url import URL
+
+    parts = parts_of(url)
+    # The scheme does not count, so neither does either scheme's port.
+    port = re.sub(r"^:0*(80|443)?$|(?<=^:)0+", "", parts["port"])
+    path = URL(f"https://host{parts['path'].encode(errors='replace').decode()}?").pathname
+    path = "/".join(map(_unescaped, path.split("/"))).rstrip("/")
+    pairs = (pair.partition("=") for pair in parts["query"].replace("+", " ").split("&") if pair)
+    query = "&".join(sorted(f"{_unescaped(name)}={_unescaped(value)}" for name, _, value in pairs))
+    return site_of(url) + port + path + (query and f"?{query}")
+
+
+def is_normal(url: str) -> bool:
+    """A quick test that passes only URLs with nothing odd about them, though not all of those."""
+    normal = _NORMAL_URL.fullmatch(url)
+    return bool(
+        normal and len(normal[1]) < _MAX_HOST_CHARACTERS and _BARE_HOST.fullmatch(normal[1])
+    )
+
+
+def parts_of(url: str) -> re.Match[str]:
+    # Browsers and fetchers drop tabs and line ends wherever they stand.
+    match = _PARTS.match(re.sub(r"[\t\n\r]", "", url.strip(JS_WHITESPACE)))
+    assert match is not None, "every group may be empty"
+    return match
 
 
 def near_matches(url: str, listed: Sequence[str]) -> list[str]:
-    host = host_of(url).removeprefix("www.")
-    on_host = [other for other in listed if host_of(other).removeprefix("www.") == host]
+    """Return the closest of the listed URLs, with other spellings of the same address first."""
+    site, address = site_of(url), address_of(url)
+    on_site = [other for other in listed if site_of(other) == site]
+    same = [other for other in on_site if address_of(other) == address]
     by_address: dict[str, list[str]] = {}
-    for other in (on_host or listed)[:_MAX_COMPARED]:
+    for other in (on_site or listed)[:_MAX_COMPARED]:
         by_address.setdefault(address_of(other)[:200], []).append(other)
-    cutoff = 0 if on_host else 0.8
-    close = difflib.get_close_matches(address_of(url)[:200], by_address, _MAX_NEAR_MATCHES, cutoff)
-    return [match for address in close for match in by_address[address]][:_MAX_NEAR_MATCHES]
+    cutoff = 0 if on_site else 0.8
+    close = difflib.get_close_matches(address[:200], by_address, _MAX_NEAR_MATCHES, cutoff)
+    matches = same + [match for near in close for match in by_address[near]]
+    return list(dict.fromkeys(matches))[:_MAX_NEAR_MATCHES]
 
 
-def _parts(url: str) -> re.Match[str]:
-    match = _URL.match(url.strip(JS_WHITESPACE))
-    assert match is not None, "every group may be empty"
-    return match
+def _normal_host(host: str) -> str:
+    return _parsed_host(host) or _visible(unquote(host)).lower().rstrip(".")
+
+
+@lru_cache(maxsize=1_024)
+def _parsed_host(host: str) -> str:
+    """Return nothing for a host that the standard refuses."""
+    from ada_url import URL
+
+    if len(unquote(host)) <= _MAX_HOST_CHARACTERS:
+        with suppress(ValueError):
+            return URL(f"https://{host}/").hostname.rstrip(".")
+    return ""
+
+
+def _unescaped(text: str) -> str:
+    decoded = unquote(text, errors="backslashreplace")
+    return normalize("NFC", _visible(decoded)).translate(_DELIMITERS)
+
+
+def _visible(text: str) -> str:
+    return text if text.isprintable() else "".join(filter(str.isprintable, text))

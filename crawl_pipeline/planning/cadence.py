@@ -1,6 +1,8 @@
-"""Cadence rules: the interval that each page has at a given time."""
+"""Cadence rules and blocks: the interval that each item has at a given time."""
 
-from collections.abc import Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import time
 from functools import cache
@@ -8,7 +10,7 @@ from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from crawl_pipeline.contracts.items import ContextSet, Item
-from crawl_pipeline.planning.addresses import host_of
+from crawl_pipeline.planning.addresses import address_of, domains_of, host_of, site_of
 from crawl_pipeline.support.clock import to_datetime
 
 
@@ -29,7 +31,10 @@ class Window:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """An empty condition always holds. No interval means a pause."""
+    """A cadence rule, in which an empty condition always holds and no interval means a pause.
+
+    Or a block, which stops whatever is on one of its hosts or at one of its URLs.
+    """
 
     name: str
     interval_ms: int | None
@@ -37,11 +42,14 @@ class Rule:
     topics: frozenset[str] = frozenset()
     hosts: frozenset[str] = frozenset()
     window: Window | None = None
+    is_block: bool = False
+    urls: frozenset[str] = frozenset()
+    until_ms: int | None = None
 
-    def covers_host(self, host: str) -> bool:
-        labels = host.split(".")
-        domains = (".".join(labels[start:]) for start in range(len(labels)))
-        return not self.hosts or not self.hosts.isdisjoint(domains)
+    def is_active(self, now_ms: int) -> bool:
+        if self.until_ms is not None:
+            return now_ms < self.until_ms
+        return not self.window or self.window.is_open(now_ms)
 
     def covers_context(self, surface: str, topic: str) -> bool:
         return (not self.surfaces or surface in self.surfaces) and (
@@ -50,7 +58,7 @@ class Rule:
 
 
 class Cadence(NamedTuple):
-    """An interval, or None for a pause, and what set it."""
+    """An interval, or None for a pause or a block, and what set it."""
 
     interval_ms: int | None
     set_by: Literal["setting", "rule", "block", "learnt"] = "setting"
@@ -61,7 +69,7 @@ class _Group(NamedTuple):
     """Items that no rule can tell apart."""
 
     context_set: ContextSet
-    host_rules: tuple[Rule, ...]
+    url_rules: tuple[Rule, ...]
 
 
 class Cadences:
@@ -76,8 +84,8 @@ class Cadences:
         self._latest: tuple[frozenset[Rule], list[Cadence]] | None = None
 
     def at(self, now_ms: int) -> list[Cadence]:
-        """Return one cadence for each item, as the same list until a window opens or closes."""
-        active = frozenset(r for r in self._rules if not r.window or r.window.is_open(now_ms))
+        """Return one cadence for each item, as the same list while the same rules are active."""
+        active = frozenset(r for r in self._rules if r.is_active(now_ms))
         if self._latest is None or self._latest[0] != active:
             by_group = [self._cadence(group, active) for group in self._groups]
             by_item = [by_group[group] for group in self._group_of_item]
@@ -85,32 +93,38 @@ class Cadences:
         return self._latest[1]
 
     def unmatched_rules(self) -> list[Rule]:
-        """Return the rules that match no item at any time of day."""
+        """Return the rules and blocks that match no item at any time."""
         matched = {
             rule
-            for context_set, host_rules in self._groups
-            for rule in host_rules
-            if any(rule.covers_context(*pair) for pair in context_set.pairs)
+            for context_set, url_rules in self._groups
+            for rule in url_rules
+            if rule.is_block or any(rule.covers_context(*pair) for pair in context_set.pairs)
         }
         return [rule for rule in self._rules if rule not in matched]
 
-    def _group(self, items: Sequence[Item]) -> list[int]:
-        @cache
-        def rules_for(host: str) -> tuple[Rule, ...]:
-            return tuple(rule for rule in self._rules if rule.covers_host(host))
+    def contests(self) -> Iterator[tuple[list[list[Rule]], int]]:
+        """Yield the cadence rules that match each context, and the number of such items."""
+        sizes = Counter(self._group_of_item)
+        for (context_set, url_rules), group in self._groups.items():
+            rules = [rule for rule in url_rules if not rule.is_block]
+            pairs = context_set.pairs
+            yield [[r for r in rules if r.covers_context(*pair)] for pair in pairs], sizes[group]
 
-        by_host = any(rule.hosts for rule in self._rules)
+    def _group(self, items: Sequence[Item]) -> list[int]:
+        rules_for = _rules_by_url(self._rules)
         return [
             self._groups.setdefault(
-                _Group(item.context_set, rules_for(host_of(item.url) if by_host else "")),
-                len(self._groups),
+                _Group(item.context_set, rules_for(item.url)), len(self._groups)
             )
             for item in items
         ]
 
     def _cadence(self, group: _Group, active: frozenset[Rule]) -> Cadence:
         """Each context takes its first matching rule, and the page takes the shortest of them."""
-        rules = [rule for rule in group.host_rules if rule in active]
+        rules = [rule for rule in group.url_rules if rule in active]
+        if blocks := [rule for rule in rules if rule.is_block]:
+            # The block that ends last is the one that the item waits for.
+            return Cadence(None, "block", max(blocks, key=lambda b: b.until_ms or math.inf).name)
         by_context = [
             next(
                 (Cadence(r.interval_ms, "rule", r.name) for r in rules if r.covers_context(*pair)),
@@ -118,4 +132,33 @@ class Cadences:
             )
             for pair in group.context_set.pairs
         ]
-        return min(by_context, key=lambda cadence: cadence.interval_ms or float("inf"))
+        return min(by_context, key=lambda c: c.interval_ms or math.inf, default=self._default)
+
+
+def _rules_by_url(rules: tuple[Rule, ...]) -> Callable[[str], tuple[Rule, ...]]:
+    """Index the rules by host and address, so that a long file costs no more for each item."""
+    everywhere = tuple(rule for rule in rules if not rule.hosts and not rule.urls)
+    if len(everywhere) == len(rules):
+        return lambda _: everywhere
+    place = {rule: number for number, rule in enumerate(rules)}
+    by_domain, by_address = defaultdict(list), defaultdict(list)
+    for rule in rules:
+        for host in rule.hosts:
+            by_domain[host].append(rule)
+        for url in rule.urls:
+            by_address[address_of(url)].append(rule)
+    sites = {site_of(url) for rule in rules for url in rule.urls}
+
+    @cache
+    def on_host(host: str) -> tuple[Rule, ...]:
+        found = [rule for domain in domains_of(host) for rule in by_domain.get(domain, ())]
+        found += [rule for rule in by_domain.get(f"www.{host}", ()) if rule.is_block]
+        return tuple(sorted({*everywhere, *found}, key=place.__getitem__)) if found else everywhere
+
+    def rules_for(url: str) -> tuple[Rule, ...]:
+        host = host_of(url)
+        if sites and host.removeprefix("www.") in sites:
+            return (*on_host(host), *by_address.get(address_of(url), ()))
+        return on_host(host)
+
+    return rules_for

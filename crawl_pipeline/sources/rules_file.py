@@ -1,19 +1,20 @@
-"""The TOML in which cadence rules are written."""
+"""The TOML in which cadence rules and blocks are written."""
 
 import re
 import tomllib
-from datetime import time
+from collections.abc import Callable
+from datetime import UTC, datetime, time
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BaseModel, Field, ValidationError
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
-from crawl_pipeline.planning.addresses import normal_host
+from crawl_pipeline.planning.addresses import bare_host, host_of
 from crawl_pipeline.planning.cadence import Rule, Window
 from crawl_pipeline.settings.fields import Interval
 from crawl_pipeline.settings.groups import PlanSettings
-from crawl_pipeline.support.clock import minutes_to_ms
+from crawl_pipeline.support.clock import fixed_clock, minutes_to_ms
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
 from crawl_pipeline.support.wording import did_you_mean, printable, quoted
@@ -22,6 +23,8 @@ MAX_RULES_BYTES = 1_000_000
 _NAMES = '{} must be an array of one or more strings, such as ["a", "b"]'
 _ADVICE = {
     "rule": "start each rule with [[rule]], in double brackets",
+    "block": "start each block with [[block]], in double brackets",
+    "until": "until must be a date and a time with its offset, such as 2027-03-01T00:00:00Z",
     "name": 'it needs a name, such as name = "evergreen"',
     "between": 'between must be a start and an end, such as ["23:00", "06:00"]',
     "timezone": 'between needs a timezone, such as "Europe/Berlin" or "UTC"',
@@ -52,6 +55,7 @@ class _Table(BaseModel, strict=True, extra="forbid", defer_build=True):
 
 class _File(_Table):
     rule: list[dict[str, Any]] = []
+    block: list[dict[str, Any]] = []
 
 
 class _RuleTable(_Table):
@@ -65,6 +69,13 @@ class _RuleTable(_Table):
     pause: bool = False
 
 
+class _BlockTable(_Table):
+    name: _Text
+    hosts: _Names = []
+    urls: _Names = []
+    until: object = None
+
+
 def load_rules(settings: PlanSettings) -> tuple[Rule, ...]:
     path = settings.cadence_rules_path
     if path is None:
@@ -76,16 +87,25 @@ def load_rules(settings: PlanSettings) -> tuple[Rule, ...]:
 
 
 def parse_rules(text: str, page_refresh_minutes: float) -> tuple[Rule, ...]:
+    """Return the cadence rules in their order, and then the blocks."""
+    file = _File.checked(_parse_toml(text))
+    rules = _each("rule", file.rule, lambda t: _rule(_RuleTable.checked(t), page_refresh_minutes))
+    return rules + _each("block", file.block, lambda table: _block(_BlockTable.checked(table)))
+
+
+def _each(
+    noun: str, tables: list[dict[str, Any]], build: Callable[[dict[str, Any]], Rule]
+) -> tuple[Rule, ...]:
     rules: dict[str, Rule] = {}
-    for number, table in enumerate(_File.checked(_parse_toml(text)).rule, start=1):
+    for number, table in enumerate(tables, start=1):
         name = table.get("name")
         label = quoted(name) if isinstance(name, str) and name.strip() else f"number {number}"
         try:
-            rule = _rule(_RuleTable.checked(table), page_refresh_minutes)
+            rule = build(table)
             if rules.setdefault(rule.name, rule) is not rule:
-                raise RulesError("an earlier rule has the same name")
+                raise RulesError(f"an earlier {noun} has the same name")
         except RulesError as error:
-            raise RulesError(f"rule {label}: {error}") from None
+            raise RulesError(f"{noun} {label}: {error}") from None
     return tuple(rules.values())
 
 
@@ -117,8 +137,33 @@ def _rule(table: _RuleTable, page_refresh_minutes: float) -> Rule:
     return Rule(table.name, interval_ms, surfaces, topics, hosts, _window(table))
 
 
+def _block(table: _BlockTable) -> Rule:
+    if not table.hosts and not table.urls:
+        raise RulesError('it needs hosts or urls, such as hosts = ["example.com"]')
+    for url in table.urls:
+        if not host_of(url):
+            raise RulesError(f"urls: {quoted(url)} has no host; give the whole URL")
+    hosts, urls = frozenset(map(_host, table.hosts)), frozenset(table.urls)
+    until_ms = None if table.until is None else _until_ms(str(table.until))
+    return Rule(table.name, None, hosts=hosts, is_block=True, urls=urls, until_ms=until_ms)
+
+
+def _until_ms(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+        if moment.tzinfo:
+            return fixed_clock(moment.astimezone(UTC))()
+    except (ValueError, OverflowError):
+        raise RulesError(_ADVICE["until"]) from None
+    # A guess could lift a takedown up to a day early.
+    raise RulesError(
+        f"until needs a time and its offset: write until = {moment.isoformat()}Z for UTC, "
+        "or an offset such as +01:00 in place of the Z"
+    )
+
+
 def _host(name: str) -> str:
-    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", host := normal_host(name)):
+    if not (host := bare_host(name)):
         raise RulesError(
             f'hosts: {quoted(name)} must be a bare host, such as "example.com", '
             "which covers its subdomains too"

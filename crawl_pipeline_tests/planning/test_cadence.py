@@ -48,6 +48,7 @@ def cadence(entry, when=NIGHT, rules=RULES):
         (page("https://stop.example"), (None, "stop")),
         (page(" https://me@News.STOP.example.:8443/x"), (None, "stop")),
         (page("https://xn--bcher-kva.example/"), (None, "stop")),
+        (page("https://st%6Fp.example/"), (None, "stop")),
         (page("https://nonstop.example/stop.example"), (20, None)),
         (page("u", "US/gossip"), (None, "no US gossip")),
         (page("u", "US/news", "GB/gossip"), (20, None)),
