@@ -1,34 +1,69 @@
 """Which items a run looks at. Pages are chosen whole: one marker stands for all their contexts."""
 
 import heapq
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 from crawl_pipeline.contracts.items import ContextSet, Item, Items
 from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
+from crawl_pipeline.planning.addresses import near_matches
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import did_you_mean, quoted
+from crawl_pipeline.support.wording import did_you_mean, printable, quoted
+
+_MAX_NAMED = 5
+
+Filter = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class Selection:
-    surface: str | None = None
-    topic: str | None = None
-    url: str | None = None
+    """All of the filters must hold, each by any one of its values."""
+
+    surface: Filter = None
+    topic: Filter = None
+    url: Filter = None
     only_live_articles: bool = False
+
+    def __post_init__(self) -> None:
+        # So that selections which mean the same are equal.
+        for name in ("surface", "topic", "url"):
+            object.__setattr__(self, name, _values(getattr(self, name)) or None)
+
+    @property
+    def surfaces(self) -> tuple[str, ...]:
+        return _values(self.surface)
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        return _values(self.topic)
+
+    @property
+    def urls(self) -> tuple[str, ...]:
+        return _values(self.url)
 
     @property
     def is_filter(self) -> bool:
-        return (self.surface, self.topic, self.url) != (None, None, None)
+        return bool(self.surface or self.topic or self.url)
 
     @property
     def includes_live_articles(self) -> bool:
-        return self.surface is None and self.topic is None
+        return not self.surface and not self.topic
 
     def __str__(self) -> str:
-        filters = {"surface": self.surface, "topic": self.topic, "URL": self.url}
-        named = [f"{name} {quoted(value)}" for name, value in filters.items() if value is not None]
+        filters = {"surface": self.surfaces, "topic": self.topics, "URL": self.urls}
+        named = [f"{name} {_either(values)}" for name, values in filters.items() if values]
         return " and ".join(named + ["live articles"] * self.only_live_articles) or "everything"
+
+
+def _values(given: Filter) -> tuple[str, ...]:
+    # "" is a value that matches nothing: an unset shell variable must not select the whole list.
+    return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given or ()))
+
+
+def _either(values: Sequence[str]) -> str:
+    more = [f"{len(values) - _MAX_NAMED:,} more"] if len(values) > _MAX_NAMED else []
+    return " or ".join([*map(quoted, values[:_MAX_NAMED]), *more])
 
 
 EVERYTHING = Selection()
@@ -53,36 +88,62 @@ def select(items: Items, selection: Selection) -> Items:
     pages = [] if selection.only_live_articles else items["pages"]
     articles = items["live_articles"]
     if not selection.includes_live_articles:
+        surfaces, topics = selection.surfaces, selection.topics
 
         @cache
         def matches(context_set: ContextSet) -> bool:
             return any(
-                selection.surface in (None, surface) and selection.topic in (None, topic)
+                (not surfaces or surface in surfaces) and (not topics or topic in topics)
                 for surface, topic in context_set.pairs
             )
 
         pages, articles = [page for page in pages if matches(page.context_set)], []
-    if selection.url is not None:
-        keys = {page_enqueued_key(selection.url), article_enqueued_key(selection.url)}
+    if selection.url:
+        keys = {key for url in selection.urls for key in _keys(url)}
         pages = [page for page in pages if page.key in keys]
         articles = [article for article in articles if article.key in keys]
     return {"pages": pages, "live_articles": articles}
 
 
-def nothing_matches(items: Items, selection: Selection) -> SettingsError:
-    pairs = {
-        pair
-        for context_set in {p.context_set for p in items["pages"]}
-        for pair in context_set.pairs
-    }
-    hint = ""
-    for column, wanted in enumerate((selection.surface, selection.topic)):
+def unmatched(items: Items, selection: Selection) -> SettingsError | None:
+    """Return the error for filters that select nothing, or of which one value matches nothing."""
+    if not selection.is_filter:
+        return None
+    pairs = {pair for shared in {p.context_set for p in items["pages"]} for pair in shared.pairs}
+    lines = []
+    for column, (name, values) in enumerate(
+        {"surface": selection.surfaces, "topic": selection.topics}.items()
+    ):
         known = {pair[column] for pair in pairs}
-        if wanted is not None and wanted not in known:
-            hint += did_you_mean(wanted, known)
-    advice = (
-        "`crawl-pipeline validate` shows the surfaces and topics"
-        if selection.url is None
-        else "`crawl-pipeline explain URL` shows near matches"
-    )
-    return SettingsError(f"Nothing in the list matches {selection}{hint}. {advice}.")
+        for value in (value for value in values if value not in known):
+            hint = did_you_mean(value, known) or _known_names(name, known)
+            lines.append(f"Nothing in the list matches {name} {quoted(value)}{hint}.")
+    if not lines:
+        selected = {item.key for chosen in select(items, selection).values() for item in chosen}
+        missing = [url for url in selection.urls if selected.isdisjoint(_keys(url))]
+        lines = [_missing_url(items, replace(selection, url=url)) for url in missing[:_MAX_NAMED]]
+        if len(missing) > _MAX_NAMED:
+            lines.append(f"Nor does it match {len(missing) - _MAX_NAMED:,} more of the URLs.")
+        if not lines and not selected:
+            lines = [f"Nothing in the list matches {selection}."]
+    return SettingsError("\n".join(lines)) if lines else None
+
+
+def nothing_matches(items: Items, selection: Selection) -> SettingsError:
+    return unmatched(items, selection) or SettingsError(f"Nothing in the list matches {selection}.")
+
+
+def _keys(url: str) -> tuple[str, str]:
+    return page_enqueued_key(url), article_enqueued_key(url)
+
+
+def _known_names(name: str, known: set[str]) -> str:
+    return f" (its {name}s: {printable(', '.join(sorted(known)), limit=600)})" if known else ""
+
+
+def _missing_url(items: Items, selection: Selection) -> str:
+    line = f"Nothing in the list matches {selection}."
+    if any(select(items, Selection(url=selection.url)).values()):
+        return f"{line} The URL is listed, but the other filters leave it out."
+    near = near_matches(selection.urls[0], [item.url for kind in items.values() for item in kind])
+    return "\n  ".join([f"{line} Near matches:", *map(printable, near)]) if near else line

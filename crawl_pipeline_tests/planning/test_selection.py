@@ -1,0 +1,44 @@
+import pytest
+
+from crawl_pipeline.contracts.publisher_list import check_list
+from crawl_pipeline.planning.selection import EVERYTHING, Selection, select, unmatched
+from crawl_pipeline_tests.support.samples import article, page
+
+NEWS, FOOD, GOLF, STORY = (f"https://a.example/{n}" for n in ("news", "food", "golf", "story"))
+PAGES = [page(NEWS, "US/news"), page(FOOD, "GB/food", "US/travel"), page(GOLF, "DE/sports")]
+ITEMS = check_list({"pages": PAGES, "live_articles": [article(STORY)]}).as_items()
+
+
+@pytest.mark.parametrize(
+    ("selection", "urls"),
+    [
+        (Selection(surface=["GB", "DE"]), [FOOD, GOLF]),
+        (Selection(surface=("US", "DE"), topic=["food", "sports"]), [GOLF]),
+        (Selection(url=[STORY, NEWS, NEWS]), [NEWS, STORY]),
+        (Selection(url=NEWS, topic=[]), [NEWS]),
+    ],
+)
+def test_the_values_of_one_filter_are_alternatives(selection, urls):
+    assert [item.url for kind in select(ITEMS, selection).values() for item in kind] == urls
+    assert unmatched(ITEMS, selection) is None
+
+
+def test_filters_with_no_values_select_everything():
+    assert Selection((), [], None) == EVERYTHING
+
+
+@pytest.mark.parametrize(
+    ("selection", "message"),
+    [
+        (Selection(topic=["food", "travle"]), 'topic "travle" (did you mean "travel"?).'),
+        (Selection(surface=["US", "FR"]), 'surface "FR" (its surfaces: DE, GB, US).'),
+        (Selection(surface=["US", "DE"], topic="food"), 'surface "US" or "DE" and topic "food".'),
+        (Selection(url=[NEWS, f"{GOLF}f"]), f'URL "{GOLF}f". Near matches:\n  {GOLF}\n'),
+        (Selection(url=[NEWS, GOLF], surface="US"), f'"{GOLF}". The URL is listed, but the other'),
+        (Selection(url=[f"{NEWS}/{n}" for n in range(9)]), "4 more of the URLs."),
+        (Selection(url=""), 'URL "".'),
+        (Selection(url="https://me:secret@b.example"), "https://me:***@b.example"),
+    ],
+)
+def test_a_value_that_matches_nothing_is_an_error_with_help_in_place(selection, message):
+    assert message in str(unmatched(ITEMS, selection))
