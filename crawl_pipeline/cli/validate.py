@@ -1,28 +1,42 @@
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.contracts.items import KINDS, NOUNS, Item
-from crawl_pipeline.contracts.problems import MessageValidationError, Problem
+from crawl_pipeline.contracts.items import KINDS, NOUNS
+from crawl_pipeline.contracts.problems import Finding, MessageValidationError, Problem
 from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS
+from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import counted, printable, quoted
+from crawl_pipeline.support.wording import counted, masked, printable
 
 if TYPE_CHECKING:
     from crawl_pipeline.planning.cadence import Rule
     from crawl_pipeline.settings.groups import PlanSettings
+    from crawl_pipeline.sources.list_file import LoadedList
+
+
+@dataclass
+class _Outcome:
+    """There is a summary if the list itself is valid."""
+
+    errors: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    warning_counts: Counter[str] = field(default_factory=Counter)
+    summary: dict[str, Any] = field(default_factory=dict)
 
 
 @click.command()
-@click.argument("file", required=False, type=click.Path(path_type=Path, readable=False))
+@click.argument("file", required=False, type=click.Path(readable=False))
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @output.json_option
-def validate(file: Path | None, strict: bool, as_json: bool) -> None:
+def validate(file: str | None, strict: bool, as_json: bool) -> None:
     """Check a publisher list (by default PUBLISHERS_PATH), the rules and every setting."""
     from crawl_pipeline.settings import Settings, load
     from crawl_pipeline.tick.load import check_services
@@ -30,33 +44,36 @@ def validate(file: Path | None, strict: bool, as_json: bool) -> None:
     with output.plain_errors(as_json):
         settings = load(Settings)
         check_services(settings)
-    path = file or settings.publishers_path
     with collector_paused():
-        errors, warnings, summary = _check(path, settings)
+        outcome = _check(Path(file or settings.publishers_path), settings)
+    name, errors, warnings = (
+        masked(file or str(settings.publishers_path)),
+        outcome.errors,
+        outcome.warnings,
+    )
     is_ok = not errors and not (strict and warnings)
 
     if as_json:
-        problems = {"errors": _as_json(errors), "warnings": _as_json(warnings)}
-        output.print_json({"ok": is_ok, "file": str(path), **summary, **problems})
-    elif summary:
-        _print_summary(path, summary)
+        problems = {
+            "errors": _as_json(errors),
+            "warnings": _as_json(warnings),
+            "warning_counts": dict(outcome.warning_counts.most_common()),
+        }
+        output.print_json({"ok": is_ok, "file": name, **outcome.summary, **problems})
+    elif outcome.summary:
+        _print_summary(name, outcome.summary)
     for warning in warnings if not as_json else ():
         output.print_warning(warning)
     for error in errors:
         output.print_error(error)
     if errors or warnings:
-        capped = "; there may be more" if max(len(errors), len(warnings)) >= MAX_PROBLEMS else ""
-        found = f"{counted(len(errors), 'error')}, {counted(len(warnings), 'warning')}{capped}"
-        click.echo(f"{path}: {found}.", err=True)
+        click.echo(f"{name}: {_totals(outcome)}.", err=True)
     raise SystemExit(0 if is_ok else output.BAD_INPUT)
 
 
-def _check(
-    path: Path, settings: "PlanSettings"
-) -> tuple[list[Problem], list[Problem], dict[str, Any]]:
-    """Return the errors, the warnings, and a summary if the list itself is valid."""
-    from crawl_pipeline.sources.lint import lint
-    from crawl_pipeline.sources.list_file import load_with_document
+def _check(path: Path, settings: "PlanSettings") -> _Outcome:
+    from crawl_pipeline.sources.lint import all_warnings
+    from crawl_pipeline.sources.list_file import load_with_document, naming
     from crawl_pipeline.sources.rules_file import load_rules
     from crawl_pipeline.tick.report import pages_by_surface_and_topic
 
@@ -65,37 +82,69 @@ def _check(
     except SettingsError as error:
         rules, errors = (), [Problem("", str(error))]
     try:
-        loaded, document = load_with_document(path)
+        with naming(path):
+            loaded, document = load_with_document(path)
+            lists_articles = not settings.corpus_api_jwk_json
+            findings = all_warnings(
+                loaded, document, rules, system_clock(), lists_articles=lists_articles
+            )
+            warnings, counts = _sample(chain(_setting_warnings(settings, rules, loaded), findings))
     except MessageValidationError as error:
-        return error.problems + errors, [], {}
+        return _Outcome(error.problems + errors)
 
-    pages = loaded.items["pages"]
-    warnings = chain(loaded.warnings, _idle_rules(pages, rules), lint(document, loaded.items))
-    by_surface, by_topic = pages_by_surface_and_topic(pages)
+    by_surface, by_topic = pages_by_surface_and_topic(loaded.items["pages"])
+    blocks = sum(rule.is_block for rule in rules)
     summary = {
-        "pages": len(pages),
+        "pages": len(loaded.items["pages"]),
         "live_articles": len(loaded.items["live_articles"]),
-        "rules": len(rules),
+        "rules": len(rules) - blocks,
+        **({"blocks": blocks} if blocks else {}),
         "by_surface": by_surface,
         "by_topic": by_topic,
     }
-    return errors, list(islice(warnings, MAX_PROBLEMS)), summary
+    return _Outcome(errors, warnings, counts, summary)
 
 
-def _idle_rules(pages: list[Item], rules: tuple["Rule", ...]) -> Iterator[Problem]:
-    from crawl_pipeline.planning.cadence import Cadences
+def _setting_warnings(
+    settings: "PlanSettings", rules: tuple["Rule", ...], loaded: "LoadedList"
+) -> Iterator[Finding]:
+    from crawl_pipeline.tick.load import scheduled_items, setting_warnings
 
-    for rule in Cadences(pages, 0, rules).unmatched_rules():
-        yield Problem("", f"the rule {quoted(rule.name)} matches no page")
+    for warning in setting_warnings(settings, rules, scheduled_items(loaded, settings)):
+        yield Finding("setting", Problem("", warning))
+
+
+def _sample(findings: Iterable[Finding]) -> tuple[list[Problem], Counter[str]]:
+    """Count them all, and keep the first of each kind, so that a common kind hides no rare one."""
+    counts: Counter[str] = Counter()
+    ranked: list[tuple[int, int, Problem]] = []
+    for kind, problem in findings:
+        counts[kind] += 1
+        if counts[kind] <= MAX_PROBLEMS:
+            ranked.append((counts[kind], len(ranked), problem))
+    kept = sorted(ranked)[:MAX_PROBLEMS]
+    return [problem for _, _, problem in sorted(kept, key=lambda entry: entry[1])], counts
+
+
+def _totals(outcome: _Outcome) -> str:
+    counts, shown = outcome.warning_counts, len(outcome.warnings)
+    totals = f"{counted(len(outcome.errors), 'error')}, {counted(counts.total(), 'warning')}"
+    if len(outcome.errors) >= MAX_PROBLEMS:
+        return f"{totals}; there may be more"
+    if counts.total() == shown:
+        return totals
+    by_kind = ", ".join(f"{kind.replace('_', ' ')} {n:,}" for kind, n in counts.most_common())
+    return f"{totals}, of which {shown} are shown. By kind: {by_kind}"
 
 
 def _as_json(problems: list[Problem]) -> list[dict[str, str | None]]:
     return [{**p._asdict(), "url": p.url and printable(p.url)} for p in problems]
 
 
-def _print_summary(path: Path, summary: dict[str, Any]) -> None:
+def _print_summary(name: str, summary: dict[str, Any]) -> None:
     items = " and ".join(counted(summary[kind], NOUNS[kind]) for kind in KINDS)
-    rules = f", with {counted(summary['rules'], 'cadence rule')}" if summary["rules"] else ""
-    click.echo(f"{path} is a valid list of {items}{rules}.")
-    for name in ("surface", "topic") if summary["pages"] else ():
-        output.print_table([name, "pages"], summary[f"by_{name}"].items())
+    nouns = {"rules": "cadence rule", "blocks": "block"}
+    rules = " and ".join(counted(summary[key], nouns[key]) for key in nouns if summary.get(key))
+    click.echo(f"{name} is a valid list of {items}{rules and f', with {rules}'}.")
+    for key in ("surface", "topic") if summary["pages"] else ():
+        output.print_table([key, "pages"], summary[f"by_{key}"].items())

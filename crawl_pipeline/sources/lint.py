@@ -1,37 +1,60 @@
 """What is legal in a list, but probably wrong. The list has passed validation."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 from unicodedata import normalize
-from urllib.parse import parse_qsl, urlsplit
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Items, Kind
-from crawl_pipeline.contracts.keys import JS_WHITESPACE
-from crawl_pipeline.contracts.problems import Problem
+from crawl_pipeline.contracts.problems import Finding, Problem
 from crawl_pipeline.contracts.types import Author, CorpusItem, LiveArticle, Page, PageContext
 from crawl_pipeline.planning.addresses import address_of
+from crawl_pipeline.planning.cadence import Rule
+from crawl_pipeline.sources.list_file import LoadedList
+from crawl_pipeline.sources.rule_lint import lint_rules
+from crawl_pipeline.sources.url_lint import url_faults
 from crawl_pipeline.support.wording import counted, did_you_mean, printable, quoted
 
-_TRACKING_PARAMETERS = {"dclid", "fbclid", "gclid", "igshid", "mc_cid", "mc_eid", "msclkid"}
 _MAX_TWINS_NAMED = 5
 
 
+def all_warnings(
+    loaded: LoadedList,
+    document: dict[str, Any],
+    rules: Sequence[Rule],
+    now_ms: int,
+    *,
+    lists_articles: bool = True,
+) -> Iterator[Finding]:
+    """Check a list and its rules. `lists_articles` is false if the Corpus API replaces them."""
+    yield from (Finding("unknown_key", problem) for problem in loaded.warnings)
+    yield from (Finding("ignored_interval", problem) for problem in loaded.notes)
+    articles = loaded.items["live_articles"] if lists_articles else []
+    yield from lint_rules(loaded.items["pages"], articles, rules, now_ms)
+    yield from _findings(document, loaded.items)
+
+
 def lint(document: dict[str, Any], items: Items) -> Iterator[Problem]:
+    return (finding.problem for finding in _findings(document, items))
+
+
+def _findings(document: dict[str, Any], items: Items) -> Iterator[Finding]:
     for kind in KINDS:
-        yield from _near_duplicates(kind, items[kind])
-    yield from _near_names(items["pages"])
+        yield from (Finding("twins", problem) for problem in _near_duplicates(kind, items[kind]))
+    yield from (Finding("near_name", problem) for problem in _near_names(items["pages"]))
     for kind in KINDS:
         for index, item in enumerate(items[kind]):
             path = f"{kind}[{index}]"
-            for fault in _url_faults(item.url):
-                yield Problem(f"{path}.url", fault, item.url)
-            yield from _repeated_contexts(item, path)
+            for fault, message in url_faults(item.url):
+                yield Finding(fault, Problem(f"{path}.url", message, item.url))
+            for problem in _repeated_contexts(item, path):
+                yield Finding("repeated_context", problem)
             for fields, known, fields_path in _objects(kind, document[kind][index], path):
                 for key in fields:
                     if key not in known:
                         message = f"unknown key, ignored{did_you_mean(key, known)}"
-                        yield Problem(f"{fields_path}.{printable(key)}", message, item.url)
+                        problem = Problem(f"{fields_path}.{printable(key)}", message, item.url)
+                        yield Finding("unknown_key", problem)
 
 
 def _objects(kind: Kind, entry: Any, path: str) -> Iterator[tuple[Any, Collection[str], str]]:
@@ -46,21 +69,6 @@ def _objects(kind: Kind, entry: Any, path: str) -> Iterator[tuple[Any, Collectio
         yield entry["corpus_item"], CorpusItem.__annotations__, f"{path}.corpus_item"
         for index, author in enumerate(entry["corpus_item"]["authors"]):
             yield author, Author.__annotations__, f"{path}.corpus_item.authors[{index}]"
-
-
-def _url_faults(url: str) -> Iterator[str]:
-    bare = url.strip(JS_WHITESPACE)
-    if bare != url:
-        yield "has spaces round it, which are sent as they are"
-    try:
-        parts = urlsplit(bare)
-    except ValueError:
-        parts = urlsplit("")
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        yield "is not an http or https URL"
-    names = (name.lower() for name, _ in parse_qsl(parts.query, keep_blank_values=True))
-    if tracking := [n for n in names if n.startswith("utm_") or n in _TRACKING_PARAMETERS]:
-        yield f"has tracking parameters: {printable(', '.join(tracking))}"
 
 
 def _repeated_contexts(page: Item, path: str) -> Iterator[Problem]:
@@ -101,7 +109,7 @@ def _near_duplicates(kind: Kind, items: list[Item]) -> Iterator[Problem]:
             named = [f"{kind}[{i}] {quoted(items[i].url)}" for i in twins[:_MAX_TWINS_NAMED]]
             yield Problem(
                 f"{kind}[{first}].url",
-                "differs only by fragment, www., scheme or trailing slash from "
+                "is the same address, in another spelling, as "
                 f"{counted(len(twins), 'other ' + NOUNS[kind])}, each paid for: {', '.join(named)}",
                 items[first].url,
             )

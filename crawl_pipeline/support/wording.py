@@ -46,7 +46,7 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     return by_folded[close[0]] if close else None
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """Return a hint to append to a message, or nothing if no known word is close."""
-    guess = closest(word, known)
+    guess = closest(word, known, cutoff)
     return f" (did you mean {quoted(guess)}?)" if guess else ""

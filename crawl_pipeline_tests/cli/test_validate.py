@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +40,60 @@ def test_warnings_fail_only_with_strict(cli):
     assert [cli("validate", *options).exit_code for options in ([], ["--strict"])] == [0, 2]
     report = json.loads(cli("validate", "--json").stdout)
     assert (report["ok"], report["by_surface"], len(report["warnings"])) == (True, {"US": 1}, 1)
+
+
+def test_past_a_hundred_warnings_each_kind_is_still_counted_and_shown(cli):
+    write_list([*(page(f"ftp://a.example/{n}") for n in range(250)), page("http://me:secret@b")])
+    result = cli("validate")
+    assert (
+        "251 warnings, of which 100 are shown. By kind: not http 250, password 1" in result.stderr
+    )
+    assert "pages[250].url: holds a password" in result.stderr
+    as_json = cli("validate", "--json")
+    report = json.loads(as_json.stdout)
+    assert len(report["warnings"]) == 100
+    assert report["warning_counts"] == {"not_http": 250, "password": 1}
+    assert "secret" not in result.output + as_json.output
+
+
+def test_an_old_interval_and_a_slow_tick_are_warned_of(cli, env):
+    write_list([page() | {"interval_minutes": 5}])
+    env(TICK_MINUTES=20)
+    result = cli("validate", "--strict")
+    assert result.exit_code == 2
+    assert "interval_minutes is ignored" in result.stderr
+    assert "DUE_TOLERANCE_SECONDS" in result.stderr
+
+
+def test_blocks_are_counted_apart_and_an_ended_one_is_warned_of(cli, rules):
+    write_list([page()])
+    rules('[[block]]\nname = "old"\nhosts = ["a.example"]\nuntil = 2020-01-01T00:00:00Z')
+    result = cli("validate")
+    assert "0 live articles, with 1 block." in result.stdout
+    assert 'the block "old" ended' in result.stderr
+
+
+@pytest.mark.parametrize("address", ["gs://bucket/list", "https://me:secret@a.example/list"])
+@pytest.mark.parametrize("variable", ["PUBLISHERS_PATH", "CADENCE_RULES_PATH", None])
+def test_an_address_in_place_of_a_path_is_refused_by_name(cli, env, variable, address):
+    env(**{variable: address} if variable else {})
+    result = cli("validate", "--json", *([] if variable else [address]))
+    assert result.exit_code == 2
+    for words in (variable or "", address.replace("secret", "***"), "is an address", "gcsfuse"):
+        assert words in result.stderr
+    assert "secret" not in result.output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
+def test_running_out_of_memory_is_a_plain_error():
+    Path("publishers.json").write_text(f'{{"pages": [{"[]," * 3_000_000}[]]}}')
+    code = """import resource, psutil, crawl_pipeline.tick.run, crawl_pipeline.cli as cli
+limit = psutil.Process().memory_info().vms + 100_000_000
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+cli.main(["validate", "--json"])"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (2, False)
+    assert "ran out of memory" in json.loads(result.stdout)["errors"][0]["message"]
 
 
 def test_the_rules_are_checked_too(cli, rules):
