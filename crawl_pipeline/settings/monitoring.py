@@ -1,17 +1,73 @@
 """Where metrics and failures are sent."""
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator
 
-from crawl_pipeline.settings.fields import Host, Port, Variables
+from crawl_pipeline.settings.fields import AbsolutePath, Host, Port, Variables
+
+_STATSD_PORT = 8125
 
 
-class SentrySettings(Variables):
+class MonitoringSettings(Variables):
     """Apart from the rest, so that a bad setting can itself be reported."""
 
+    sender_environment: str | None = Field(None, alias="ENVIRONMENT")
     sentry_dsn: SecretStr | None = None
-    sentry_environment: str | None = Field(None, alias="ENVIRONMENT")
-
-
-class MonitoringSettings(SentrySettings):
+    sentry_release: str | None = None
     statsd_host: Host | None = None
-    statsd_port: Port = 8125
+    statsd_port: Port = _STATSD_PORT
+
+    # OpenTelemetry's variables. A platform may set them for every program, so none is refused.
+    otel_service_name: str | None = None
+    otel_sdk_disabled: str = "false"
+    otel_metrics_exporter: str | None = None
+    otel_resource_attributes: str = ""
+    otel_exporter_otlp_endpoint: SecretStr | None = None
+    otel_exporter_otlp_metrics_endpoint: SecretStr | None = None
+    otel_exporter_otlp_headers: SecretStr | None = None
+    otel_exporter_otlp_metrics_headers: SecretStr | None = None
+    otel_exporter_otlp_protocol: str | None = None
+    otel_exporter_otlp_metrics_protocol: str | None = None
+    otel_exporter_otlp_certificate: AbsolutePath | None = None
+    otel_exporter_otlp_metrics_certificate: AbsolutePath | None = None
+    otel_exporter_otlp_client_certificate: AbsolutePath | None = None
+    otel_exporter_otlp_metrics_client_certificate: AbsolutePath | None = None
+    otel_exporter_otlp_client_key: AbsolutePath | None = None
+    otel_exporter_otlp_metrics_client_key: AbsolutePath | None = None
+    otel_exporter_otlp_compression: str | None = None
+    otel_exporter_otlp_metrics_compression: str | None = None
+    otel_exporter_otlp_metrics_temporality_preference: str = "delta"
+
+    @field_validator("statsd_port", mode="before")
+    @classmethod
+    def _unless_injected(cls, port: object) -> object:
+        # Kubernetes sets STATSD_PORT=udp://... wherever a service is named statsd.
+        return _STATSD_PORT if str(port).startswith(("udp://", "tcp://", "sctp://")) else port
+
+    @property
+    def sender_tags(self) -> dict[str, str]:
+        """How the scheduler names itself to every destination."""
+        return {
+            "service": self.otel_service_name or "crawl-pipeline",
+            "env": self.sender_environment or "local",
+        }
+
+    def otlp_option(self, name: str) -> tuple[str, str]:
+        """Return the variable that decides, and its value. The one for metrics goes first."""
+        field = f"otel_exporter_otlp_metrics_{name}"
+        if getattr(self, field) is None:
+            field = f"otel_exporter_otlp_{name}"
+        value = getattr(self, field) or ""
+        text = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+        return field.upper(), text
+
+    @property
+    def otlp_url(self) -> str | None:
+        """Where metrics go, if anywhere. It may hold a password: never show it."""
+        variable, endpoint = self.otlp_option("endpoint")
+        exporters = self.otel_metrics_exporter or ("otlp" if endpoint else "none")
+        is_chosen = "otlp" in map(str.strip, exporters.lower().split(","))
+        if not is_chosen or self.otel_sdk_disabled.lower() == "true":
+            return None
+        if "METRICS" in variable:
+            return endpoint
+        return f"{endpoint.removesuffix('/') or 'http://localhost:4318'}/v1/metrics"

@@ -1,97 +1,83 @@
-"""StatsD and Sentry, each off unless set. A failure to report never fails a tick."""
+"""StatsD, OTLP and Sentry, each off unless set. A failure to report never fails a tick."""
 
 import logging
 from collections.abc import Mapping
+from typing import Literal
 
-from crawl_pipeline.contracts.items import Kind
-from crawl_pipeline.settings import Settings, load
-from crawl_pipeline.settings.monitoring import SentrySettings
-from crawl_pipeline.support.errors import ExpectedError
+from crawl_pipeline.settings import load, read_variables
+from crawl_pipeline.settings.monitoring import MonitoringSettings
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.tick.monitoring import otlp, sentry, statsd
+from crawl_pipeline.tick.monitoring.metrics import FAILED, Measurement, measure
+from crawl_pipeline.tick.plan import RunOptions
 from crawl_pipeline.tick.report import Report
 
 logger = logging.getLogger(__name__)
 
-_KIND_TAGS: dict[Kind, str] = {"pages": "kind:page", "live_articles": "kind:live_article"}
-_SENTRY_FLUSH_SECONDS = 2.0
+# "died" is for a run that was killed or timed out, and could not say where it was.
+Step = Literal["load", "plan", "publish", "died"]
 
 
-def send_metrics(settings: Settings, report: Report, *, timed: bool) -> list[str]:
-    """Return a warning, for the run to show, if they could not be sent."""
-    if settings.statsd_host is None:
-        return []
-    try:
-        from datadog.dogstatsd.base import DogStatsd
+def is_on(variables: Mapping[str, object] | None = None) -> bool:
+    settings = _readable_settings(variables)
+    return bool(settings.sentry_dsn) or _has_metrics(settings)
 
-        statsd = DogStatsd(
-            settings.statsd_host,
-            settings.statsd_port,
-            disable_telemetry=True,
-            origin_detection_enabled=False,
-        )
-        try:
-            # The client swallows a failed send, so ask for the socket first.
-            statsd.get_socket()
-            for kind, tag in _KIND_TAGS.items():
-                statsd.increment("crawl.tick.enqueued", report.counts[kind].published, [tag])
-            if timed:
-                statsd.timing("crawl.tick.duration_ms", round(sum(report.seconds.values()) * 1000))
-        finally:
-            statsd.close_socket()
-    except ImportError:
-        return ["STATSD_HOST is set, but the extra `statsd` is not installed."]
-    except Exception as error:
-        return [f"Metrics were not sent to STATSD_HOST: {error}"]
-    return []
+
+def check_settings(settings: MonitoringSettings) -> list[str]:
+    """Return a warning for each destination that cannot work as set. Nothing is sent."""
+    return [*statsd.check(settings), *otlp.check(settings), *sentry.check(settings)]
+
+
+def report_run(settings: MonitoringSettings, report: Report, options: RunOptions) -> list[str]:
+    """Send the metrics of a run that got as far as publishing. Return warnings for it to show."""
+    warnings = _send(settings, [*measure(report, options)]) if _has_metrics(settings) else []
+    return [*warnings, *sentry.check(settings)]
 
 
 def report_failure(
     failure: Exception | str,
     run_id: str | None = None,
     variables: Mapping[str, object] | None = None,
+    *,
+    step: Step | None = None,
 ) -> bool:
-    """Send a failed run to Sentry. Return whether Sentry is set and the event was handed over."""
+    """Tell Sentry of a failed run and, given its step, count it as a failed tick.
+
+    Return whether it had anywhere to go, and so must not be reported again.
+    """
+    settings = _readable_settings(variables)
+    tags = {name: value for name, value in {"run_id": run_id, "step": step}.items() if value}
+    warnings = _send(settings, [Measurement(FAILED, 1, {"step": step})]) if step else []
+    for warning in (*warnings, *sentry.send(settings, failure, tags)):
+        logger.warning("%s", warning)
+    return bool(settings.sentry_dsn or (step and _has_metrics(settings)))
+
+
+def _has_metrics(settings: MonitoringSettings) -> bool:
+    return bool(settings.statsd_host or settings.otlp_url)
+
+
+def _send(settings: MonitoringSettings, measurements: list[Measurement]) -> list[str]:
+    return [*statsd.send(settings, measurements), *otlp.send(settings, measurements)]
+
+
+def _readable_settings(variables: Mapping[str, object] | None) -> MonitoringSettings:
+    """The failure may be a bad setting, or a broken `.env`. What can be read still serves."""
+    if variables is None:
+        try:
+            variables = read_variables()
+        except SettingsError:
+            variables = read_variables(env_file=False)
     try:
-        settings = load(SentrySettings, variables)
-        if settings.sentry_dsn is None:
-            return False
-        import sentry_sdk
-        from sentry_sdk.types import Event
-        from sentry_sdk.utils import event_from_exception
-
-        # A client of our own leaves the host program's Sentry alone.
-        client = sentry_sdk.Client(
-            settings.sentry_dsn.get_secret_value(),
-            environment=settings.sentry_environment,
-            default_integrations=False,
-            attach_stacktrace=False,
-        )
-        if isinstance(failure, (str, ExpectedError)):
-            event: Event = {"level": "error", "message": str(failure)}
-        else:
-            event, _ = event_from_exception(failure, client.options)
-            # Local variables can hold secrets, and the client's option for them is not read here.
-            for raised in event["exception"]["values"]:
-                for frame in raised.get("stacktrace", {}).get("frames", ()):
-                    frame.pop("vars", None)
-        event["tags"] = {"run_id": run_id} if run_id else {}
-        client.capture_event(event)
-        client.close(_SENTRY_FLUSH_SECONDS)
-    except Exception as error:
-        logger.warning("The failure was not reported to Sentry: %s", type(error).__name__)
-        return False
-    return True
+        return load(MonitoringSettings, variables)
+    except SettingsError:
+        # Only StatsD's can be refused.
+        return load(MonitoringSettings, {**variables, "STATSD_HOST": None, "STATSD_PORT": None})
 
 
-def check_sentry(settings: SentrySettings) -> list[str]:
-    """Find out on a good day that a failure could not be reported."""
-    if settings.sentry_dsn is None:
-        return []
-    try:
-        from sentry_sdk.utils import Dsn
+def send_metrics(settings: MonitoringSettings, report: Report, *, timed: bool) -> list[str]:
+    options = RunOptions(force=True, backfill_cutoff_ms=None if timed else 0)
+    return _send(settings, [*measure(report, options)])
 
-        Dsn(settings.sentry_dsn.get_secret_value())
-    except ImportError:
-        return ["SENTRY_DSN is set, but the extra `sentry` is not installed."]
-    except ValueError:
-        return ["SENTRY_DSN is not a valid DSN, so failed runs are not reported."]
-    return []
+
+check_sentry = sentry.check
