@@ -6,7 +6,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY crawl_pipeline crawl_pipeline
 RUN python -m venv /opt/venv \
     && /opt/venv/bin/pip install --no-cache-dir --constraint constraints.txt \
-        '.[corpus,postgres,sentry,statsd]'
+        '.[corpus,otlp,postgres,sentry,statsd]'
 
 FROM python:3.11-slim
 ENV PATH=/opt/venv/bin:$PATH \

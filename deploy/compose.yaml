@@ -10,12 +10,26 @@ x-dagster-environment: &dagster-environment
   DAGSTER_PG_PASSWORD: ${DAGSTER_PG_PASSWORD:?choose a password for PostgreSQL}
   CODE_SERVER_HOST: code
   CODE_SERVER_PORT: "4000"
+  DAGSTER_DAEMON_HEARTBEAT_TOLERANCE: "300"
 
 x-dagster: &dagster
   build: { context: .., dockerfile: deploy/Dockerfile }
   init: true
   restart: unless-stopped
   environment: *dagster-environment
+
+# The scheduler's settings and files.
+x-scheduler: &scheduler
+  <<: *dagster
+  environment:
+    <<: *dagster-environment
+    REDIS_URL: redis://redis:6379/0
+    PUBSUB_EMULATOR_HOST: pubsub:8085
+    CADENCE_RULES_PATH: /config/rules.toml
+  # A file that an editor replaces is seen only after `docker compose restart code status`.
+  volumes:
+    - ../publishers.json:/config/publishers.json:ro
+    - ./rules.toml:/config/rules.toml:ro
 
 services:
   postgres:
@@ -45,16 +59,14 @@ services:
     restart: unless-stopped
     command: [gcloud, beta, emulators, pubsub, start, --project=local, "--host-port=0.0.0.0:8085"]
     ports: ["127.0.0.1:8085:8085"]
+    healthcheck:
+      test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/8085"]
+      interval: 5s
+      retries: 24
 
-  # Runs are processes of the code server, so it alone has the scheduler's settings.
+  # Runs are processes of the code server.
   code:
-    <<: *dagster
-    environment:
-      <<: *dagster-environment
-      REDIS_URL: redis://redis:6379/0
-      PUBSUB_EMULATOR_HOST: pubsub:8085
-    # An editor that replaces the file is seen only after `docker compose restart code`.
-    volumes: ["../publishers.json:/config/publishers.json:ro"]
+    <<: *scheduler
     healthcheck:
       test: [CMD, dagster, api, grpc-health-check, --port, "4000"]
       interval: 15s
@@ -63,11 +75,16 @@ services:
     depends_on:
       postgres: { condition: service_healthy }
       redis: { condition: service_healthy }
-      pubsub: { condition: service_started }
+      pubsub: { condition: service_healthy }
 
   daemon:
     <<: *dagster
     command: [dagster-daemon, run]
+    healthcheck:
+      test: [CMD, dagster-daemon, liveness-check]
+      interval: 60s
+      timeout: 30s
+      start_period: 60s
     depends_on:
       code: { condition: service_healthy }
 
@@ -76,8 +93,30 @@ services:
     command: [dagster-webserver, --host, 0.0.0.0, --port, "3000"]
     # The UI has no login: keep this on loopback.
     ports: ["127.0.0.1:3000:3000"]
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:3000/server_info")
+      interval: 30s
+      timeout: 10s
+      start_period: 60s
     depends_on:
       code: { condition: service_healthy }
+
+  # Healthy while ticks succeed. Apart from the code server, which the daemon waits for: no tick
+  # could succeed before it.
+  status:
+    <<: *scheduler
+    command: [sleep, infinity]
+    healthcheck:
+      test: [CMD, crawl-pipeline, status]
+      interval: 60s
+      timeout: 60s
+      start_period: 3m
+    depends_on:
+      redis: { condition: service_healthy }
 
 volumes:
   postgres:

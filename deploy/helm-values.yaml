@@ -1,42 +1,77 @@
-# Values for Dagster's official Helm chart, at the version of dagster in constraints.txt.
-# Replace each value that says "example". docs/deployment.md has the secrets to create first.
+# Values for Dagster's official Helm chart, at the version of dagster in constraints.txt, for a
+# release named "crawl". Replace each value that says "example". docs/deployment.md has the secrets
+# to create first.
 
 global:
   postgresqlSecretName: crawl-pipeline-postgresql
 generatePostgresqlPasswordSecret: false
 postgresql:
   enabled: false
-  postgresqlHost: postgresql.example.internal
-  postgresqlUsername: dagster
-  postgresqlDatabase: dagster
+  postgresqlHost: &postgresql-host postgresql.example.internal
+  postgresqlUsername: &postgresql-user dagster
+  postgresqlDatabase: &postgresql-database dagster
+  service:
+    port: 5432
+
+# The chart's roles are for launching pods, which our launcher never does.
+rbacEnabled: false
 
 dagster-user-deployments:
   enabled: true
+  rbacEnabled: false
+  # Only the code server publishes, so only it has a Google identity.
+  serviceAccount:
+    create: true
+    name: crawl-pipeline
+    annotations:
+      iam.gke.io/gcp-service-account: crawl-pipeline@example-project.iam.gserviceaccount.com
   deployments:
     - name: crawl-pipeline
-      image:
+      # The daemon and the web server use it too, so that all have one version of Dagster.
+      image: &image
         repository: registry.example.com/crawl-pipeline
         tag: "0.1.0"
         pullPolicy: IfNotPresent
       dagsterApiGrpcArgs: [--module-name, crawl_pipeline.definitions]
-      port: 4000
-      env:
+      port: &code-port 4000
+      env: &settings
         - { name: ENVIRONMENT, value: prod }
         - { name: PROJECT_ID, value: example-project }
-      # REDIS_URL, and CORPUS_API_JWK_JSON and SENTRY_DSN if you use them.
+        - { name: CADENCE_RULES_PATH, value: /config/rules.toml }
+        # For `crawl-pipeline tick` in this pod. The chart sets only DAGSTER_PG_PASSWORD.
+        - { name: DAGSTER_PG_HOST, value: *postgresql-host }
+        - { name: DAGSTER_PG_PORT, value: "5432" }
+        - { name: DAGSTER_PG_DB, value: *postgresql-database }
+        - { name: DAGSTER_PG_USER, value: *postgresql-user }
+      # REDIS_URL, and any other setting that is secret.
       envSecrets:
-        - name: crawl-pipeline
-      volumes:
+        - name: &secret crawl-pipeline
+      # publishers.json and rules.toml.
+      volumes: &volumes
         - name: config
           configMap: { name: crawl-pipeline-config }
-      volumeMounts:
+      volumeMounts: &mounts
         - { name: config, mountPath: /config, readOnly: true }
-      securityContext:
+      securityContext: &unprivileged
         runAsNonRoot: true
         allowPrivilegeEscalation: false
       resources:
         requests: { cpu: "1", memory: 1Gi }
         limits: { memory: 3Gi }
+      # They ask only whether the server answers: no restart mends a stopped schedule or an outage.
+      readinessProbe:
+        enabled: true
+        exec: &server-answers
+          command: [dagster, api, grpc-health-check, --port, "4000"]
+        periodSeconds: 20
+        timeoutSeconds: 15
+        failureThreshold: 3
+      livenessProbe:
+        exec: *server-answers
+        initialDelaySeconds: 60
+        periodSeconds: 60
+        timeoutSeconds: 30
+        failureThreshold: 3
 
 # Runs are processes of the code server. A pod for each would be 1,440 pods a day.
 runLauncher:
@@ -48,6 +83,15 @@ runLauncher:
       config: {}
 
 dagsterDaemon:
+  image: *image
+  heartbeatTolerance: 300
+  livenessProbe:
+    exec:
+      command: [dagster-daemon, liveness-check]
+    initialDelaySeconds: 60
+    periodSeconds: 60
+    timeoutSeconds: 30
+    failureThreshold: 5
   runCoordinator:
     enabled: true
     type: QueuedRunCoordinator
@@ -56,17 +100,21 @@ dagsterDaemon:
         dequeueIntervalSeconds: 1
         tagConcurrencyLimits:
           - key: crawl_pipeline/writes_markers
-            value:
-              applyLimitPerUniqueValue: true
+            value: { applyLimitPerUniqueValue: true }
             limit: 1
+  # Turned on below instead, in Dagster's own words, which include the cancel timeout.
   runMonitoring:
-    enabled: true
-    pollIntervalSeconds: 15
-    startTimeoutSeconds: 120
-    maxResumeRunAttempts: 0
+    enabled: false
   # The next tick is the retry.
   runRetries:
     enabled: false
+
+additionalInstanceConfig:
+  run_monitoring:
+    enabled: true
+    poll_interval_seconds: 15
+    start_timeout_seconds: 120
+    cancel_timeout_seconds: 60
 
 computeLogManager:
   type: NoOpComputeLogManager
@@ -85,15 +133,75 @@ telemetry:
 ingress:
   enabled: false
 dagsterWebserver:
+  image: *image
   service:
     type: ClusterIP
+    # The server listens on this port too, and without root it may not take the chart's 80.
+    port: &web-port 3000
+  readinessProbe:
+    httpGet: { path: /server_info, port: *web-port }
+    periodSeconds: 20
+    timeoutSeconds: 10
+    failureThreshold: 3
+
 extraManifests:
   - apiVersion: networking.k8s.io/v1
     kind: NetworkPolicy
     metadata:
       name: crawl-pipeline-no-ui-ingress
     spec:
-      podSelector:
+      podSelector: &webserver
         matchLabels:
+          # The release's name. Under any other, the policies select no pod, and close nothing.
+          app.kubernetes.io/instance: &release crawl
           component: dagster-webserver
       policyTypes: [Ingress]
+
+  # Whoever reaches the code server can start runs.
+  - apiVersion: networking.k8s.io/v1
+    kind: NetworkPolicy
+    metadata:
+      name: crawl-pipeline-code-server
+    spec:
+      podSelector:
+        matchLabels: { app.kubernetes.io/instance: *release, component: user-deployments }
+      policyTypes: [Ingress]
+      ingress:
+        - from:
+            - podSelector: *webserver
+            - podSelector:
+                matchLabels: { app.kubernetes.io/instance: *release, component: dagster-daemon }
+          ports:
+            - { protocol: TCP, port: *code-port }
+
+  # Fails when no tick has succeeded lately. It restarts nothing: alert on it.
+  - apiVersion: batch/v1
+    kind: CronJob
+    metadata:
+      name: crawl-pipeline-status
+    spec:
+      schedule: "*/5 * * * *"
+      concurrencyPolicy: Forbid
+      jobTemplate:
+        spec:
+          backoffLimit: 0
+          activeDeadlineSeconds: 240
+          ttlSecondsAfterFinished: 900
+          template:
+            spec:
+              restartPolicy: Never
+              automountServiceAccountToken: false
+              volumes: *volumes
+              containers:
+                - name: status
+                  # The same image as above.
+                  image: registry.example.com/crawl-pipeline:0.1.0
+                  command: [crawl-pipeline, status]
+                  env: *settings
+                  envFrom:
+                    - secretRef: { name: *secret }
+                  volumeMounts: *mounts
+                  securityContext: *unprivileged
+                  resources:
+                    requests: { cpu: 100m, memory: 256Mi }
+                    limits: { memory: 3Gi }
