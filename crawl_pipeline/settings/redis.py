@@ -1,34 +1,53 @@
 """Where Redis is."""
 
 import re
-from typing import Self
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr, field_validator, model_validator
 
-from crawl_pipeline.settings.fields import Host, Port, Variables
+from crawl_pipeline.settings.fields import Port, Variables, matching
+
+_HOST = r"(?:[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)"
+_Hosts = Annotated[
+    str,
+    matching(
+        rf"{_HOST}(\s*,\s*{_HOST})*,?",
+        "a bare host, or several with commas between them. Ports go in REDIS_PORT or REDIS_URL",
+    ),
+]
+# What stands before the hosts, the hosts, and what follows them.
+_URL = re.compile(r"(rediss?://(?:[^/?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
 
 
 class RedisSettings(Variables):
     redis_url: SecretStr | None = None
-    redis_host: Host | None = None
+    redis_host: _Hosts | None = None
     redis_port: Port | None = None
     redis_cluster: bool = False
 
     @model_validator(mode="before")
     @classmethod
-    def _url_overrides_port(cls, values: dict[str, str]) -> dict[str, str]:
+    def _without_a_needless_port(cls, values: dict[str, str]) -> dict[str, str]:
         # Kubernetes sets REDIS_PORT=tcp://... wherever a service is named redis.
-        has_url = "REDIS_URL" in values
-        return {k: v for k, v in values.items() if not (has_url and k == "REDIS_PORT")}
+        is_injected = values.get("REDIS_PORT", "").startswith(("tcp://", "udp://", "sctp://"))
+        if is_injected or "REDIS_URL" in values:
+            return {name: value for name, value in values.items() if name != "REDIS_PORT"}
+        return values
 
     @field_validator("redis_url")
     @classmethod
     def _is_a_redis_url(cls, url: SecretStr | None) -> SecretStr | None:
-        if url and not _is_redis_url(url.get_secret_value()):
+        seeds = _url_of_each_seed(url.get_secret_value()) if url else []
+        if not all(map(_is_redis_url, seeds)):
             raise ValueError(
                 "must look like redis://[:password@]host[:port][/database], or rediss:// for TLS, "
                 "with any / ? # or @ in the password percent-encoded"
+            )
+        if len({_URL.sub(r"\1\3", seed) for seed in seeds}) > 1:
+            raise ValueError(
+                "its nodes may differ only in host and port. "
+                "Write the rest once: redis://[:password@]host:port,host:port"
             )
         return url
 
@@ -41,15 +60,36 @@ class RedisSettings(Variables):
             raise ValueError("REDIS_PORT and REDIS_CLUSTER need REDIS_HOST or REDIS_URL")
         if address and self.redis_cluster and urlsplit(address).path.strip("/0"):
             raise ValueError("REDIS_URL names a database, but with REDIS_CLUSTER there is only 0")
+        if len(self.redis_addresses) > 1 and not self.redis_cluster:
+            name = "REDIS_URL" if self.redis_url else "REDIS_HOST"
+            raise ValueError(f"{name} names several nodes, which needs REDIS_CLUSTER=true")
         return self
 
     @property
-    def redis_address(self) -> str | None:
-        """The URL of Redis. It may hold a password: never show it."""
+    def redis_addresses(self) -> list[str]:
+        """The URL of Redis, or of each seed of a cluster. It may hold a password: never show it."""
         if self.redis_host:
-            host = f"[{self.redis_host}]" if ":" in self.redis_host else self.redis_host
-            return f"redis://{host}:{self.redis_port or 6379}"
-        return self.redis_url.get_secret_value() if self.redis_url else None
+            hosts = [f"[{host}]" if ":" in host else host for host in _listed(self.redis_host)]
+            return [f"redis://{host}:{self.redis_port or 6379}" for host in hosts]
+        return _url_of_each_seed(self.redis_url.get_secret_value()) if self.redis_url else []
+
+    @property
+    def redis_address(self) -> str | None:
+        return next(iter(self.redis_addresses), None)
+
+
+def _url_of_each_seed(text: str) -> list[str]:
+    """Take redis://a,b as well as redis://a,redis://b. A password may hold a comma."""
+    seeds = []
+    for url in re.split(r",\s*(?=rediss?://)", text):
+        parts = _URL.fullmatch(url)
+        hosts = _listed(parts[2]) if parts else []
+        seeds += [parts[1] + host + parts[3] for host in hosts] if parts and hosts else [url]
+    return seeds
+
+
+def _listed(text: str) -> list[str]:
+    return [entry.strip() for entry in text.split(",") if entry.strip()]
 
 
 def _is_redis_url(url: str) -> bool:
