@@ -6,12 +6,13 @@ from crawl_pipeline.state.store import StateStore
 
 def open_store(settings: Settings) -> StateStore:
     """Return the store that the settings name. It connects on first use."""
-    if address := settings.redis_address:
-        from crawl_pipeline.state.redis_store import RedisClusterStore, RedisStore
+    if addresses := settings.redis_addresses:
+        from crawl_pipeline.state.redis_cluster import RedisClusterStore
+        from crawl_pipeline.state.redis_store import RedisStore
 
         store = RedisClusterStore if settings.redis_cluster else RedisStore
         # A trial beside production must not silence production's items.
-        return store(address, prefix="outbox:" if settings.uses_outbox else "")
+        return store(*addresses, prefix="outbox:" if settings.uses_outbox else "")
 
     from crawl_pipeline.state.sqlite_store import SqliteStore
 

@@ -21,20 +21,22 @@ RENEWALS_PER_LIFETIME = 5
 _POLL_SECONDS = 0.1
 
 
-def lease_holder(store: StateStore) -> str | None:
-    token = store.get(LEASE_KEY)
+def lease_holder(store: StateStore, key: str = LEASE_KEY) -> str | None:
+    token = store.get(key)
     return token and printable(token)
 
 
 class Lease:
-    """Renews itself in the background from `acquire` until `close`."""
+    """Renews itself in the background from `acquire` until `close`. Each key is a lease apart."""
 
-    def __init__(self, store: StateStore, run_id: str | None = None) -> None:
+    def __init__(self, store: StateStore, run_id: str | None = None, key: str = LEASE_KEY) -> None:
         self._store = store
+        self._key = key
+        self._work, caller = ("tick", "run_tick") if key == LEASE_KEY else ("run", "a run")
         self._lifetime_ms = round(LIFETIME_SECONDS * SECOND_MS)
         # The token doubles as the holder's name.
         self._token = (
-            f"{f'run {run_id}' if run_id else 'run_tick'} "
+            f"{f'run {run_id}' if run_id else caller} "
             f"(process {os.getpid()} on {socket.gethostname()}, lease {uuid.uuid4().hex[:12]})"
         )
         self._closing = threading.Event()
@@ -42,22 +44,24 @@ class Lease:
 
     def acquire(self) -> None:
         give_up_at = time.monotonic() + WAIT_SECONDS
-        while not self._store.take_lease(self._token, self._lifetime_ms):
+        while not self._store.take_lease(self._token, self._lifetime_ms, self._key):
             if time.monotonic() >= give_up_at:
+                holder = lease_holder(self._store, self._key)
                 raise ServiceError(
                     f"Waited {WAIT_SECONDS:g} s for the lease in {self._store.description}, held "
-                    f"by {lease_holder(self._store) or 'a tick that has just ended'}. "
-                    "Nothing was published. Let that tick finish, or stop it."
+                    f"by {holder or f'a {self._work} that has just ended'}. "
+                    f"Nothing was published. Let that {self._work} finish, or stop it."
                 )
             time.sleep(_POLL_SECONDS)
         self._renewer.start()
 
     def confirm(self) -> None:
         """Ask the store, not a local flag: this process may have been frozen past its lease."""
-        if not self._store.renew_lease(self._token, self._lifetime_ms):
+        if not self._store.renew_lease(self._token, self._lifetime_ms, self._key):
+            holder = lease_holder(self._store, self._key)
             raise ServiceError(
-                f"This tick lost its lease in {self._store.description} (holder now: "
-                f"{lease_holder(self._store) or 'nobody'}), and stopped so as to repeat nothing."
+                f"This {self._work} lost its lease in {self._store.description} (holder now: "
+                f"{holder or 'nobody'}), and stopped so as to repeat nothing."
             )
 
     def close(self) -> None:
@@ -65,7 +69,7 @@ class Lease:
             return
         self._closing.set()
         try:
-            self._store.release_lease(self._token)
+            self._store.release_lease(self._token, self._key)
         except ServiceError as error:
             logger.warning("The lease was not released, and will expire: %s", error)
         self._renewer.join()
@@ -73,7 +77,7 @@ class Lease:
     def _keep_renewed(self) -> None:
         while not self._closing.wait(self._lifetime_ms / SECOND_MS / RENEWALS_PER_LIFETIME):
             try:
-                if not self._store.renew_lease(self._token, self._lifetime_ms):
+                if not self._store.renew_lease(self._token, self._lifetime_ms, self._key):
                     return
             except ServiceError as error:
                 logger.warning("The lease was not renewed, and is tried again: %s", error)

@@ -1,21 +1,23 @@
-"""Markers in Redis, on one server or on a cluster."""
+"""Markers in Redis."""
 
+import logging
+import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import urlsplit
 
 import redis
+from redis import exceptions
 from redis.backoff import ConstantBackoff
-from redis.exceptions import LockNotOwnedError, RedisClusterException, RedisError
-from redis.lock import Lock
 from redis.retry import Retry
 
+from crawl_pipeline.state import redis_url
 from crawl_pipeline.state.store import GARBAGE, LEASE_KEY, MARKER_LIFETIME_MS, parse_marker
-from crawl_pipeline.support.errors import ServiceError, SettingsError
-from crawl_pipeline.support.wording import printable
+from crawl_pipeline.support.errors import ServiceError
+
+logger = logging.getLogger(__name__)
 
 # With one retry, a failed call and the release of the lease after it fit in 20 s.
 TIMEOUT_SECONDS = 3.0
@@ -23,184 +25,210 @@ READ_CHUNK = 5_000
 # Several times what the two batches in flight need to be marked.
 MIN_FREE_BYTES = 1_000_000
 
-_FILE_OPTIONS = {"ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile"}
+# A command's name, its one key, and its other arguments.
+Command = tuple[str, str, *tuple[object, ...]]
+
 _SET_ALL = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end"
 
-_ADVICE: tuple[tuple[type[Exception], str], ...] = (
-    (redis.exceptions.OutOfMemoryError, "It is full: give it more memory."),
-    (redis.exceptions.ReadOnlyError, "It is read-only: point REDIS_URL at the primary."),
-    (redis.exceptions.AuthenticationError, "Check the password in REDIS_URL."),
-    (redis.exceptions.AskError, "It is a cluster: set REDIS_CLUSTER=true."),
-    (redis.exceptions.ClusterCrossSlotError, "It is a cluster: set REDIS_CLUSTER=true."),
-)
+# Unlike GET, MGET takes a key of the wrong type as absent, so SET replaces it.
+# A lease that would outlast a lifetime is cut to one, and not taken: its holder may be alive.
+# PEXPIRE LT does that with no further right in an ACL, but only since Redis 7.
+_TAKE_LEASE = """
+local holder = redis.call('MGET', KEYS[1])[1]
+if not holder or holder == ARGV[1] then
+    redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+    return 'taken'
+end
+local cut = redis.pcall('PEXPIRE', KEYS[1], ARGV[2], 'LT')
+if type(cut) == 'table' then
+    local left = redis.pcall('PTTL', KEYS[1])
+    if type(left) == 'number' and (left == -1 or left > tonumber(ARGV[2])) then
+        cut = redis.call('PEXPIRE', KEYS[1], ARGV[2])
+    end
+end
+return cut == 1 and 'cut' or 'held'
+"""
+_IF_HOLDER = "return redis.call('MGET', KEYS[1])[1] == ARGV[1] and "
+_RENEW_LEASE = _IF_HOLDER + "redis.call('PEXPIRE', KEYS[1], ARGV[2])"
+_RELEASE_LEASE = _IF_HOLDER + "redis.call('DEL', KEYS[1])"
+
+# Matched against the error's class and text, as a script or a cluster may wrap the cause.
+_ADVICE = {
+    r"OutOfMemoryError|\bOOM ": "It is full: give it more memory.",
+    r"ReadOnlyError|READONLY ": "It is read-only: point REDIS_URL at the primary.",
+    r"AuthenticationError": "Check the password in REDIS_URL.",
+    r"NoPermissionError|no permissions|ACL failure|user executing the script": (
+        "Its ACL denies this user a command or a key. "
+        "Grant the rights that `crawl-pipeline doctor` lists as missing."
+    ),
+    r"AskError|MovedError|ClusterCrossSlotError": "It is a cluster: set REDIS_CLUSTER=true.",
+    r"cluster support disabled": "It is one server: unset REDIS_CLUSTER.",
+    r"ClusterDownError|SlotNotCoveredError|not covered": (
+        "Some of its slots have no primary: bring the node back, or promote its replica."
+    ),
+}
 
 
 class RedisStore:
     _name = "Redis"
 
-    def __init__(self, url: str, prefix: str = "") -> None:
-        parts = urlsplit(url)
-        self._url = url
-        self._prefix = prefix
-        self._passwords = [
-            unquote(parts.password or ""),
-            *parse_qs(parts.query).get("password", []),
-        ]
-        self._place = f"{self._name} at {parts.netloc.rpartition('@')[2]}{parts.path}"
+    def __init__(self, *urls: str, prefix: str = "") -> None:
+        """Several URLs are the seeds of a cluster, and differ only in host and port."""
+        # Values may be binary, so they are never decoded for us.
+        self._url = re.sub(r"(?<=[?&])decode_responses=[^&]*", "", urls[0])
+        self._seeds = [urlsplit(url) for url in urls]
+        self.prefix = prefix
+        hosts = ",".join(seed.netloc.rpartition("@")[2] for seed in self._seeds)
+        self._place = f"{self._name} at {hosts}{self._seeds[0].path}"
         self.description = self._place + (f", keys prefixed {prefix}" if prefix else "")
         self._client: Any = None
         self._connecting = threading.Lock()
-        self._check_options()
+        redis_url.check_options(self._url)
 
     def read(self, keys: Sequence[str]) -> list[float | None]:
         markers: list[float | None] = []
-        with self._connected() as client:
-            for start in range(0, len(keys), READ_CHUNK):
-                markers += self._read(client, self._prefixed(keys[start : start + READ_CHUNK]))
+        with self.connected() as client:
+            for chunk in self._chunks(keys):
+                markers += self._read(client, chunk)
         return markers
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
-        with self._connected() as client:
+        with self.connected() as client:
             client.eval(_SET_ALL, len(keys), *self._prefixed(keys), at_ms, MARKER_LIFETIME_MS)
 
     def get(self, key: str) -> str | None:
-        with self._connected() as client:
-            # Unlike GET, MGET takes a key of the wrong type as absent.
-            value: bytes | str | None = client.mget([self._prefix + key])[0]
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
+        (value,) = self.get_many([key])
+        return None if value is None else value.decode(errors="replace")
 
     def put(self, key: str, value: str) -> None:
-        with self._connected() as client:
-            client.set(self._prefix + key, value, px=MARKER_LIFETIME_MS)
+        with self.connected() as client:
+            client.set(self.prefix + key, value, px=MARKER_LIFETIME_MS)
 
-    def take_lease(self, token: str, lifetime_ms: int) -> bool:
-        with self._connected() as client:
+    def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
+        values: list[bytes | None] = []
+        with self.connected() as client:
+            for chunk in self._chunks(keys):
+                values += self._values(client, chunk)
+        return values
+
+    def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+        expiry = b"PX", b"%d" % lifetime_ms
+        with self.connected() as client:
+            self._run(client, [("SET", self.prefix + k, v, *expiry) for k, v in values.items()])
+
+    def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
+        with self.connected() as client:
             # With room for the lease but not for markers, each tick would repeat its first jobs.
-            if any(map(_is_nearly_full, self._memory_of_each_server(client))):
-                raise redis.exceptions.OutOfMemoryError("less than 1 MB of maxmemory is left")
-            return bool(self._lock(client, token, lifetime_ms).acquire(blocking=False, token=token))
+            if any(map(is_nearly_full, self._memory_of_each_server(client))):
+                raise exceptions.OutOfMemoryError("less than 1 MB of maxmemory is left")
+            outcome: bytes = client.eval(_TAKE_LEASE, 1, self.prefix + key, token, lifetime_ms)
+        if outcome == b"cut":
+            logger.warning(
+                "%s had no expiry, or too long a one. It ends in %g s, unless it is renewed.",
+                self.prefix + key,
+                lifetime_ms / 1000,
+            )
+        return outcome == b"taken"
 
-    def renew_lease(self, token: str, lifetime_ms: int) -> bool:
-        with self._connected() as client, suppress(LockNotOwnedError):
-            return bool(self._lock(client, token, lifetime_ms).reacquire())
-        return False
+    def renew_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
+        with self.connected() as client:
+            return bool(client.eval(_RENEW_LEASE, 1, self.prefix + key, token, lifetime_ms))
 
-    def release_lease(self, token: str) -> None:
-        with self._connected() as client, suppress(LockNotOwnedError):
-            self._lock(client, token, 0).release()
+    def release_lease(self, token: str, key: str = LEASE_KEY) -> None:
+        with self.connected() as client:
+            client.eval(_RELEASE_LEASE, 1, self.prefix + key, token)
 
     def close(self) -> None:
         if self._client is not None:
             self._client.close()
 
-    def _connect(self, **options: Any) -> Any:
-        return redis.Redis.from_url(self._url, **options)
-
-    def _read(self, client: Any, keys: Sequence[str]) -> list[float | None]:
-        values = client.mget(keys)
-        # MGET does not tell a key of the wrong type from a missing one.
-        missing = [key for key, value in zip(keys, values, strict=True) if value is None]
-        if missing and client.exists(*missing):
-            return _read_one_by_one(client, keys)
-        return list(map(parse_marker, values))
-
-    def _memory_of_each_server(self, client: Any) -> Iterator[dict[str, Any]]:
-        for server in self._servers(client):
-            # An ACL or a proxy may refuse INFO.
-            with suppress(redis.ResponseError):
-                yield server.info("memory")
-
-    def _servers(self, client: Any) -> list[Any]:
-        return [client]
-
-    def _prefixed(self, keys: Sequence[str]) -> Sequence[str]:
-        return [self._prefix + key for key in keys] if self._prefix else keys
-
-    def _lock(self, client: Any, token: str, lifetime_ms: int) -> Lock:
-        lock = Lock(client, self._prefix + LEASE_KEY, lifetime_ms / 1000, thread_local=False)
-        lock.local.token = token.encode()
-        return lock
-
     @contextmanager
-    def _connected(self) -> Iterator[Any]:
+    def connected(self) -> Iterator[Any]:
+        """Give the client, and turn its errors into a ServiceError."""
         try:
             with self._connecting:
                 self._client = self._client or self._new_client()
             yield self._client
-        except (RedisError, RedisClusterException, OSError) as error:
+        except (redis.RedisError, exceptions.RedisClusterException, OSError) as error:
             raise ServiceError(self._explain(error)) from None
 
+    def servers(self, client: Any) -> list[Any]:
+        """Return a plain client of each primary."""
+        return [client]
+
+    def redacted(self, error: Exception) -> str:
+        return redis_url.redacted(error, self._url)
+
     def _new_client(self) -> Any:
-        return self._connect(
-            socket_timeout=TIMEOUT_SECONDS,
-            socket_connect_timeout=TIMEOUT_SECONDS,
-            retry=Retry(ConstantBackoff(0.2), retries=1),
-            protocol=2,
-        )
-
-    def _check_options(self) -> None:
         try:
-            # redis-py looks at the URL's options only when it makes a connection. This one is idle.
-            pool = redis.ConnectionPool.from_url(self._url)
-            pool.make_connection()
-            pool.get_encoder().encode("")
-            for option in _FILE_OPTIONS & pool.connection_kwargs.keys():
-                Path(pool.connection_kwargs[option]).stat()
-        except (TypeError, ValueError, LookupError, AttributeError, OSError, RedisError) as error:
-            raise SettingsError(f"REDIS_URL has a bad option: {self._redacted(error)}") from None
-
-    def _explain(self, error: Exception) -> str:
-        usual = "Check that it is up, and REDIS_URL or REDIS_HOST."
-        advice = next((advice for kind, advice in _ADVICE if isinstance(error, kind)), usual)
-        return f"{self._place} failed: {self._redacted(error).rstrip('.')}. {advice}"
-
-    def _redacted(self, error: Exception) -> str:
-        text = str(error)
-        # A server that does not know a command echoes its arguments.
-        for password in filter(None, self._passwords):
-            text = text.replace(password, "***")
-        return printable(text, limit=400)
-
-
-class RedisClusterStore(RedisStore):
-    """A command cannot span slots, and the keys are fixed, so each key gets its own command."""
-
-    _name = "Redis Cluster"
-
-    def mark(self, keys: Sequence[str], at_ms: int) -> None:
-        with self._connected() as client:
-            pipeline = client.pipeline(transaction=False)
-            for key in self._prefixed(keys):
-                pipeline.set(key, at_ms, px=MARKER_LIFETIME_MS)
-            pipeline.execute()
+            return self._connect(
+                socket_timeout=TIMEOUT_SECONDS,
+                socket_connect_timeout=TIMEOUT_SECONDS,
+                retry=Retry(ConstantBackoff(0.2), retries=1),
+                protocol=2,
+            )
+        except redis_url.OPTION_ERRORS as error:
+            # A few options are used only once there is a socket.
+            raise redis_url.bad_option(error, self._url) from None
 
     def _connect(self, **options: Any) -> Any:
-        return redis.RedisCluster.from_url(self._url, **options)
+        pool = redis.ConnectionPool.from_url(self._url, **options)
+        pool.release(pool.get_connection())
+        return redis.Redis.from_pool(pool)
+
+    def _values(self, client: Any, keys: Sequence[str]) -> list[bytes | None]:
+        values: list[bytes | None] = client.mget(keys)
+        return values
 
     def _read(self, client: Any, keys: Sequence[str]) -> list[float | None]:
-        return _read_one_by_one(client, keys)
+        values = self._values(client, keys)
+        # MGET does not tell a key of the wrong type from a missing one.
+        missing = [key for key, value in zip(keys, values, strict=True) if value is None]
+        if missing and client.exists(*missing):
+            return self._read_one_by_one(client, keys)
+        return list(map(parse_marker, values))
 
-    def _servers(self, client: Any) -> list[Any]:
-        return [client.get_redis_connection(node) for node in client.get_primaries()]
+    def _read_one_by_one(self, client: Any, keys: Sequence[str]) -> list[float | None]:
+        replies = self._run(client, [("GET", key) for key in keys])
+        return [GARBAGE if isinstance(r, Exception) else parse_marker(r) for r in replies]
+
+    def _run(self, client: Any, commands: Sequence[Command]) -> list[Any]:
+        return run_pipeline(client, commands)
+
+    def _memory_of_each_server(self, client: Any) -> Iterator[dict[str, Any]]:
+        for server in self.servers(client):
+            # An ACL or a proxy may refuse INFO.
+            with suppress(redis.ResponseError):
+                yield server.info("memory")
+
+    def _chunks(self, keys: Sequence[str]) -> Iterator[Sequence[str]]:
+        for start in range(0, len(keys), READ_CHUNK):
+            yield self._prefixed(keys[start : start + READ_CHUNK])
+
+    def _prefixed(self, keys: Sequence[str]) -> Sequence[str]:
+        return [self.prefix + key for key in keys] if self.prefix else keys
+
+    def _explain(self, error: Exception) -> str:
+        said = " ".join(f"{type(e).__name__} {e}" for e in (error, error.__cause__))
+        usual = "Check that it is up, and REDIS_URL or REDIS_HOST."
+        advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, said)), usual)
+        return f"{self._place} failed: {self.redacted(error).rstrip('.')}. {advice}"
 
 
-def _is_nearly_full(memory: dict[str, Any]) -> bool:
+def is_nearly_full(memory: dict[str, Any]) -> bool:
     if not memory.get("maxmemory") or memory.get("maxmemory_policy") != "noeviction":
         return False
     used = memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0)
     return bool(memory["maxmemory"] - used < MIN_FREE_BYTES)
 
 
-def _read_one_by_one(client: Any, keys: Sequence[str]) -> list[float | None]:
+def run_pipeline(client: Any, commands: Sequence[Command]) -> list[Any]:
+    """Return each reply. A key of the wrong type gives its error, and any other error is raised."""
     pipeline = client.pipeline(transaction=False)
-    for key in keys:
-        pipeline.get(key)
-    markers = []
-    for reply in pipeline.execute(raise_on_error=False):
-        if not isinstance(reply, Exception):
-            markers.append(parse_marker(reply))
-        elif "WRONGTYPE" in str(reply):
-            markers.append(GARBAGE)
-        else:
+    for command in commands:
+        pipeline.execute_command(*command)
+    replies: list[Any] = pipeline.execute(raise_on_error=False)
+    for reply in replies:
+        if isinstance(reply, Exception) and "WRONGTYPE" not in str(reply):
             raise reply
-    return markers
+    return replies

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,21 +33,29 @@ class SqliteStore:
         self._in_use = threading.Lock()
 
     def read(self, keys: Sequence[str]) -> list[float | None]:
-        markers: list[float | None] = []
-        for start in range(0, len(keys), READ_CHUNK):
-            markers += map(parse_marker, self._values(keys[start : start + READ_CHUNK]))
-        return markers
+        return list(map(parse_marker, self.get_many(keys)))
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
-        self._set(keys, str(at_ms))
+        self._set(dict.fromkeys(keys, str(at_ms)), MARKER_LIFETIME_MS)
 
     def get(self, key: str) -> str | None:
-        return self._values([key])[0]
+        (value,) = self.get_many([key])
+        return None if value is None else value.decode(errors="replace")
 
     def put(self, key: str, value: str) -> None:
-        self._set([key], value)
+        self._set({key: value}, MARKER_LIFETIME_MS)
 
-    def take_lease(self, token: str, lifetime_ms: int) -> bool:
+    def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
+        values: list[bytes | None] = []
+        for start in range(0, len(keys), READ_CHUNK):
+            values += self._values(keys[start : start + READ_CHUNK])
+        return values
+
+    def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+        # A TEXT column keeps bytes as they are.
+        self._set(values, lifetime_ms)
+
+    def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         with self._transaction() as db:
             # Taking the write lock first keeps the clock reading below from going stale.
             db.execute("BEGIN IMMEDIATE")
@@ -55,29 +63,29 @@ class SqliteStore:
             # A lease that ends too far ahead was taken before the clock was set back.
             db.execute(
                 "DELETE FROM entries WHERE key = ? AND expires_at_ms NOT BETWEEN ? AND ?",
-                (LEASE_KEY, now_ms + 1, now_ms + 2 * lifetime_ms),
+                (key, now_ms + 1, now_ms + 2 * lifetime_ms),
             )
             taken = db.execute(
                 "INSERT OR IGNORE INTO entries VALUES (?, ?, ?)",
-                (LEASE_KEY, token, now_ms + lifetime_ms),
+                (key, token, now_ms + lifetime_ms),
             ).rowcount
             if taken:
                 db.execute("DELETE FROM entries WHERE expires_at_ms <= ?", (now_ms,))
             return bool(taken)
 
-    def renew_lease(self, token: str, lifetime_ms: int) -> bool:
+    def renew_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         with self._transaction() as db:
             now_ms = system_clock()
             renewed = db.execute(
                 "UPDATE entries SET expires_at_ms = ? "
                 "WHERE key = ? AND value = ? AND expires_at_ms > ?",
-                (now_ms + lifetime_ms, LEASE_KEY, token, now_ms),
+                (now_ms + lifetime_ms, key, token, now_ms),
             )
             return bool(renewed.rowcount)
 
-    def release_lease(self, token: str) -> None:
+    def release_lease(self, token: str, key: str = LEASE_KEY) -> None:
         with self._transaction() as db:
-            db.execute("DELETE FROM entries WHERE key = ? AND value = ?", (LEASE_KEY, token))
+            db.execute("DELETE FROM entries WHERE key = ? AND value = ?", (key, token))
 
     def close(self) -> None:
         with self._in_use:
@@ -85,24 +93,24 @@ class SqliteStore:
                 self._connection.close()
                 self._connection = None
 
-    def _values(self, keys: Sequence[str]) -> list[str | None]:
+    def _values(self, keys: Sequence[str]) -> list[bytes | None]:
         # A dry run must not create the file.
         if not self._path.exists():
             return [None] * len(keys)
         with self._transaction() as db:
             rows = db.execute(
-                "SELECT key, value FROM entries "
+                "SELECT key, CAST(value AS BLOB) FROM entries "
                 f"WHERE key IN ({','.join('?' * len(keys))}) AND expires_at_ms > ?",
                 (*keys, system_clock()),
             )
             return list(map(dict(rows).get, keys))
 
-    def _set(self, keys: Sequence[str], value: str) -> None:
-        expires_at_ms = system_clock() + MARKER_LIFETIME_MS
+    def _set(self, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
+        expires_at_ms = system_clock() + lifetime_ms
         with self._transaction() as db:
             db.executemany(
                 "INSERT OR REPLACE INTO entries VALUES (?, ?, ?)",
-                [(key, value, expires_at_ms) for key in keys],
+                [(key, value, expires_at_ms) for key, value in values.items()],
             )
 
     @contextmanager

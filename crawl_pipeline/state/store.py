@@ -1,7 +1,7 @@
 """What a tick needs of a marker store."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
@@ -27,13 +27,19 @@ class StateStore(Protocol):
     def put(self, key: str, value: str) -> None:
         """Store a value for as long as a marker lasts."""
 
-    def take_lease(self, token: str, lifetime_ms: int) -> bool:
-        """Store the token under LEASE_KEY, unless another is there."""
+    def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
+        """Return each key's bytes: None if it is absent, or of a type that holds none."""
 
-    def renew_lease(self, token: str, lifetime_ms: int) -> bool:
+    def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+        """After a failure, some of the values may have been stored."""
+
+    def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
+        """Store the token, unless another is there. No lease can block for ever unrenewed."""
+
+    def renew_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         """Extend the lease, if the token still holds it."""
 
-    def release_lease(self, token: str) -> None:
+    def release_lease(self, token: str, key: str = LEASE_KEY) -> None:
         """End the lease, if the token still holds it."""
 
     def close(self) -> None: ...

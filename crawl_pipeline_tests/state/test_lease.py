@@ -38,3 +38,16 @@ def test_a_tick_that_waits_in_vain_names_the_holder_and_leaves_it_be(store, monk
         with closing(Lease(store)) as second, pytest.raises(ServiceError, match="by run first"):
             second.acquire()
         assert "run first" in lease_holder(store)
+
+
+def test_a_lease_under_another_key_is_held_apart(store, monkeypatch):
+    monkeypatch.setattr(lease_module, "WAIT_SECONDS", 0)
+    with closing(Lease(store, "tick")) as tick:
+        tick.acquire()
+        with closing(Lease(store, "side", key="other")) as side:
+            side.acquire()
+            side.confirm()
+            with pytest.raises(ServiceError, match="by run side"):
+                Lease(store, key="other").acquire()
+        assert lease_holder(store, "other") is None
+        tick.confirm()

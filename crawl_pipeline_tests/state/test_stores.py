@@ -3,7 +3,7 @@
 import math
 import time
 
-from crawl_pipeline.state import redis_store, sqlite_store
+from crawl_pipeline.state import redis_cluster, redis_store, sqlite_store
 from crawl_pipeline.state.heartbeat import HEARTBEAT_KEY, read_heartbeat
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline_tests.support.processes import wait_for
@@ -30,7 +30,7 @@ def test_garbage_is_told_from_absence(store):
 
 
 def test_markers_and_records_expire(store, monkeypatch):
-    for module in (redis_store, sqlite_store):
+    for module in (redis_store, redis_cluster, sqlite_store):
         monkeypatch.setattr(module, "MARKER_LIFETIME_MS", 20)
     store.mark(["marker"], 1)
     store.put("record", "2")
@@ -61,3 +61,19 @@ def test_a_damaged_heartbeat_counts_as_none(store):
     for damage in ("{", "[]", '{"at_ms": 1e999}'):
         store.put(HEARTBEAT_KEY, damage)
         assert read_heartbeat(store) is None
+
+
+def test_binary_values_come_back_whole_and_in_order(store, open_store):
+    values = {f"key{n}": bytes(range(n % 257)) for n in range(6_000)} | {"digits": b"007"}
+    store.put_many(values, 60_000)
+    assert open_store().get_many(["absent", *values]) == [None, *values.values()]
+    store.put_many({}, 60_000)
+    assert store.get_many([]) == []
+
+
+def test_binary_values_last_as_long_as_they_are_told(store):
+    store.put_many({"brief": b"\xff"}, 20)
+    store.put_many({"lasting": b"\xff"}, 60_000)
+    time.sleep(0.05)
+    assert store.get_many(["brief", "lasting"]) == [None, b"\xff"]
+    assert store.get("lasting") == "\N{REPLACEMENT CHARACTER}"
