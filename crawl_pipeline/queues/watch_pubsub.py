@@ -22,6 +22,7 @@ from crawl_pipeline.queues.connection import (
 from crawl_pipeline.queues.stream import Stream
 from crawl_pipeline.settings.groups import QueueSettings
 
+TAIL_PREFIX = "crawl-pipeline-tail-"
 _MAX_MESSAGES = 50
 # The shortest that Pub/Sub allows. They clean up after a watcher that was killed.
 _EXPIRY = {
@@ -62,7 +63,7 @@ def watch(settings: QueueSettings) -> Iterator[Iterator[tuple[Kind, bytes]]]:
 
 @contextmanager
 def _temporary_subscription(settings: QueueSettings, topic: str) -> Iterator[str]:
-    path = f"projects/{settings.project}/subscriptions/crawl-pipeline-tail-{uuid.uuid4().hex}"
+    path = f"projects/{settings.project}/subscriptions/{TAIL_PREFIX}{uuid.uuid4().hex}"
     with SubscriberClient(transport=open_transport(SubscriberGrpcTransport, settings)) as client:
         with explained(f"subscribe to the topic {topic}"), suppress(AlreadyExists):
             if settings.pubsub_emulator_host:

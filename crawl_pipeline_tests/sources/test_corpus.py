@@ -1,6 +1,8 @@
 import json
 import sys
 import threading
+import time
+from email.utils import formatdate
 
 import pytest
 
@@ -34,7 +36,7 @@ def sent():
 
 @pytest.fixture(autouse=True)
 def one_article(corpus, monkeypatch):
-    monkeypatch.setattr(corpus_api.CorpusApi._read.retry, "wait", lambda _: 0)
+    monkeypatch.setattr(corpus_api, "_BACKOFF", lambda _: 0)
     corpus.sections[US] = [section(approved("a"))]
 
 
@@ -204,3 +206,62 @@ def test_a_token_that_the_api_echoes_is_hidden(corpus):
     corpus.faults = [lambda: (200, {"errors": [f"bad token {corpus.token}"]})]
     with pytest.raises(ServiceError, match=r"bad token \*\*\*"):
         run_tick(LIST)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"errors": [{"message": "Unknown kid.", "extensions": {"at": "x.js"}}]}, "Unknown kid"),
+        ({"message": "Forbidden"}, '{"message": "Forbidden"}'),
+        (b"<html>\n<h1>Access\ndenied</h1></html>", "Access denied"),
+        (b"caf\xe9", "caf\N{REPLACEMENT CHARACTER}"),
+    ],
+)
+def test_a_refusal_shows_its_cause_and_is_not_retried(corpus, body, cause):
+    corpus.broken[US] = (400, body)
+    with pytest.raises(ServiceError) as raised:
+        run_tick(LIST)
+    assert f"HTTP 400: {cause}. Pages" in str(raised.value)
+    assert corpus.asked_for == [US]
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        lambda token: token,
+        lambda token: token[:200],
+        lambda token: token.rpartition(".")[2],
+        lambda token: "/?key=hunter2",
+        lambda token: "hunter2",
+    ],
+)
+def test_a_refusal_shows_no_secret_and_stays_short(corpus, env, echo):
+    env(CORPUS_API_ENDPOINT=load(Settings).corpus_api_endpoint + "/?key=hunter2")
+    corpus.broken[US] = lambda: (401, f"bad {echo(corpus.token)} \x1b{'x' * 9_000}".encode())
+    with pytest.raises(ServiceError, match=r"HTTP 401: bad (/\?)?\*\*\* ") as raised:
+        run_tick(LIST)
+    assert str(raised.value).isprintable()
+    assert len(str(raised.value)) < 600
+
+
+@pytest.mark.parametrize("header", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
+def test_retry_after_is_waited_for(corpus, header):
+    corpus.faults = [lambda: (429, b"", ("Retry-After", header()))]
+    started = time.monotonic()
+    assert run_tick(LIST).live_articles == 1
+    assert time.monotonic() - started >= 1
+
+
+@pytest.mark.parametrize(
+    "header", ["", "soon", "-5", "nan", "inf", "Mon, 01 Jan 2001 00:00:00 GMT"]
+)
+def test_a_429_with_no_usable_wait_is_retried_as_usual(corpus, header):
+    corpus.faults = [(429, b"", ("Retry-After", header))]
+    assert run_tick(LIST).live_articles == 1
+
+
+def test_a_wait_past_the_deadline_is_not_begun(corpus):
+    corpus.faults = [(429, b"Slow down", ("Retry-After", "120"))]
+    with pytest.raises(ServiceError, match="HTTP 429: Slow down; it asks to wait 120 s"):
+        run_tick(LIST)
+    assert corpus.asked_for == [US]

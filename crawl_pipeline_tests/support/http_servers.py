@@ -16,16 +16,18 @@ from joserfc.jwk import RSAKey
 
 @contextmanager
 def http_server(respond):
-    """Serve POSTs with `respond(headers, body) -> (status, reply)`, and yield host:port."""
+    """Serve POSTs with `respond(headers, body) -> (status, reply, *headers)`. Yield host:port."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            status, reply = respond(
+            status, reply, *headers = respond(
                 self.headers, self.rfile.read(int(self.headers["Content-Length"]))
             )
             body = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
+            for header in headers:
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(body)
 
@@ -47,11 +49,15 @@ def signing_key(kid="test-key"):
 
 
 class CorpusService:
-    """Checks the token without the library that signed it. `faults` are served first."""
+    """Checks the token without the library that signed it.
+
+    `faults` are served first, to any surface. `broken` has a lasting one for a surface.
+    """
 
     def __init__(self):
         self.sections = {}
         self.faults = []
+        self.broken = {}
         self.asked_for = []
         self.issuer, self.audience = "https://getpocket.com", "https://admin-api.getpocket.com/"
 
@@ -61,8 +67,7 @@ class CorpusService:
         self.asked_for.append(surface)
         if not self._is_authorised(headers):
             return 401, {}
-        if self.faults:
-            fault = self.faults.pop(0)
+        if fault := self.faults.pop(0) if self.faults else self.broken.get(surface):
             return fault() if callable(fault) else fault
         assert "getSectionsWithSectionItems(scheduledSurfaceGuid:" in query["query"]
         return 200, {"data": {"getSectionsWithSectionItems": self.sections.get(surface, [])}}

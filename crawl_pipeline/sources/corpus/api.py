@@ -4,9 +4,11 @@ import asyncio
 import json
 import time
 import warnings
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import parse_qsl
 
 import httpx
 import tenacity
@@ -15,12 +17,15 @@ from joserfc.errors import JoseError
 from joserfc.jwk import RSAKey
 
 from crawl_pipeline.settings import Settings
+from crawl_pipeline.sources.corpus.replies import cause_in, seconds_to_wait, sections_in
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.wording import printable
 
 DEADLINE_SECONDS = 12.0
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 _TOKEN_LIFETIME_SECONDS = 300
+_TRIES = 3
+_BACKOFF = tenacity.wait_exponential(0.5, exp_base=3)
 
 _QUERY = """
 query LiveArticles($scheduledSurfaceGuid: ID!) {
@@ -36,9 +41,16 @@ query LiveArticles($scheduledSurfaceGuid: ID!) {
 }
 """
 
+# A surface's sections, or why they could not be read.
+Reading = list[Any] | ServiceError
+
 
 class _PassingError(ServiceError):
     """Worth another try."""
+
+    def __init__(self, cause: str, wait_seconds: int = 0) -> None:
+        super().__init__(f"{cause}; it asks to wait {wait_seconds:,} s" if wait_seconds else cause)
+        self.wait_seconds = wait_seconds
 
 
 class CorpusApi:
@@ -51,57 +63,74 @@ class CorpusApi:
         names = map(str.strip, settings.corpus_scheduled_surface_guids.split(","))
         self.surfaces = list(dict.fromkeys(filter(None, names)))
 
-    def read_sections(self) -> dict[str, list[Any]]:
-        """Return the sections of every surface, or raise a ServiceError within the deadline."""
+    def read_surfaces(self, surfaces: Sequence[str] | None = None) -> dict[str, Reading]:
+        """Read these surfaces, or else all, within the deadline. Each one fails alone."""
+        surfaces = self.surfaces if surfaces is None else surfaces
+        if not surfaces:
+            return {}
         # asyncio can cancel a reply that trickles. It gets a thread, as the caller may have a loop.
         pool = ThreadPoolExecutor(1)
         try:
-            return pool.submit(asyncio.run, self._read_all()).result(DEADLINE_SECONDS + 1)
-        except ServiceError as error:
-            cause = str(error)
-        except TimeoutError:
-            cause = f"no answer within {DEADLINE_SECONDS:g} s"
+            return pool.submit(asyncio.run, self._read_all(surfaces)).result(DEADLINE_SECONDS + 1)
         except Exception as error:
-            # Nothing may stop the pages. The text is left out: it may quote a proxy's password.
-            cause = f"{type(error).__name__} in the client; check the proxy and SSL_CERT variables"
+            return dict.fromkeys(surfaces, self._failure(error))
         finally:
             pool.shutdown(wait=False)
-        raise ServiceError(f"The Corpus API at {self.endpoint.partition('?')[0]} failed: {cause}")
 
-    async def _read_all(self) -> dict[str, list[Any]]:
+    async def _read_all(self, surfaces: Sequence[str]) -> dict[str, Reading]:
+        deadline = asyncio.get_running_loop().time() + DEADLINE_SECONDS
         headers = {
             "Authorization": f"Bearer {self._token()}",
             "apollographql-client-name": "crawl-pipeline",
             "apollographql-client-version": version("crawl-pipeline"),
         }
-        async with (
-            asyncio.timeout(DEADLINE_SECONDS),
-            httpx.AsyncClient(headers=headers, timeout=None) as client,
-        ):
-            replies = await asyncio.gather(*(self._read(client, s) for s in self.surfaces))
-        return dict(zip(self.surfaces, replies, strict=True))
+        async with httpx.AsyncClient(headers=headers, timeout=None) as client:
+            readings = await asyncio.gather(*(self._read(client, s, deadline) for s in surfaces))
+        return dict(zip(surfaces, readings, strict=True))
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(_PassingError),
-        stop=tenacity.stop_after_attempt(3),
-        wait=tenacity.wait_exponential(0.5, exp_base=3),
-        reraise=True,
-    )
-    async def _read(self, client: httpx.AsyncClient, surface: str) -> list[Any]:
+    async def _read(self, client: httpx.AsyncClient, surface: str, deadline: float) -> Reading:
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(_PassingError),
+            wait=_wait_seconds,
+            # A wait that leaves no time for an answer is not begun, so that the cause is shown.
+            stop=tenacity.stop_after_attempt(_TRIES)
+            | tenacity.stop_before_delay(DEADLINE_SECONDS - 0.5),
+            reraise=True,
+        )
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await retrying(self._read_once, client, surface)
+        except Exception as error:
+            return self._failure(error)
+
+    async def _read_once(self, client: httpx.AsyncClient, surface: str) -> list[Any]:
         query = {"query": _QUERY, "variables": {"scheduledSurfaceGuid": surface}}
-        body = bytearray()
         try:
             async with client.stream("POST", self.endpoint, json=query) as reply:
-                if not reply.is_success:
-                    kind = _PassingError if reply.is_server_error else ServiceError
-                    raise kind(f"HTTP {reply.status_code} for {printable(surface)}")
-                async for chunk in reply.aiter_bytes():
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
-                        raise ServiceError(f"its reply is over {MAX_REPLY_BYTES:,} bytes")
+                status = f"HTTP {reply.status_code}"
+                wait_seconds = seconds_to_wait(reply.headers.get("Retry-After", ""))
+                if reply.is_server_error:
+                    raise _PassingError(status, wait_seconds)
+                body = await _body_of(reply)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise _PassingError(f"{type(error).__name__}: {printable(str(error))}") from None
-        return _sections(body, printable(surface), client.headers["Authorization"].split()[1])
+        secrets = _secrets_of(reply.request)
+        if reply.is_success:
+            return sections_in(body, secrets)
+        cause = f"{status}: {said}" if (said := cause_in(body, secrets)) else status
+        if reply.status_code == httpx.codes.TOO_MANY_REQUESTS:
+            raise _PassingError(cause, wait_seconds)
+        raise ServiceError(cause)
+
+    def _failure(self, error: Exception) -> ServiceError:
+        if isinstance(error, ServiceError):
+            cause = str(error)
+        elif isinstance(error, TimeoutError):
+            cause = f"no answer within {DEADLINE_SECONDS:g} s"
+        else:
+            # Nothing may stop the pages. The text is left out: it may quote a proxy's password.
+            cause = f"{type(error).__name__} in the client; check the proxy and SSL_CERT variables"
+        return ServiceError(f"The Corpus API at {self.endpoint.partition('?')[0]} failed: {cause}")
 
     def _token(self) -> str:
         issued_at = int(time.time())
@@ -117,18 +146,26 @@ class CorpusApi:
         return jwt.encode({"alg": "RS256", "kid": self._key.kid}, claims, self._key)
 
 
-def _sections(body: bytearray, surface: str, token: str) -> list[Any]:
-    try:
-        reply = json.loads(body)
-        if errors := reply.get("errors"):
-            first = json.dumps(errors, ensure_ascii=False).replace(token, "***")
-            raise ServiceError(f"errors for {surface}: {printable(first)}")
-        sections = reply["data"]["getSectionsWithSectionItems"]
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        sections = None
-    if not isinstance(sections, list):
-        raise ServiceError(f"its reply for {surface} is not JSON with a list of sections")
-    return sections
+def _wait_seconds(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return max(_BACKOFF(state), error.wait_seconds if isinstance(error, _PassingError) else 0)
+
+
+async def _body_of(reply: httpx.Response) -> bytes:
+    body = bytearray()
+    async for chunk in reply.aiter_bytes():
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            raise ServiceError(f"its reply is over {MAX_REPLY_BYTES:,} bytes")
+    return bytes(body)
+
+
+def _secrets_of(request: httpx.Request) -> list[str]:
+    """What a reply may echo: the token, its signature, and a key in the endpoint's query."""
+    token, query = request.headers["Authorization"].split()[1], request.url.query.decode()
+    found = [token, token.rpartition(".")[2], query, *(value for _, value in parse_qsl(query))]
+    # Hiding the 1 of ?v=1 would garble the cause.
+    return [secret for secret in found if len(secret) >= 6]
 
 
 def _signing_key(text: str) -> RSAKey:
