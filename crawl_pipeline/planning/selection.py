@@ -9,7 +9,7 @@ from crawl_pipeline.contracts.items import ContextSet, Item, Items
 from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
 from crawl_pipeline.planning.addresses import near_matches
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import did_you_mean, printable, quoted
+from crawl_pipeline.support.wording import MASK, did_you_mean, masked, printable, quoted
 
 _MAX_NAMED = 5
 
@@ -99,7 +99,7 @@ def select(items: Items, selection: Selection) -> Items:
 
         pages, articles = [page for page in pages if matches(page.context_set)], []
     if selection.url:
-        keys = {key for url in selection.urls for key in _keys(url)}
+        keys = {key for url in selection.urls for key in _keys(url, items)}
         pages = [page for page in pages if page.key in keys]
         articles = [article for article in articles if article.key in keys]
     return {"pages": pages, "live_articles": articles}
@@ -120,7 +120,7 @@ def unmatched(items: Items, selection: Selection) -> SettingsError | None:
             lines.append(f"Nothing in the list matches {name} {quoted(value)}{hint}.")
     if not lines:
         selected = {item.key for chosen in select(items, selection).values() for item in chosen}
-        missing = [url for url in selection.urls if selected.isdisjoint(_keys(url))]
+        missing = [url for url in selection.urls if selected.isdisjoint(_keys(url, items))]
         lines = [_missing_url(items, replace(selection, url=url)) for url in missing[:_MAX_NAMED]]
         if len(missing) > _MAX_NAMED:
             lines.append(f"Nor does it match {len(missing) - _MAX_NAMED:,} more of the URLs.")
@@ -133,8 +133,13 @@ def nothing_matches(items: Items, selection: Selection) -> SettingsError:
     return unmatched(items, selection) or SettingsError(f"Nothing in the list matches {selection}.")
 
 
-def _keys(url: str) -> tuple[str, str]:
-    return page_enqueued_key(url), article_enqueued_key(url)
+def _keys(url: str, items: Items) -> set[str]:
+    """A URL may be given as it is shown, so that its password need not go into a run's config."""
+    keys = {page_enqueued_key(url), article_enqueued_key(url)}
+    if f":{MASK}@" in url:
+        listed = (item for kind in items.values() for item in kind)
+        keys |= {item.key for item in listed if masked(item.url).strip() == url.strip()}
+    return keys
 
 
 def _known_names(name: str, known: set[str]) -> str:

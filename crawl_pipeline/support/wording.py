@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 MAX_SHOWN_CHARACTERS = 200
+MASK = "***"
 
 # People paste passwords unescaped, so one may hold a slash, a space or an @ of its own.
 _PASSWORD = re.compile(
@@ -22,7 +23,7 @@ _PASSWORD = re.compile(
 
 def masked(text: str) -> str:
     """Hide the password of each URL in a text. JSON stays valid."""
-    return _PASSWORD.sub(r"\g<user>\g<bare_user>***@", text) if "@" in text else text
+    return _PASSWORD.sub(rf"\g<user>\g<bare_user>{MASK}@", text) if "@" in text else text
 
 
 def printable(text: str, limit: int = MAX_SHOWN_CHARACTERS) -> str:

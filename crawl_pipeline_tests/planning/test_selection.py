@@ -23,6 +23,13 @@ def test_the_values_of_one_filter_are_alternatives(selection, urls):
     assert unmatched(ITEMS, selection) is None
 
 
+def test_a_url_is_selected_as_it_is_shown_with_its_password_masked():
+    items = check_list({"pages": [page("https://me:secret@a.example"), *PAGES]}).as_items()
+    selection = Selection(url="https://me:***@a.example")
+    assert select(items, selection)["pages"] == items["pages"][:1]
+    assert unmatched(items, selection) is None
+
+
 def test_filters_with_no_values_select_everything():
     assert Selection((), [], None) == EVERYTHING
 
