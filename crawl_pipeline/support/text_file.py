@@ -8,7 +8,7 @@ import webencodings
 
 NO_SUCH_FILE = "no such file"
 NOT_A_PATH = (
-    "is an address, and only local paths are read. Download the file, or mount its bucket "
+    "this is an address, and only local paths are read. Download the file, or mount its bucket "
     "(gcsfuse BUCKET /mnt/lists, or a Cloud Storage FUSE volume on GKE) and give the path there"
 )
 
