@@ -1,9 +1,11 @@
 """Validators for single messages. They never change a value, and leave unknown fields out."""
 
+from datetime import datetime
 from typing import Any, cast
 
 from crawl_pipeline.contracts.checker import Checker, join
 from crawl_pipeline.contracts.types import (
+    ArticleDiscoveryEvent,
     Author,
     CorpusItem,
     CrawlArticleDiscoveryMessage,
@@ -12,6 +14,7 @@ from crawl_pipeline.contracts.types import (
     Page,
     PageContext,
 )
+from crawl_pipeline.support.wording import quoted
 
 
 def validate_crawl_article_discovery_message(value: object) -> CrawlArticleDiscoveryMessage:
@@ -42,6 +45,39 @@ def validate_crawl_article_message(value: object) -> CrawlArticleMessage:
     if fields.get("corpus_item") is not None:
         message["corpus_item"] = _check_corpus_item(check, fields, "")
     return message
+
+
+def validate_article_discovery_event(value: object) -> ArticleDiscoveryEvent:
+    """Return a worker's event, or raise MessageValidationError. A null option counts as absent."""
+    check = Checker()
+    fields = check.mapping(value, "") or {}
+    event: ArticleDiscoveryEvent = {
+        "url": check.string(fields, "", "url"),
+        "source_url": check.string(fields, "", "source_url"),
+        "crawled_at": check.string(fields, "", "crawled_at"),
+        "surface_id": check.string(fields, "", "surface_id"),
+        "topic": check.string(fields, "", "topic"),
+        "page_position": fields.get("page_position", -1),
+    }
+    if problem := time_problem(event["crawled_at"]):
+        check.fail("crawled_at", problem)
+    if type(position := event["page_position"]) not in (int, float) or position < 0 or position % 1:
+        check.fail("page_position", "must be a whole number, and not negative")
+    for name in ("published_at", "headline", "summary", "language"):
+        if fields.get(name) is not None:
+            event[name] = check.string(fields, "", name, may_be_blank=True)
+    if fields.get("authors") is not None:
+        event["authors"] = check.array(fields, "", "authors")
+    return event
+
+
+def time_problem(text: str) -> str | None:
+    try:
+        if datetime.fromisoformat(text).tzinfo:
+            return None
+    except ValueError:
+        pass
+    return f"must be a time with its zone, such as 2026-01-31T08:15:02Z, not {quoted(text)}"
 
 
 def check_page(check: Checker, fields: dict[str, Any], path: str) -> Page:

@@ -1,6 +1,6 @@
-"""The shapes of the list and of the jobs, as plain dicts and lists."""
+"""The shapes of the list, the jobs and the workers' events, as plain dicts and lists."""
 
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class PageContext(TypedDict):
@@ -46,6 +46,20 @@ class CrawlArticleMessage(TypedDict):
     article_refresh_minutes: NotRequired[float]
     refresh_interval_minutes: NotRequired[float]
     corpus_item: NotRequired[CorpusItem]
+
+
+class ArticleDiscoveryEvent(TypedDict):
+    url: str
+    source_url: str
+    crawled_at: str
+    surface_id: str
+    topic: str
+    page_position: int
+    published_at: NotRequired[str]
+    headline: NotRequired[str]
+    summary: NotRequired[str]
+    authors: NotRequired[list[Any]]
+    language: NotRequired[str]
 
 
 class PublisherList(TypedDict):

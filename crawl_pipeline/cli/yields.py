@@ -1,0 +1,112 @@
+import csv
+import io
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import click
+
+from crawl_pipeline.cli import output
+from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.collector import collector_paused
+from crawl_pipeline.support.wording import counted, printable
+
+_ROWS_SHOWN = 15
+_FIGURES = {
+    "fetches_per_day": "fetches a day",
+    "new_articles_per_day": "new a day",
+    "fetches_per_article": "fetches for each",
+}
+_CSV_COLUMNS = [
+    "url",
+    "host",
+    "topics",
+    *_FIGURES,
+    "usual_articles_per_day",
+    "last_links",
+    "problem",
+]
+_HEADINGS = {
+    "no_links": "No links (probably broken or blocked)",
+    "nothing_new": "Nothing new for a week",
+    "fell": "Far below their own rate",
+}
+
+
+@click.command()
+@output.json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print every page as CSV, for a spreadsheet.")
+def yields(as_json: bool, as_csv: bool) -> None:
+    """Rank pages and hosts by fetches for each new article, and name the broken ones."""
+    from crawl_pipeline.learning.yields import yields_report
+    from crawl_pipeline.planning.planner import Planner
+    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.state import open_store
+    from crawl_pipeline.tick.load import load_inputs
+
+    if as_json and as_csv:
+        raise click.UsageError("Give --json or --csv, not both.")
+    with output.plain_errors(as_json), collector_paused():
+        inputs = load_inputs(load(Settings))
+        planner = Planner(inputs.items["pages"], inputs.policy("pages"))
+        with closing(open_store(inputs.settings)) as store:
+            report = yields_report(planner, store, inputs.settings, system_clock())
+    if as_json:
+        output.print_json(report)
+        return
+    for warning in report["warnings"]:
+        output.print_warning(warning)
+    if as_csv:
+        click.echo(_csv(report["pages"]), nl=False)
+    elif report["last_event"]:
+        _print_report(report)
+    else:
+        click.echo("To record yields, set DISCOVERIES_SUBSCRIPTION, or run `crawl-pipeline learn`.")
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    total = report["total"]
+    click.echo(
+        f"In the week to {report['last_event']}, {counted(total['pages'], 'page')} took "
+        f"{total['fetches_per_day']:,.0f} fetches a day for "
+        f"{total['new_articles_per_day'] or 0:,.0f} new articles."
+    )
+    _print_rows("costliest pages", "url", report["pages"])
+    _print_rows("costliest hosts", "host", report["hosts"])
+    for name, cost in report["problems"].items():
+        share = cost["fetches_per_day"] / (total["fetches_per_day"] or 1)
+        spent = f", at {cost['fetches_per_day']:,.0f} fetches a day ({share:.1%} of all)"
+        click.echo(f"\n{_HEADINGS[name]}: {counted(cost['pages'], 'page')}{spent * bool(share)}.")
+        if cost["pages"]:
+            _print_rows("page", "url", [p for p in report["pages"] if p["problem"] == name])
+
+
+def _print_rows(heading: str, name: str, rows: Sequence[dict[str, Any]]) -> None:
+    output.print_table(
+        [heading, *_FIGURES.values()],
+        [
+            [printable(row[name]), *("-" if row[f] is None else f"{row[f]:,.1f}" for f in _FIGURES)]
+            for row in rows[:_ROWS_SHOWN]
+        ],
+    )
+    if len(rows) > _ROWS_SHOWN:
+        click.echo(f"... and {len(rows) - _ROWS_SHOWN:,} more, which --json lists")
+
+
+def _csv(pages: Sequence[dict[str, Any]]) -> bytes:
+    text = io.StringIO()
+    # Quoted, since a spreadsheet may split at semicolons too, and so start a cell inside a URL.
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow(_CSV_COLUMNS)
+    for page in pages:
+        row = page | {"topics": ", ".join(page["topics"])}
+        writer.writerow(_not_a_formula(row[column]) for column in _CSV_COLUMNS)
+    # Excel reads UTF-8 only after a byte order mark, which other readers may trip on.
+    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
+
+
+def _not_a_formula(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell, limit=len(cell))
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else text

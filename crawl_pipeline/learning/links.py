@@ -1,0 +1,77 @@
+"""Which of the links in a fetch are new."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import islice
+from zlib import crc32
+
+from crawl_pipeline.planning.addresses import address_of
+
+# A page with more links is judged by those with the lowest fingerprints.
+SAMPLE_SIZE = 400
+REMEMBERED = 2 * SAMPLE_SIZE
+ALL_LINKS = 2**64 - 1
+
+# So many unknown links, and so large a part of the page, are a redesign rather than news.
+_REDESIGN_LINKS = 10
+_REDESIGN_SHARE = 0.9
+_PARAMETER_BITS = 32
+_PARAMETERS = re.compile(r"[?;#]")
+
+
+def fingerprint(url: str) -> int:
+    """The high half stands for the path, and the low half for whatever follows it."""
+    path, *parameters = _PARAMETERS.split(url.strip(), maxsplit=1)
+    high = crc32(address_of(path).encode()) << _PARAMETER_BITS
+    return high | crc32("".join(parameters).encode())
+
+
+def _path(link: int) -> int:
+    return link >> _PARAMETER_BITS
+
+
+def sampled(links: set[int]) -> list[int]:
+    return sorted(links)[:SAMPLE_SIZE]
+
+
+@dataclass
+class KnownLinks:
+    """The links that a page has shown lately, with the most recent last."""
+
+    links: dict[int, None] = field(default_factory=dict)
+    # Where the last sample ended. A link beyond it may have been there unseen.
+    seen_up_to: int = ALL_LINKS
+
+    def take_in(self, shown: list[int]) -> float | None:
+        """Remember a fetch's sample. Return how many links are new, or None if it cannot tell."""
+        up_to = shown[-1] if len(shown) == SAMPLE_SIZE else ALL_LINKS
+        unknown = [link for link in shown if link not in self.links and link <= self.seen_up_to]
+        new = self._count_new(unknown, shown) if unknown else 0
+        if new and len(set(map(_path, shown))) > SAMPLE_SIZE / 2:
+            new *= ALL_LINKS / min(up_to, self.seen_up_to)
+        self.seen_up_to = up_to
+        for link in shown:
+            self.links.pop(link, None)
+            self.links[link] = None
+        self.keep_latest(REMEMBERED)
+        return new
+
+    def keep_latest(self, count: int) -> None:
+        for link in list(islice(self.links, max(0, len(self.links) - count))):
+            del self.links[link]
+
+    def _count_new(self, unknown: list[int], shown: list[int]) -> float | None:
+        old_paths: set[int] = set()
+        kept_by_path: Counter[int] = Counter()
+        if any(link % 2**_PARAMETER_BITS for link in unknown):
+            old_paths.update(map(_path, self.links))
+            kept_by_path.update(map(_path, self.links.keys() & shown))
+        new = unclear = 0
+        for path, count in Counter(map(_path, unknown)).items():
+            # Parameters name articles (?id=7) where links that differ only in them stay on show.
+            new += count if kept_by_path[path] >= 2 else path not in old_paths
+            unclear += count if count >= _REDESIGN_LINKS else 0
+        if max(new, unclear) >= max(_REDESIGN_LINKS, _REDESIGN_SHARE * len(shown)):
+            return None
+        return new

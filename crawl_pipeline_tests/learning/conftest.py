@@ -1,0 +1,51 @@
+from contextlib import closing
+
+import pytest
+
+from crawl_pipeline.learning.intervals import learnt_intervals, read_outlook
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.state import open_store
+from crawl_pipeline.tick.load import load_inputs
+from crawl_pipeline_tests.support.news import ms
+from crawl_pipeline_tests.support.redis_server import redis_server
+from crawl_pipeline_tests.support.samples import page, write_list
+
+
+class Scheduler:
+    """The parts of a tick that learning meets, for these sites and the present settings."""
+
+    def __init__(self, sites, stack):
+        write_list([page(site.url) for site in sites])
+        inputs = load_inputs(load(Settings))
+        self.planner = Planner(inputs.items["pages"], inputs.policy("pages"))
+        self.store = stack.enter_context(closing(open_store(inputs.settings)))
+        self.parts = self.planner, self.store, inputs.settings
+
+    def at(self, minute):
+        return learnt_intervals(*self.parts, ms(minute))
+
+    def outlook(self, minute):
+        return read_outlook(*self.parts, ms(minute))
+
+    def minutes(self, minute):
+        return self.outlook(minute).ticks(ms(minute)).tolist()
+
+
+@pytest.fixture
+def scheduler(env, stack):
+    env(PAGE_INTERVALS="learnt")
+    return lambda *sites: Scheduler(sites, stack)
+
+
+@pytest.fixture(scope="module")
+def running_redis():
+    with redis_server() as server:
+        yield server
+
+
+@pytest.fixture
+def shared_redis(running_redis, env):
+    running_redis.client.flushall()
+    env(REDIS_URL=running_redis.url, JOB_SINK="outbox")
+    return running_redis.client
