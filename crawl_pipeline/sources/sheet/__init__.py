@@ -1,0 +1,1 @@
+"""The editors' spreadsheet, turned into the pages of a list."""

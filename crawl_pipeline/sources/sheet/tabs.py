@@ -1,0 +1,75 @@
+"""A tab of a spreadsheet, whichever kind of file held it."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+from unicodedata import normalize
+
+from crawl_pipeline.support.wording import printable, quoted
+
+MAX_ROWS = 200_000
+TOO_MANY_ROWS = f"the tabs have more than the limit of {MAX_ROWS:,} rows"
+
+# They come along when text is copied from a web page or a chat.
+_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufe0f\ufeff]")
+
+
+class Cell(NamedTuple):
+    """What a cell shows, and the link behind it. A formula with no saved result shows itself."""
+
+    text: str = ""
+    link: str = ""
+
+
+EMPTY = Cell()
+
+
+class Row(NamedTuple):
+    """The cells that are not empty, by column. Only a line of a CSV file has a width."""
+
+    number: int
+    cells: dict[int, Cell]
+    width: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Tab:
+    """`read` gives the rows that are not empty, or raises UnreadableFileError."""
+
+    file: str
+    name: str
+    read: Callable[[], Iterable[Row]]
+    in_workbook: bool = False
+    is_hidden: bool = False
+
+    def remark(self, message: str, row: int | None = None) -> "Remark":
+        return Remark(message, self.file, self.name, row)
+
+
+class Remark(NamedTuple):
+    """An error, a warning or the reason for skipping a tab, with its place."""
+
+    message: str
+    file: str | None = None
+    tab: str | None = None
+    row: int | None = None
+
+    def __str__(self) -> str:
+        parts = (
+            self.file and printable(self.file),
+            self.tab and f"tab {quoted(self.tab)}",
+            self.row and f"row {self.row}",
+        )
+        place = ", ".join(part for part in parts if part)
+        return f"{place}: {self.message}" if place else self.message
+
+
+def tidy(text: str) -> str:
+    """Undo what nobody sees: spaces at the ends, invisible characters and detached accents."""
+    return (text if text.isascii() else normalize("NFC", _INVISIBLE.sub("", text))).strip()
+
+
+def folded(text: str) -> str:
+    """Return the form in which names are compared: without regard to case or spacing."""
+    return " ".join(normalize("NFKC", tidy(text)).casefold().split())
