@@ -1,0 +1,96 @@
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from crawl_pipeline.cli import output
+from crawl_pipeline.contracts.problems import MessageValidationError
+from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.collector import collector_paused
+
+if TYPE_CHECKING:
+    from crawl_pipeline.diagnostics.diff import Diff
+
+
+def _a_number(
+    _context: click.Context, _option: click.Parameter, value: float | None
+) -> float | None:
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("must be a number")
+    return value
+
+
+@click.command()
+@click.argument("old", type=click.Path(path_type=Path, readable=False))
+@click.argument("new", type=click.Path(path_type=Path, readable=False))
+@click.option("--markdown", is_flag=True, help="Print a comment for a pull request.")
+@click.option(
+    "--price-per-1000",
+    "price",
+    type=click.FloatRange(0, 1e9),
+    callback=_a_number,
+    metavar="P",
+    help="What 1,000 fetches cost.",
+)
+@click.option(
+    "--max-removed",
+    type=click.FloatRange(0, 100),
+    callback=_a_number,
+    metavar="PERCENT",
+    help="Exit 2 if more of the old pages than this are removed.",
+)
+@output.json_option
+def diff(
+    old: Path,
+    new: Path,
+    markdown: bool,
+    price: float | None,
+    max_removed: float | None,
+    as_json: bool,
+) -> None:
+    """Show what a change of the publisher list does to pages, rules, jobs and cost."""
+    from crawl_pipeline.diagnostics import diff_report
+    from crawl_pipeline.diagnostics.diff import compare
+    from crawl_pipeline.settings import load
+    from crawl_pipeline.settings.groups import PlanSettings
+    from crawl_pipeline.sources.sheet.saved_list import read_saved
+    from crawl_pipeline.support.errors import SettingsError
+
+    with output.plain_errors(as_json), collector_paused():
+        if as_json and markdown:
+            raise SettingsError("Give --json or --markdown, not both.")
+        settings = load(PlanSettings)
+        old_list, new_list = read_saved(old)[0], read_saved(new)[0]
+        if not any(new_list.items.values()):
+            raise MessageValidationError(f"{new}: the list has no pages and no live articles")
+        changes = compare(old_list, new_list, settings, system_clock())
+
+    refusal = None
+    if max_removed is not None and changes.removes_over(max_removed):
+        refusal = f"This removes {removed_share(changes)}, over the limit of {max_removed:g}%."
+    if as_json:
+        verdict = {"ok": not refusal} | ({"error": refusal} if refusal else {})
+        output.print_json(verdict | diff_report.as_json(changes, price))
+    elif markdown:
+        click.echo(diff_report.as_markdown(changes, price, refusal))
+    else:
+        print_diff(changes, price)
+    if refusal:
+        output.fail(refusal, output.BAD_INPUT)
+
+
+def removed_share(changes: "Diff") -> str:
+    before = len(changes.old.contexts)
+    return f"{len(changes.removed):,} of {before:,} pages ({changes.removed_percent:.4g}%)"
+
+
+def print_diff(changes: "Diff", price: float | None = None, *, in_full: bool = True) -> None:
+    """Print the totals last, where a long diff leaves them on the screen."""
+    from crawl_pipeline.diagnostics import diff_report
+
+    for title, lines in diff_report.listings(changes) if in_full else ():
+        click.echo("\n  ".join([f"{title}:", *lines]) + "\n")
+    click.echo(diff_report.headline(changes))
+    for header, rows in diff_report.tables(changes, price):
+        output.print_table(header, rows)

@@ -1,0 +1,160 @@
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from crawl_pipeline.cli import output
+from crawl_pipeline.cli.diff import print_diff, removed_share
+from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.collector import collector_paused
+from crawl_pipeline.support.wording import counted, quoted
+
+if TYPE_CHECKING:
+    from crawl_pipeline.diagnostics.diff import Diff
+    from crawl_pipeline.sources.sheet.reader import Sheet
+
+MAX_REMOVED_PERCENT = 20
+
+
+def _markets(_context: click.Context, _option: click.Parameter, pairs: list[str]) -> dict[str, str]:
+    markets: dict[str, str] = {}
+    for pair in pairs:
+        name, _, surface = map(str.strip, pair.rpartition("="))
+        if not name or not surface:
+            raise click.BadParameter(f"{quoted(pair)} must be NAME=SURFACE, as in NL=NEW_TAB_NL_NL")
+        if markets.setdefault(name.upper(), surface) != surface:
+            raise click.BadParameter(f"{quoted(name)} is given two surfaces")
+    return markets
+
+
+@click.command("import")
+@click.argument(
+    "files",
+    metavar="FILE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(path_type=Path, readable=False),
+)
+@click.option(
+    "--output",
+    "path",
+    type=click.Path(path_type=Path, readable=False),
+    help="The list to write or replace; standard output by default.",
+)
+@click.option(
+    "--tab",
+    "markets",
+    multiple=True,
+    callback=_markets,
+    metavar="NAME=SURFACE",
+    help="Add a market, or change one. May be repeated.",
+)
+@click.option(
+    "--allow-shrink",
+    is_flag=True,
+    help="Write even if over a fifth of the pages, or a whole surface, would go.",
+)
+@output.json_option
+def import_list(
+    files: tuple[Path, ...],
+    path: Path | None,
+    markets: dict[str, str],
+    allow_shrink: bool,
+    as_json: bool,
+) -> None:
+    """Turn the editors' spreadsheet into a publisher list, and show what changes.
+
+    FILE is an .xlsx workbook, the CSV file of one tab, or a plain table with the columns url,
+    surface_id and topic.
+    """
+    from crawl_pipeline.diagnostics import diff_report
+    from crawl_pipeline.diagnostics.diff import compare
+    from crawl_pipeline.settings import load
+    from crawl_pipeline.settings.groups import PlanSettings
+    from crawl_pipeline.sources.list_file import check_document
+    from crawl_pipeline.sources.sheet import saved_list
+    from crawl_pipeline.sources.sheet.reader import read_sheet
+
+    path = None if path == Path("-") else path
+    with output.plain_errors(as_json), collector_paused():
+        settings = load(PlanSettings)
+        old, replaced = saved_list.read_replaced(path)
+        sheet = read_sheet(files, markets)
+        if sheet.errors:
+            _refuse(sheet, f"{counted(len(sheet.errors), 'error')} in the sheet.", as_json)
+        if not sheet.contexts and not old.items["live_articles"]:
+            _refuse(sheet, "No tab has an approved row, so the list would be empty.", as_json)
+        articles = replaced.get("live_articles") or []
+        document = {**replaced, "pages": sheet.pages(), "live_articles": articles}
+        new = check_document(document)
+        changes = compare(old, new, settings, system_clock())
+        sheet.warn_of_new_pages(changes.added + list(changes.former_spellings), document, new)
+        summary = diff_report.as_json(changes) if as_json else {}
+
+        if not allow_shrink and (loss := _loss(changes)):
+            if not as_json:
+                print_diff(changes)
+            _refuse(
+                sheet,
+                f"This removes {loss}. If that is meant, add --allow-shrink.",
+                as_json,
+                summary,
+            )
+        if path:
+            saved_list.write_atomically(path, saved_list.as_bytes(document))
+        else:
+            click.echo(saved_list.as_bytes(document), nl=False)
+
+    with redirect_stdout(sys.stdout if path else sys.stderr):
+        if as_json:
+            output.print_json(
+                {"ok": True, "output": path and str(path), **summary, **_as_json(sheet)}
+            )
+            return
+        print_diff(changes, in_full=bool(changes.old.contexts))
+        click.echo()
+        _print_remarks(sheet)
+        kept = f", and kept {counted(len(articles), 'live article')}" if articles else ""
+        click.echo(
+            f"Wrote {counted(len(sheet.contexts), 'page')} to {path or 'standard output'}{kept}."
+        )
+
+
+def _loss(changes: "Diff") -> str:
+    """Word what is too much to remove unasked, if anything."""
+    surfaces = sorted(changes.old.surfaces - changes.new.surfaces)
+    losses = [removed_share(changes)] if changes.removes_over(MAX_REMOVED_PERCENT) else []
+    if surfaces:
+        losses.append(f"the whole of {', '.join(map(quoted, surfaces))}")
+    return ", and ".join(losses)
+
+
+def _refuse(
+    sheet: "Sheet", reason: str, as_json: bool, summary: dict[str, Any] | None = None
+) -> NoReturn:
+    message = f"Nothing was written. {reason}"
+    if as_json:
+        output.print_json({"ok": False, "error": message, **(summary or {}), **_as_json(sheet)})
+    else:
+        _print_remarks(sheet)
+    for error in sheet.errors:
+        output.print_error(error)
+    output.fail(message, output.BAD_INPUT)
+
+
+def _print_remarks(sheet: "Sheet") -> None:
+    for skipped in sheet.skipped_tabs:
+        click.echo(f"Skipped {skipped}", err=True)
+    for warning in sheet.warnings:
+        output.print_warning(warning)
+
+
+def _as_json(sheet: "Sheet") -> dict[str, Any]:
+    remarks = {
+        "errors": sheet.errors,
+        "warnings": sheet.warnings,
+        "skipped_tabs": sheet.skipped_tabs,
+    }
+    return {name: [remark._asdict() for remark in each] for name, each in remarks.items()}
