@@ -20,7 +20,7 @@ from crawl_pipeline.settings import Settings
 from crawl_pipeline_tests.support.http_servers import CorpusService, http_server, signing_key
 from crawl_pipeline_tests.support.pubsub_client import google_emulator
 from crawl_pipeline_tests.support.pubsub_server import PubSubServer
-from crawl_pipeline_tests.support.redis_server import redis_server
+from crawl_pipeline_tests.support.redis_server import redis_cluster, redis_server
 
 hypothesis_settings.register_profile(
     "seeded",
@@ -65,6 +65,20 @@ def redis(env):
     with redis_server() as server:
         env(REDIS_URL=server.url)
         yield server
+
+
+@pytest.fixture(scope="session")
+def cluster_nodes():
+    with redis_cluster() as nodes:
+        yield nodes
+
+
+@pytest.fixture
+def cluster(cluster_nodes, env):
+    for node in cluster_nodes:
+        node.client.flushall()
+    env(REDIS_URL=cluster_nodes[0].url, REDIS_CLUSTER="true")
+    return cluster_nodes
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from crawl_pipeline.support.wording import printable
 # One deadline spans all attempts. A slow request is not cut short and sent again, since the
 # first copy may have arrived.
 DEADLINE_SECONDS = 18.0
+FIRST_BACKOFF_SECONDS = 0.5
 
 _CHANNEL_OPTIONS = [
     ("grpc.max_send_message_length", -1),
@@ -64,7 +65,13 @@ def within_deadline(may_resend: Callable[[], bool] = lambda: True) -> dict[str, 
 
     retry_seconds = DEADLINE_SECONDS - 1.5
     last_try_at = time.monotonic() + retry_seconds
-    retry = Retry(is_worth_retrying, initial=0.5, maximum=2, multiplier=4, timeout=retry_seconds)
+    retry = Retry(
+        is_worth_retrying,
+        initial=FIRST_BACKOFF_SECONDS,
+        maximum=2,
+        multiplier=4,
+        timeout=retry_seconds,
+    )
     return {"retry": retry, "timeout": DEADLINE_SECONDS}
 
 

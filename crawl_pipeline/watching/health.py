@@ -40,16 +40,10 @@ def assess(uptake: Uptake) -> dict[str, Any]:
     if slow := [age for age in ages if age > usual_ms]:
         waits = sorted(waits + slow)
 
-    # A fresh marker hides the job before it. The time of the last fetch tells what became of that.
-    late_ms = slack_ms(uptake.policy) + 2 * uptake.policy.tick_ms
-    earlier = [job for job in queued if job.fetched_before_ms is not None]
-    lost = sum(_skipped_a_round(job, late_ms) for job in earlier)
     is_stalled = any(_shows_a_stall(job, uptake) for job in uptake.outstanding)
-    # If nearly all of them seem lost, it was the scheduler that paused.
-    if not is_stalled and lost > 0.9 * len(earlier):
-        earlier, lost = [], 0
-    judged = len(uptake.sent_ms) + len(passed_over) + len(earlier)
-    never_taken = (len(passed_over) + lost) / judged if judged else 0
+    if is_stalled or not uptake.is_seen:
+        passed_over, queued = uptake.outstanding, []
+    never_taken = _never_taken_share(uptake, len(passed_over), queued)
 
     holds = {
         "unseen": not uptake.is_seen,
@@ -58,10 +52,6 @@ def assess(uptake: Uptake) -> dict[str, Any]:
         "behind": percentile(waits, 90) > BEHIND_AFTER_MS,
         "ok": True,
     }
-    if is_stalled or not uptake.is_seen:
-        never_taken = len(uptake.outstanding) / max(
-            1, len(uptake.outstanding) + len(uptake.sent_ms)
-        )
     return {
         "state": next(state for state in ADVICE if holds[state]),
         "median_wait_seconds": round(percentile(waits, 50) / SECOND_MS) if waits else None,
@@ -83,6 +73,20 @@ def _split_outstanding(
     jobs = sorted(uptake.outstanding, key=lambda job: job.sent_ms)
     split = bisect(jobs, max(overtaken_ms, left_ms), key=lambda job: job.sent_ms)
     return jobs[:split], jobs[split:]
+
+
+def _never_taken_share(uptake: Uptake, passed_over: int, queued: list[OutstandingJob]) -> float:
+    settled = len(uptake.sent_ms) + passed_over
+    share = passed_over / max(1, settled)
+    # After a burst most jobs are too young to judge, but the last fetch tells of the one before.
+    # A learnt interval changes too often to say when that was sent.
+    earlier = [job for job in queued if job.fetched_before_ms and not job.is_learnt]
+    if len(earlier) > settled / 4:
+        late_ms = slack_ms(uptake.policy) + 2 * uptake.policy.tick_ms
+        lost = sum(_skipped_a_round(job, late_ms) for job in earlier) / len(earlier)
+        # If nearly all of them seem lost, it was the scheduler that paused.
+        share = share if lost > 0.9 else max(share, lost)
+    return share
 
 
 def _skipped_a_round(job: OutstandingJob, margin_ms: float) -> bool:

@@ -81,6 +81,7 @@ class OutstandingJob(NamedTuple):
     item: Item
     sent_ms: float
     interval_ms: int
+    is_learnt: bool
     fetched_before_ms: float | None
 
 
@@ -111,7 +112,8 @@ def observe(
             sent_ms.append(sent)
             taken_ms.append(taken)
         else:
-            outstanding.append(OutstandingJob(item, sent, cadence.interval_ms, taken))
+            is_learnt = cadence.set_by == "learnt"
+            outstanding.append(OutstandingJob(item, sent, cadence.interval_ms, is_learnt, taken))
     nonsense = valid.count(None) - times.count(None)
     latest_ms = max(filter(None, valid), default=NEVER)
     return Uptake(

@@ -102,3 +102,21 @@ def test_explain_and_status_follow_the_tolerance(cli, env):
     assert explain(cli)["state"] == "due"
     assert datetime.fromisoformat(explain(cli, "later")["next_due"]) == sent + timedelta(minutes=15)
     assert json.loads(cli("status", "--json").stdout)["counts"]["pages"]["due"] == 1
+
+
+def test_status_shows_the_last_tick_and_the_lease_while_the_list_is_broken(cli, redis, pubsub):
+    run_tick(write_list([page()]))
+    redis.client.set(LEASE_KEY, "run abc")
+    write_list([{}])
+    result = cli("status", "--json")
+    report = json.loads(result.stdout)
+    assert (report["last_tick"]["pages"], report["lease_holder"]) == (1, "run abc")
+    assert (result.exit_code, "pages[0].url" in report["error"]) == (2, True)
+    assert "held by run abc" in cli("status").stdout
+
+
+def test_a_run_for_one_url_says_why_it_sent_nothing(cli):
+    run_tick(write_list([page()]), now=(sent := minutes_ago(5)))
+    (note,) = json.loads(cli("tick", "--json", "--url", URL).stdout)["notes"]
+    for words in ("has not passed", f"{sent + timedelta(minutes=20):%H:%M:%S}", "With force"):
+        assert words in note

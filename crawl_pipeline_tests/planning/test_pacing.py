@@ -3,7 +3,7 @@ import random
 import subprocess
 import sys
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -31,12 +31,14 @@ def paced(entries, interval=20, tolerance=0, rules=()):
     return Planner(items, Policy(interval * MINUTE, MINUTE, tolerance * 1000, True, rules))
 
 
-def run(planner, minutes, markers):
+def run(planner, minutes, markers, **options):
     """Tick 2 to 9 s into each minute, and return the URLs sent in each."""
-    rng, sent = random.Random(1), {}
+    rng, sent, last = random.Random(1), {}, None
     for minute in minutes:
         now = T0 + minute * MINUTE + rng.randint(2_000, 9_000)
-        plan = planner.decide([markers.get(item.url) for item in planner.items], now)
+        stored = [markers.get(item.url) for item in planner.items]
+        plan = planner.decide(stored, now, since_last_tick_ms=last and now - last, **options)
+        last = now
         sent[minute] = [item.url for item in plan.send]
         markers.update(dict.fromkeys(sent[minute], now))
     return sent
@@ -152,3 +154,69 @@ def test_a_host_that_fell_behind_gets_its_share_plus_one():
     behind = [page(f"https://big.example/{n}") for n in range(100)]
     markers = [T0 - 60 * MINUTE] * 100 + [T0] * 200
     assert len(paced(behind + pages(200)).decide(markers, T0).send) == 100 / 20 + 1
+
+
+@pytest.mark.parametrize(("size", "fast_every"), [(3_399, 10), (200, 20), (70, 7)])
+@pytest.mark.parametrize("tolerance", [0, 30])
+def test_a_backlog_of_slow_pages_does_not_take_the_share_of_fast_ones(size, fast_every, tolerance):
+    entries = [
+        page(p["url"], "US/slow" if n % fast_every else "US/news")
+        for n, p in enumerate(LIST[:size])
+    ]
+    rule = Rule("slow", 180 * MINUTE, topics=frozenset(["slow"]))
+    by_url = minutes_sent(run(paced(entries, 20, tolerance, (rule,)), range(200), {}))
+    assert len(by_url) == size
+    for entry in entries[::fast_every]:
+        assert max(b - a for a, b in pairwise([*by_url[entry["url"]], 200])) <= 25
+
+
+@pytest.mark.parametrize(("step", "longest"), [(2, 22), (3, 24)])
+def test_skipped_ticks_are_made_up_for_within_the_caps(step, longest):
+    sent = run(paced(LIST), range(0, 150, step), {})
+    assert_within_caps(sent, jobs=170 * step, per_host=4 * step)
+    assert max(gaps(sent)) <= longest
+    assert len(minutes_sent(sent)) == len(LIST)
+
+
+def test_a_hosts_cap_makes_up_for_skipped_ticks_too():
+    planner = paced([page(f"https://big.example/{n}") for n in range(400)])
+    assert len(planner.decide([None] * 400, T0, since_last_tick_ms=2 * MINUTE).send) == 40
+
+
+def test_a_host_is_one_with_and_without_www():
+    behind = [page(f"https://{'www.' * (n % 2)}big.example/{n}") for n in range(20)]
+    markers = [T0 - 60 * MINUTE] * 20 + [T0] * 200
+    assert len(paced(behind + pages(200)).decide(markers, T0).send) == 4
+
+
+@settings(max_examples=60)
+@given(
+    size=st.integers(1, 120),
+    distinct=st.sampled_from([1, 2, 5, 100]),
+    steps=st.lists(st.integers(1, 6), min_size=1, max_size=4),
+    tolerance=st.sampled_from([0, 30, 150]),
+    seed=st.integers(0, 999),
+)
+def test_with_any_intervals_and_skipped_ticks_none_is_early_or_starves_and_the_peak_is_bounded(
+    size, distinct, steps, tolerance, seed
+):
+    rng = random.Random(seed)
+    choices = [rng.randint(4 * MINUTE, 24 * MINUTE) for _ in range(distinct)]
+    entries = [page(f"https://h{rng.randrange(5)}.example/{n}") for n in range(size)]
+    intervals = {entry["url"]: rng.choice(choices) for entry in entries}
+    minutes = list(accumulate(steps * (240 // sum(steps))))
+    planner = paced(entries, tolerance=tolerance)
+    sent = run(planner, minutes, {}, intervals_ms=list(intervals.values()))
+
+    rate = sum(MINUTE / interval for interval in intervals.values())
+    for before, minute in pairwise([minutes[0] - 1, *minutes]):
+        assert len(sent[minute]) <= math.ceil(rate * min(3, minute - before))
+    # Past three ticks, time is lost for good, and every item waits longer.
+    slowdown = sum(steps) / sum(min(3, step) for step in steps)
+    by_url = minutes_sent(sent)
+    for url, interval in intervals.items():
+        times = by_url[url]
+        shortest = interval - tolerance * 1_000 - 7_000
+        assert all((b - a) * MINUTE >= shortest for a, b in pairwise(times))
+        longest = (interval + max(choices)) / MINUTE * slowdown + 2 * max(steps)
+        assert all(b - a <= longest for a, b in pairwise([0, *times, minutes[-1]]))

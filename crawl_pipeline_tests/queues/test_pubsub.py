@@ -89,7 +89,7 @@ def test_missing_or_bad_credentials_are_a_settings_error(redis, env, monkeypatch
 
 
 def test_no_topic_is_created_on_real_pubsub(redis, pubsub, env, monkeypatch):
-    env(PUBSUB_EMULATOR_HOST=None, PROJECT_ID="news")
+    env(PUBSUB_EMULATOR_HOST=None, PROJECT_ID="news", GOOGLE_APPLICATION_CREDENTIALS=None)
     channel = grpc.insecure_channel(pubsub.address)
     monkeypatch.setattr(
         "crawl_pipeline.queues.pubsub.open_transport", lambda kind, _: kind(channel=channel)

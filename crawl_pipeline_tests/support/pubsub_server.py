@@ -22,7 +22,7 @@ ARTICLES = "projects/local/topics/crawl-article"
 class PubSubServer:
     """Set `before` or `after` to a function of (request number, context) to inject a fault."""
 
-    def __init__(self):
+    def __init__(self, port=0):
         self.topics = {PAGES, ARTICLES}
         self.may_create_topics = True
         self.before = self.after = lambda number, context: None
@@ -35,7 +35,7 @@ class PubSubServer:
         self._pool = ThreadPoolExecutor(16)
         self._server = grpc.server(self._pool, options=[("grpc.max_receive_message_length", -1)])
         self._server.add_generic_rpc_handlers(self._handlers())
-        self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        self.address = f"127.0.0.1:{self._server.add_insecure_port(f'127.0.0.1:{port}')}"
 
     def __enter__(self):
         self._server.start()

@@ -1,0 +1,176 @@
+"""Faults that last, or that hit only a part: repeats stay bounded, and nothing starves."""
+
+import json
+import random
+import threading
+from collections import Counter
+from contextlib import suppress
+
+import grpc
+import pytest
+
+from crawl_pipeline import ServiceError, run_tick
+from crawl_pipeline.queues import connection
+from crawl_pipeline.tick import publish
+from crawl_pipeline_tests.support.processes import free_port
+from crawl_pipeline_tests.support.pubsub_server import ARTICLES, PAGES, PubSubServer
+from crawl_pipeline_tests.support.samples import article, at, pages, write_list
+
+LIST = {"pages": pages(3_000), "live_articles": [article(f"live/{n}") for n in range(120)]}
+
+
+@pytest.fixture(autouse=True)
+def no_backoff(monkeypatch):
+    monkeypatch.setattr(connection, "FIRST_BACKOFF_SECONDS", 0.001)
+
+
+def take_then_refuse(pubsub, condition, code=grpc.StatusCode.UNAVAILABLE):
+    pubsub.after = lambda number, context: condition(number) and context.abort(code, "injected")
+
+
+def copies(pubsub):
+    return Counter(pubsub.urls() + pubsub.urls(ARTICLES))
+
+
+@pytest.mark.parametrize("code", ["UNAVAILABLE", "INTERNAL", "RESOURCE_EXHAUSTED"])
+def test_no_batch_is_sent_more_than_three_times(pubsub, code):
+    take_then_refuse(pubsub, lambda _: True, grpc.StatusCode[code])
+    with pytest.raises(ServiceError):
+        run_tick(LIST)
+    assert Counter(copies(pubsub).values()) == {3: 100}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tick_resends_at_most_1000_jobs_counts_them_and_then_fails(pubsub, cli, seed):
+    write_list(pages(20_000))
+    rng = random.Random(seed)
+    take_then_refuse(pubsub, lambda number: number > 1 and rng.random() < 0.3)
+    result = cli("tick", "--json")
+    repeats = sum(times - 1 for times in copies(pubsub).values())
+    assert json.loads(result.stdout)["counts"]["pages"]["maybe_repeated"] == repeats == 1_000
+    assert (result.exit_code, "1,000 jobs may have arrived twice" in result.stderr) == (1, True)
+
+
+def test_waiting_for_a_connection_is_no_resend(env, stack, caplog):
+    env(PUBSUB_EMULATOR_HOST=f"127.0.0.1:{(port := free_port())}")
+    servers = []
+    timer = threading.Timer(1.5, lambda: servers.append(stack.enter_context(PubSubServer(port))))
+    timer.start()
+    assert run_tick(LIST).pages == 3_000
+    assert (set(copies(servers[0]).values()), caplog.text) == ({1}, "")
+
+
+@pytest.mark.parametrize("fault", ["late acknowledgements", "markers denied"])
+def test_while_nothing_can_be_marked_50_jobs_a_topic_repeat(redis, pubsub, monkeypatch, fault):
+    if fault == "markers denied":
+        redis.client.execute_command("ACL SETUSER default resetkeys ~crawl-pipeline:* %R~*")
+    else:
+        monkeypatch.setattr(connection, "DEADLINE_SECONDS", 0.5)
+        pubsub.stall_when(lambda _: True)
+    for minute in range(3):
+        with pytest.raises(ServiceError):
+            run_tick(LIST, now=at(minute))
+    assert (len(set(pubsub.urls())), len(set(pubsub.urls(ARTICLES)))) == (50, 50)
+
+    redis.client.execute_command("ACL SETUSER default allkeys")
+    monkeypatch.setattr(connection, "DEADLINE_SECONDS", 18)
+    pubsub.released.set()
+    counts = run_tick(LIST, now=at(3))
+    assert (counts.pages, counts.live_articles) == (3_000, 120)
+
+
+@pytest.mark.parametrize(
+    ("broken", "working", "jobs"), [(PAGES, ARTICLES, 120), (ARTICLES, PAGES, 3_000)]
+)
+def test_each_topic_fails_alone_and_is_named(pubsub, broken, working, jobs):
+    pubsub.topics, pubsub.may_create_topics = {working}, False
+    with pytest.raises(ServiceError, match=f"topic {broken}:") as raised:
+        run_tick(LIST)
+    assert f"topic {working}:" not in str(raised.value)
+    assert len(pubsub.urls(working)) == jobs
+
+
+def test_a_silent_article_topic_does_not_hold_up_the_pages(pubsub, monkeypatch):
+    monkeypatch.setattr(publish, "HEAD_START_SECONDS", 0.3)
+
+    def answer_articles_last(number, _context):
+        if number == 1:
+            assert pubsub.released.wait(15)
+        elif len(pubsub.messages()) == 3_000:
+            pubsub.released.set()
+
+    pubsub.after = answer_articles_last
+    assert run_tick(LIST).live_articles == 120
+    assert set(copies(pubsub).values()) == {1}
+
+
+def test_a_failed_batch_counts_among_the_1000_that_are_sent_and_unmarked(redis, pubsub):
+    unmarked = []
+
+    def lose_the_second_answer(number, context):
+        if number == 2:
+            context.abort(grpc.StatusCode.DATA_LOSS, "injected")
+        threading.Event().wait(0.05)
+        unmarked.append(copies(pubsub).total() - len(redis.marker_keys()))
+
+    pubsub.after = lose_the_second_answer
+    with pytest.raises(ServiceError):
+        run_tick(LIST | {"live_articles": [article(f"live/{n}") for n in range(550)]})
+    assert (max(unmarked), len(pubsub.urls())) == (1_000, 3_000)
+
+
+def test_ticks_that_are_always_cut_short_starve_nothing(pubsub, env):
+    env(PAGE_REFRESH_MINUTES=2, LIVE_ARTICLE_REFRESH_MINUTES=2)
+    publishers, sent = {"pages": pages(560), "live_articles": [article()]}, Counter()
+    pubsub.fail_when(lambda _: len(pubsub.requests) >= 2)
+    for tick in range(24):
+        with suppress(ServiceError):
+            run_tick(publishers, now=at(2 * tick))
+        assert pubsub.requests[0].topic == ARTICLES
+        sent += copies(pubsub)
+        pubsub.requests.clear()
+    assert (len(sent), min(sent.values())) == (561, 2)
+
+
+def test_a_paced_tick_makes_up_for_up_to_two_skipped_ones(env):
+    env(PACING="even")
+    times = [at(0), at(1, 20), at(3), at(6), at(60), at(60, 5), at(-60)]
+    assert [run_tick({"pages": pages(400)}, now=t).pages for t in times] == [
+        20,
+        20,
+        40,
+        60,
+        60,
+        20,
+        20,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("variables", "articles", "warns"),
+    [
+        ({}, 1, False),
+        ({"TICK_MINUTES": 20}, 0, True),
+        ({"TICK_MINUTES": 20, "DUE_TOLERANCE_SECONDS": 30}, 1, False),
+        ({"TICK_MINUTES": 5}, 0, False),
+        ({"TICK_MINUTES": 5}, 1, True),
+        ({"TICK_MINUTES": 15}, 0, False),
+    ],
+)
+def test_an_interval_that_one_late_tick_would_stretch_is_warned_of(
+    cli, env, caplog, variables, articles, warns
+):
+    env(**variables)
+    run_tick(write_list(pages(1), [article()] * articles))
+    for output in (caplog.text, cli("validate").stderr):
+        assert ("Set DUE_TOLERANCE_SECONDS=30" in output) == warns
+
+
+def test_a_list_that_shrank_by_over_a_fifth_is_warned_of_for_an_hour(caplog):
+    def warns(minute, size):
+        caplog.clear()
+        run_tick({"pages": pages(size)}, now=at(minute))
+        return "has shrunk" in caplog.text
+
+    steps = [(0, 100), (1, 80), (2, 79), (60, 79), (61, 79), (62, 12), (63, 79)]
+    assert [warns(*step) for step in steps] == [False, False, True, True, False, True, False]
