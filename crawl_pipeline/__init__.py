@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
 from crawl_pipeline.contracts.messages import (
+    validate_article_discovery_event,
     validate_crawl_article_discovery_message,
     validate_crawl_article_message,
     validate_live_article,
@@ -16,6 +17,7 @@ from crawl_pipeline.contracts.messages import (
 from crawl_pipeline.contracts.problems import MessageValidationError
 from crawl_pipeline.contracts.publisher_list import validate_publisher_list
 from crawl_pipeline.contracts.types import (
+    ArticleDiscoveryEvent,
     Author,
     CorpusItem,
     CrawlArticleDiscoveryMessage,
@@ -28,6 +30,7 @@ from crawl_pipeline.contracts.types import (
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 
 __all__ = [
+    "ArticleDiscoveryEvent",
     "Author",
     "CorpusItem",
     "CrawlArticleDiscoveryMessage",
@@ -42,8 +45,10 @@ __all__ = [
     "article_enqueued_key",
     "load_publisher_list",
     "page_enqueued_key",
+    "record_discoveries",
     "run_tick",
     "subscribe",
+    "validate_article_discovery_event",
     "validate_crawl_article_discovery_message",
     "validate_crawl_article_message",
     "validate_live_article",
@@ -53,6 +58,7 @@ __all__ = [
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 if TYPE_CHECKING:
+    from crawl_pipeline.learning.record import record_discoveries
     from crawl_pipeline.sources.list_file import load_publisher_list
     from crawl_pipeline.tick.run import run_tick
     from crawl_pipeline.worker import subscribe
@@ -60,6 +66,7 @@ else:
     # Loaded on first use, so that a worker that only validates needs the standard library alone.
     _LAZY = {
         "load_publisher_list": "crawl_pipeline.sources.list_file",
+        "record_discoveries": "crawl_pipeline.learning.record",
         "run_tick": "crawl_pipeline.tick.run",
         "subscribe": "crawl_pipeline.worker",
     }

@@ -109,6 +109,7 @@ def test_the_public_names_are_there():
         article_enqueued_key page_enqueued_key load_publisher_list run_tick subscribe
         validate_crawl_article_discovery_message validate_crawl_article_message
         validate_live_article validate_publisher_list
+        ArticleDiscoveryEvent record_discoveries validate_article_discovery_event
     """
     assert {n for n in crawl_pipeline.__all__ if getattr(crawl_pipeline, n)} == set(
         released.split()

@@ -7,16 +7,32 @@ import sys
 import click
 
 from crawl_pipeline.cli.dev import dev
+from crawl_pipeline.cli.diff import diff
 from crawl_pipeline.cli.explain import explain
+from crawl_pipeline.cli.import_list import import_list
+from crawl_pipeline.cli.learn import learn
 from crawl_pipeline.cli.simulate import simulate
 from crawl_pipeline.cli.status import status
 from crawl_pipeline.cli.tail import tail
 from crawl_pipeline.cli.tick import tick
 from crawl_pipeline.cli.validate import validate
+from crawl_pipeline.cli.yields import yields
 
 
 @click.group(
-    commands=[dev, tick, validate, status, explain, simulate, tail],
+    commands=[
+        dev,
+        tick,
+        validate,
+        status,
+        explain,
+        simulate,
+        tail,
+        import_list,
+        diff,
+        learn,
+        yields,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 for success, 1 if a service failed, 2 for a bad list, setting or call.",
 )

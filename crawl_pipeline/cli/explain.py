@@ -23,4 +23,4 @@ def explain(url: str, as_json: bool) -> None:
     if as_json:
         output.print_json(result)
     else:
-        click.echo(in_words(result))
+        click.echo(in_words(result, plain=output.is_ascii_only()))

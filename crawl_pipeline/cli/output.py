@@ -1,13 +1,17 @@
 """How every command prints and fails."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
-from crawl_pipeline.support.errors import ExpectedError, ServiceError
+from crawl_pipeline.support.errors import ExpectedError, ServiceError, SettingsError
+from crawl_pipeline.support.wording import masked
 
 SERVICE_FAILED = 1
 BAD_INPUT = 2
@@ -19,7 +23,10 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON a
 def plain_errors(as_json: bool = False) -> Iterator[None]:
     """End an expected error with its text and its exit status, and no traceback."""
     try:
-        yield
+        try:
+            yield
+        except MemoryError:
+            raise ServiceError("Out of memory. Give it more, or use a shorter list.") from None
     except ExpectedError as error:
         if as_json:
             print_json({"error": str(error)})
@@ -40,7 +47,7 @@ def print_warning(message: object) -> None:
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+    click.echo(masked(json.dumps(value, indent=2)))
 
 
 def print_fields(fields: Mapping[str, object]) -> None:
@@ -70,3 +77,25 @@ def print_counts(counts: Mapping[str, Mapping[str, Any]], always: Sequence[str])
         [[kind.replace("_", " "), *(of[n] for n in names)] for kind, of in counts.items()],
     )
     click.echo()
+
+
+def is_ascii_only() -> bool:
+    return not sys.stdout.encoding.lower().startswith("utf")
+
+
+@contextmanager
+def progress_bar(description: str, steps: float) -> Iterator[Callable[[], None]]:
+    """Give a function to call after each step. The bar shows only on a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        yield partial(progress.advance, progress.add_task(description, total=steps))
+
+
+def write_svg(path: Path, svg: str) -> None:
+    try:
+        path.write_text(svg, encoding="utf-8")
+    except OSError as error:
+        raise SettingsError(f"--svg: cannot write {path}: {error.strerror}") from None

@@ -1,5 +1,4 @@
 import math
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +13,11 @@ from crawl_pipeline.support.clock import (
     system_clock,
     timestamp,
 )
-from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import printable
 
 if TYPE_CHECKING:
     from crawl_pipeline.diagnostics.simulation import Outcome
+    from crawl_pipeline.planning.planner import Planner
     from crawl_pipeline.settings.groups import PlanSettings
     from crawl_pipeline.sources.list_file import LoadedList
 
@@ -68,9 +67,20 @@ def _finite(_context: click.Context, _option: click.Parameter, value: float | No
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also draw the load to this file.",
 )
+@click.option(
+    "--replay",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Play publication times (source,published_at) through the learner, in place of the list.",
+)
 @output.json_option
 def simulate(
-    hours: float, price: float | None, svg: Path | None, as_json: bool, **trial: str | None
+    hours: float,
+    price: float | None,
+    svg: Path | None,
+    replay: Path | None,
+    as_json: bool,
+    **trial: str | None,
 ) -> None:
     """Forecast load and cost with the real planner. No service is touched.
 
@@ -85,11 +95,16 @@ def simulate(
         settings = {"current": load(PlanSettings)}
         if changes := {name.upper(): value for name, value in trial.items() if value is not None}:
             settings["proposed"] = load(PlanSettings, read_variables() | changes)
+        if replay:
+            from crawl_pipeline.cli.replay import run_replay
+
+            tried = settings.get("proposed", settings["current"])
+            return run_replay(replay, tried, svg=svg, price=price, as_json=as_json)
         loaded = load_list(settings["current"].publishers_path)
         outcomes = _run(loaded, settings, start_ms, hours)
         loads = {name: outcome.jobs_per_minute for name, outcome in outcomes.items()}
         if svg:
-            _write(svg, chart.svg_chart(loads))
+            output.write_svg(svg, chart.svg_chart(loads))
 
     figures = {name: _figures(outcome, price) for name, outcome in outcomes.items()}
     if "proposed" in figures:
@@ -106,9 +121,6 @@ def simulate(
 def _run(
     loaded: "LoadedList", settings: dict[str, "PlanSettings"], start_ms: int, hours: float
 ) -> dict[str, "Outcome"]:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from crawl_pipeline.diagnostics import simulation
     from crawl_pipeline.tick.load import scheduled_items
 
@@ -121,13 +133,31 @@ def _run(
     trials = {name: simulation.planners_for(items, each) for name, each in settings.items()}
     policies = [p.policy for by_kind in trials.values() for p in by_kind.values() if p.items]
     _warn_if_short(hours, max((policy.longest_interval_ms for policy in policies), default=0))
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Simulating", total=len(times_ms) * len(trials))
+    with output.progress_bar("Simulating", len(times_ms) * len(trials)) as advance:
         return {
-            name: simulation.simulate(by_kind, times_ms, lambda: progress.advance(task))
+            name: simulation.simulate(
+                by_kind,
+                times_ms,
+                advance,
+                _even_intervals(by_kind["pages"], settings[name], start_ms),
+            )
             for name, by_kind in trials.items()
         }
+
+
+def _even_intervals(pages: "Planner", settings: "PlanSettings", start_ms: int) -> list[int] | None:
+    if settings.page_intervals != "learnt":
+        return None
+    from crawl_pipeline.learning.budget import Budget, even_intervals
+
+    budget = Budget(pages, settings, start_ms)
+    output.print_warning(
+        "What was learnt is not read, so pages have the even interval of "
+        f"{duration(budget.even_interval_ms)}. --replay shows what learning gains."
+    )
+    if budget.warning:
+        output.print_warning(budget.warning)
+    return even_intervals(pages, settings, start_ms)
 
 
 def _warn_if_short(hours: float, interval_ms: int) -> None:
@@ -137,13 +167,6 @@ def _warn_if_short(hours: float, interval_ms: int) -> None:
             f"An interval of {duration(interval_ms)} is long for this span, so jobs may be "
             f"overstated and waits understated. Try --hours {math.ceil(enough_hours)}."
         )
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise SettingsError(f"--svg: cannot write {path}: {error.strerror}") from None
 
 
 def _figures(outcome: "Outcome", price: float | None) -> dict[str, Any]:
@@ -202,7 +225,6 @@ def _print_figures(figures: dict[str, dict[str, Any]]) -> None:
 
 def _print_charts(loads: dict[str, list[int]]) -> None:
     top = max(map(max, loads.values()))
-    is_plain = not sys.stdout.encoding.lower().startswith("utf")
     for name, load in loads.items():
         click.echo(f"\nJobs per minute, {name}:")
-        click.echo("\n".join(chart.terminal_chart(load, top, plain=is_plain)))
+        click.echo("\n".join(chart.terminal_chart(load, top, plain=output.is_ascii_only())))

@@ -1,14 +1,16 @@
 """Why does this URL wait?"""
 
+from contextlib import suppress
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind
 from crawl_pipeline.contracts.keys import page_enqueued_key
-from crawl_pipeline.planning.addresses import near_matches
+from crawl_pipeline.planning.addresses import address_of, near_matches
 from crawl_pipeline.planning.planner import Planner, next_due_ms
 from crawl_pipeline.planning.selection import Selection, select
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp
-from crawl_pipeline.support.wording import printable, quoted
+from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.wording import masked, printable, quoted
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import TickInputs
 from crawl_pipeline.tick.plan import LOOK_ONLY, TickPlan
@@ -22,12 +24,19 @@ def explain(url: str, inputs: TickInputs, backends: Backends) -> dict[str, Any]:
     found = select(listed, Selection(url=url))
     entries = [_entry(item, kind, plan, backends) for kind in KINDS for item in found[kind]]
     if entries:
-        return {"url": url, "listed": True, **entries[0], "also": entries[1:]}
+        return {"url": masked(url), "listed": True, **entries[0], "also": entries[1:]}
+    near = near_matches(url, [item.url for kind in KINDS for item in listed[kind]])
+    (cadence,) = Planner([Item(url, "")], inputs.policy("live_articles")).cadences_at(
+        plan.planned_at_ms
+    )
     return {
-        "url": url,
+        "url": masked(url),
         "listed": False,
         "marker_key": page_enqueued_key(url),
-        "near_matches": near_matches(url, [item.url for kind in KINDS for item in listed[kind]]),
+        "near_matches": list(map(masked, near)),
+        # Each spelling has its own marker, so it is another item.
+        "same_address": [masked(other) for other in near if address_of(other) == address_of(url)],
+        "block": cadence.rule,
     }
 
 
@@ -54,18 +63,38 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
         from crawl_pipeline.watching.uptake import last_fetched
 
         entry["last_fetched"] = last_fetched(backends.store, kind, item, decided.now_ms)
+    if kind == "pages" and (learning := _learning(item, plan, backends)):
+        entry["learning"] = learning
+        entry["interval_minutes"] = learning["interval_minutes"] or entry["interval_minutes"]
     return entry
 
 
-def in_words(result: dict[str, Any]) -> str:
+def _learning(page: Item, plan: TickPlan, backends: Backends) -> dict[str, Any] | None:
+    from crawl_pipeline.learning.explanation import explain_page
+
+    inputs = plan.inputs
+    planner = Planner(inputs.items["pages"], inputs.policy("pages"))
+    # A Redis ACL may allow only the keys of a plain tick.
+    with suppress(ServiceError):
+        return explain_page(page, planner, backends.store, inputs.settings, plan.planned_at_ms)
+    return None
+
+
+def in_words(result: dict[str, Any], *, plain: bool = False) -> str:
+    """With `plain`, the chart keeps to ASCII."""
     url = printable(result["url"])
     if result["listed"]:
-        return "\n".join(_entry_in_words(url, entry) for entry in (result, *result["also"]))
-    near = [f"  {printable(match)}" for match in result["near_matches"]]
-    return "\n".join([f"{url} is not listed.", *["Near matches:"] * bool(near), *near])
+        return "\n".join(_entry_in_words(url, entry, plain) for entry in (result, *result["also"]))
+    lines = [f"{url} is not listed."]
+    lines += [f"The same address is listed as {printable(twin)}" for twin in result["same_address"]]
+    if result["block"]:
+        lines.append(f"The block {quoted(result['block'])} covers it.")
+    if near := result["near_matches"]:
+        lines += ["Near matches:", *(f"  {printable(match)}" for match in near)]
+    return "\n".join(lines)
 
 
-def _entry_in_words(url: str, entry: dict[str, Any]) -> str:
+def _entry_in_words(url: str, entry: dict[str, Any], plain: bool) -> str:
     source = {
         "setting": f"{entry['kind'].upper()}_REFRESH_MINUTES",
         "learnt": "what was learnt of the page",
@@ -84,5 +113,9 @@ def _entry_in_words(url: str, entry: dict[str, Any]) -> str:
         "State": f"{entry['state']}. {entry['why']}",
         "Next due": "now" if is_due else entry["next_due"] or "never",
     }
+    if "learning" in entry:
+        from crawl_pipeline.learning.explanation import explanation_fields
+
+        fields |= explanation_fields(entry["learning"], plain)
     lines = [f"{name + ':':14} {value}" for name, value in fields.items() if value]
     return "\n".join([f"{url} is listed as a {entry['kind'].replace('_', ' ')}.", *lines])

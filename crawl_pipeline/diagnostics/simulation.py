@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crawl_pipeline.contracts.items import Items, Kind
-from crawl_pipeline.planning.addresses import host_of
+from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.cadence import Cadence
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.settings.groups import PlanSettings
@@ -113,17 +113,18 @@ def simulate(
     outcome = Outcome(times_ms.step)
     hosts: dict[str, int] = {}
     host_numbers = {
-        k: _numbered((host_of(i.url) for i in p.items), hosts) for k, p in planners.items()
+        k: _numbered((site_of(i.url) for i in p.items), hosts) for k, p in planners.items()
     }
-    rules = {name: n for n, name in enumerate({r.name: r for r in planners["pages"].policy.rules})}
+    names = [rule.name for rule in planners["pages"].policy.rules if not rule.is_block]
+    rules = {name: number for number, name in enumerate(names)}
     outcome.jobs_by_rule.update(dict.fromkeys(rules, 0))
     rule_numbers: dict[Kind, tuple[Sequence[Cadence], NDArray[np.intp]]] = {}
     for tick in replay(planners, times_ms, page_intervals_ms):
         outcome.jobs_per_tick.append(sum(len(sent.indexes) for sent in tick))
         for kind, indexes, waited_ms, cadences in tick:
             if kind not in rule_numbers or rule_numbers[kind][0] is not cadences:
-                names = (cadence.rule or _WITHOUT_RULE[kind] for cadence in cadences)
-                rule_numbers[kind] = cadences, _numbered(names, rules)
+                set_by = (cadence.rule or _WITHOUT_RULE[kind] for cadence in cadences)
+                rule_numbers[kind] = cadences, _numbered(set_by, rules)
             by_rule = zip(rules, np.bincount(rule_numbers[kind][1][indexes]).tolist(), strict=False)
             outcome.jobs_by_rule.update({name: jobs for name, jobs in by_rule if jobs})
             waits, times = np.unique(waited_ms[~np.isnan(waited_ms)], return_counts=True)

@@ -1,6 +1,5 @@
 """What the planner decided for each item, and why."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +8,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.planning.cadence import Cadence
+from crawl_pipeline.planning.cadence import Cadence, Cadences
 from crawl_pipeline.planning.pacing import NEVER_SENT
+from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.support.wording import quoted
 
 # Up to one tick of lateness comes from the schedule itself, and another from pacing.
@@ -54,7 +54,7 @@ class Decisions:
     cadences: Sequence[Cadence]
     markers: Sequence[float | None]
     now_ms: int
-    tick_ms: int
+    policy: Policy
     # The verdicts that are settled before pacing. `due_at` has the items that are left.
     settled: bytearray
     due_at: dict[int, float]
@@ -76,16 +76,33 @@ class Decisions:
     def due(self) -> int:
         return len(self.due_at) + self.settled.count(Verdict.HELD)
 
-    @cached_property
+    @property
     def overdue(self) -> int:
-        """Held items are left out: it is not the scheduler that they wait for."""
-        before_ms = self.now_ms - OVERDUE_AFTER_TICKS * self.tick_ms
-        return sum(NEVER_SENT < moment < before_ms for moment in self.due_at.values())
+        return sum(ms > OVERDUE_AFTER_TICKS * self.policy.tick_ms for ms in self._lateness_ms)
+
+    @property
+    def late_ms(self) -> float:
+        return max(0, max(self._lateness_ms, default=0))
 
     @cached_property
-    def late_ms(self) -> float:
-        moments = filter(math.isfinite, self.due_at.values())
-        return max(0, self.now_ms - min(moments, default=self.now_ms))
+    def _lateness_ms(self) -> list[float]:
+        """The scheduler's own lateness: an item is not late because its interval just shrank."""
+        late = [index for index, moment in self.due_at.items() if NEVER_SENT < moment < self.now_ms]
+        policy = self.policy
+        # Pacing takes up to an interval to absorb such a change.
+        before_ms = self.now_ms - policy.interval_ms - OVERDUE_AFTER_TICKS * policy.tick_ms
+        learnt = (c.interval_ms or 0 for c in self.cadences if late and c.set_by == "learnt")
+        usual_ms = max(learnt, default=policy.interval_ms)
+        earlier = Cadences([self.items[index] for index in late], usual_ms, policy.rules).at(
+            before_ms
+        )
+        return [
+            self.now_ms
+            - self.due_at[index]
+            - max(0, was.interval_ms - (self.cadences[index].interval_ms or 0))
+            for index, was in zip(late, earlier, strict=True)
+            if was.interval_ms
+        ]
 
     @property
     def send(self) -> list[Item]:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from zlib import crc32
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.planning.addresses import host_of
+from crawl_pipeline.planning.addresses import site_of
 
 # Below this many jobs in a tick a host is not held back, so staleness alone decides.
 MIN_HOST_CAP = 4
@@ -21,7 +21,7 @@ class Pacer:
 
     def __init__(self, items: Sequence[Item], tick_ms: int) -> None:
         self._tick_ms = tick_ms
-        sites = [host_of(item.url).removeprefix("www.") for item in items]
+        sites = [site_of(item.url) for item in items]
         numbers: dict[str, int] = {}
         self._hosts = [numbers.setdefault(site, len(numbers)) for site in sites]
         self._host_count = len(numbers)

@@ -1,45 +1,20 @@
 """The one place that says what is due: items, markers and a time go in, and decisions come out."""
 
-import math
 from bisect import bisect
-from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Sequence, Set
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.planning.cadence import Cadence, Cadences, Rule
+from crawl_pipeline.planning.cadence import Cadence, Cadences
 from crawl_pipeline.planning.decisions import Decision, Decisions, Verdict
 from crawl_pipeline.planning.pacing import NEVER_SENT, Pacer
+from crawl_pipeline.planning.policy import USUAL_LATENESS_MS as USUAL_LATENESS_MS
+from crawl_pipeline.planning.policy import Policy as Policy
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
 
-# A run starts, and has its jobs acknowledged, within this long of its schedule.
-USUAL_LATENESS_MS = 30_000
 _STOPPED_BY = {"rule": Verdict.PAUSED, "block": Verdict.BLOCKED}
-
-
-@dataclass(frozen=True)
-class Policy:
-    interval_ms: int
-    tick_ms: int
-    tolerance_ms: int = 0
-    paced: bool = False
-    rules: tuple[Rule, ...] = ()
-
-    @property
-    def longest_interval_ms(self) -> int:
-        return max([self.interval_ms, *(rule.interval_ms or 0 for rule in self.rules)])
-
-    def stretches(self) -> Iterator[tuple[int, int]]:
-        """Yield each interval that one late tick lengthens by over a quarter, with its gap then."""
-
-        def in_whole_ticks(span_ms: int) -> int:
-            return math.ceil(span_ms / self.tick_ms) * self.tick_ms
-
-        for interval_ms in filter(None, [self.interval_ms, *(r.interval_ms for r in self.rules)]):
-            gap_ms = in_whole_ticks(interval_ms + USUAL_LATENESS_MS - self.tolerance_ms)
-            if gap_ms - in_whole_ticks(interval_ms) > interval_ms / 4:
-                yield interval_ms, gap_ms
 
 
 class _InForce(NamedTuple):
@@ -132,7 +107,7 @@ class Planner:
             cadences,
             markers,
             now_ms,
-            self.policy.tick_ms,
+            self.policy,
             verdicts,
             due_at,
             sending_order,
@@ -145,6 +120,11 @@ def next_due_ms(item: Item, decision: Decision, policy: Policy, now_ms: int) -> 
     _, _, cadence, marker = decision
     if cadence.set_by == "learnt" and cadence.interval_ms:
         policy = replace(policy, interval_ms=cadence.interval_ms)
+    if cadence.set_by == "block":
+        (block,) = (rule for rule in policy.rules if rule.is_block and rule.name == cadence.rule)
+        if block.until_ms is None:
+            return None
+        now_ms = block.until_ms
     alone = Planner([item], replace(policy, paced=False))
     last_ms = now_ms + 2 * policy.longest_interval_ms + 2 * DAY_MS
     for minute_ms in range(now_ms // MINUTE_MS * MINUTE_MS, last_ms, MINUTE_MS):

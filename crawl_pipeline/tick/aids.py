@@ -34,17 +34,25 @@ class Aids:
         if self.intervals_ms is None or pages is self.pages:
             return self.intervals_ms
         by_page = dict(zip(self.pages, self.intervals_ms, strict=True))
-        return [by_page.get(page, max(self.intervals_ms, default=1)) for page in pages]
+        return [by_page[page] for page in pages]
 
 
 def are_any_on(settings: Settings) -> bool:
-    return settings.worker_watch != "off"
+    return settings.page_intervals == "learnt" or settings.worker_watch != "off"
 
 
 def consult(
     marked: Mapping[Kind, Marked], settings: Settings, store: StateStore, now_ms: int
 ) -> Aids:
     aids = Aids(marked["pages"].planner.items)
+    if settings.page_intervals == "learnt":
+        with _never_stopping(aids, "Learning", "within_budget"):
+            from crawl_pipeline.learning.intervals import learnt_intervals
+
+            learnt = learnt_intervals(marked["pages"].planner, store, settings, now_ms)
+            aids.intervals_ms = learnt.intervals_ms
+            aids.warnings += learnt.warnings
+            aids.checks |= learnt.checks
     if settings.worker_watch != "off":
         with _never_stopping(aids, "Watching the workers", "workers_keep_up"):
             from crawl_pipeline.watching.watch import Watched, in_words, watch_workers

@@ -51,16 +51,13 @@ def warnings(plan: TickPlan, delivery: Delivery | None) -> list[str]:
 
 
 def notes(plan: TickPlan) -> list[str]:
-    return [*plan.aids.notes, *_why_named_urls_wait(plan)]
+    return [*map(str, plan.inputs.loaded.notes), *plan.aids.notes, *_why_named_urls_wait(plan)]
 
 
 def checks(plan: TickPlan) -> dict[str, str | None]:
     found = {"list_size": _shrink(plan), "on_time": _lateness(plan)}
     if plan.inputs.corpus:
-        failure = plan.live_articles.failure
-        found["corpus_fresh"] = (
-            str(failure) if failure else getattr(plan.live_articles, "stale", None)
-        )
+        found["corpus_fresh"] = plan.live_articles.stale
     return found | plan.aids.checks
 
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from crawl_pipeline.contracts.items import KINDS, Items, Kind
 from crawl_pipeline.planning.cadence import Rule
-from crawl_pipeline.planning.planner import USUAL_LATENESS_MS, Policy
+from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
 from crawl_pipeline.planning.selection import limit_pages
 from crawl_pipeline.queues import check_credentials_file
 from crawl_pipeline.settings import Settings
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.sources.list_file import LoadedList, load_list
+from crawl_pipeline.sources.rule_lint import shadowed_pauses
 from crawl_pipeline.sources.rules_file import load_rules
 from crawl_pipeline.state import open_store
 from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, minutes_to_ms
@@ -39,6 +40,7 @@ class TickInputs:
     def warnings(self) -> list[str]:
         warnings = [str(warning) for warning in self.loaded.warnings]
         warnings += setting_warnings(self.settings, self.rules, self.items)
+        warnings += map(str, shadowed_pauses(self.items["pages"], self.rules))
         if self.corpus and self.loaded.items["live_articles"]:
             warnings.append("The list's live_articles are ignored: the Corpus API replaces them.")
         return warnings
@@ -67,7 +69,7 @@ def policy_for(kind: Kind, settings: PlanSettings, rules: tuple[Rule, ...]) -> P
         tick_ms=settings.tick_minutes * MINUTE_MS,
         tolerance_ms=round(settings.due_tolerance_seconds * SECOND_MS),
         paced=settings.pacing == "even",
-        rules=rules if kind == "pages" else (),
+        rules=tuple(rule for rule in rules if kind == "pages" or rule.is_block),
     )
 
 

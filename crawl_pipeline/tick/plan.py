@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from crawl_pipeline.contracts.items import Items, Kind
 from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.planning.selection import EVERYTHING, Selection, nothing_matches, select
+from crawl_pipeline.planning.selection import EVERYTHING, Selection, select, unmatched
 from crawl_pipeline.sources.corpus.cache import (
     LiveArticles,
     current_live_articles,
@@ -75,8 +75,8 @@ def choose_items(
     live_articles = _live_articles(inputs, options, backends)
     listed: Items = {"pages": inputs.items["pages"], "live_articles": live_articles.items}
     selected = select(listed, options.selection)
-    if options.selection.is_filter and not any(selected.values()):
-        raise live_articles.failure or nothing_matches(listed, options.selection)
+    if error := unmatched(listed, options.selection):
+        raise live_articles.failure or error
     return live_articles, listed, selected
 
 

@@ -150,7 +150,7 @@ def _counts(plan: TickPlan, delivery: Delivery | None, kind: Kind) -> Counts:
 
 
 def _has_blocks(plan: TickPlan) -> bool:
-    return any(getattr(rule, "is_block", False) for rule in plan.inputs.rules)
+    return any(rule.is_block for rule in plan.inputs.rules)
 
 
 def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:

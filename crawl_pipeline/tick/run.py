@@ -45,17 +45,20 @@ def run_tick(
     the environment and `.env`. Raises MessageValidationError, SettingsError or ServiceError.
     """
     clock = system_clock if now is None else fixed_clock(now)
+    step: monitoring.Step = "load"
     try:
         inputs = load_inputs(load(Settings, settings), lambda _: check_document(publishers))
+        step = "plan"
         with closing(Backends(inputs.settings, clock=clock)) as backends:
             plan = plan_tick(inputs, RunOptions(), backends)
+            step = "publish"
             report = carry_out(plan, backends)
         for warning in report.warnings:
             logger.warning("%s", warning)
         if report.error:
             raise ServiceError(report.error)
     except Exception as error:
-        monitoring.report_failure(error, variables=settings)
+        monitoring.report_failure(error, variables=settings, step=step)
         raise
     return TickCounts(report.counts["pages"].published, report.counts["live_articles"].published)
 
@@ -94,6 +97,5 @@ def carry_out(plan: TickPlan, backends: Backends) -> Report:
         except ServiceError as error:
             report = replace(report, error=f"{error}\nEvery job was sent and marked.")
 
-    report.warnings.extend(monitoring.send_metrics(settings, report, timed=not options.is_backfill))
-    report.warnings.extend(monitoring.check_sentry(settings))
+    report.warnings.extend(monitoring.report_run(settings, report, options))
     return report

@@ -1,10 +1,13 @@
 import math
+from datetime import time
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from crawl_pipeline.contracts.publisher_list import check_list
+from crawl_pipeline.planning.cadence import Rule, Window
 from crawl_pipeline.planning.planner import Planner, Policy
 from crawl_pipeline.planning.selection import Selection, limit_pages, select
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page, pages
@@ -81,3 +84,13 @@ def test_the_page_limit_keeps_the_lowest_hashes_in_any_order():
             i.key for i in limit_pages(check_list({"pages": entries}).as_items(), 5)["pages"]
         ] == lowest
     assert limit_pages(items, 0) == items
+
+
+@pytest.mark.parametrize(("minutes_after", "overdue"), [(0, 0), (20, 0), (25, 1)])
+@pytest.mark.parametrize("night_interval", [None, 180 * MINUTE])
+def test_an_item_is_not_late_because_a_rule_has_just_ended(night_interval, minutes_after, overdue):
+    night = Rule("night", night_interval, window=Window(time(1), time(8, 15), ZoneInfo("UTC")))
+    items = check_list({"pages": [page()]}).as_items()["pages"]
+    planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(night,)))
+    decided = planner.decide([START_MS - 100 * MINUTE], START_MS + minutes_after * MINUTE)
+    assert (decided.due, decided.overdue) == (1, overdue)

@@ -1,4 +1,5 @@
 import gc
+import json
 import threading
 import time
 import tracemalloc
@@ -13,7 +14,7 @@ from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline_tests.support.processes import wait_for
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES
-from crawl_pipeline_tests.support.samples import START, article, at, outbox, page, pages
+from crawl_pipeline_tests.support.samples import START, article, at, outbox, page, pages, write_list
 
 LIST = {"pages": pages(1_203), "live_articles": [article()]}
 
@@ -150,3 +151,27 @@ def test_a_marker_holds_the_time_of_the_acknowledgement(redis, pubsub):
 def test_cadence_rules_leave_live_articles_alone(rules, effect):
     rules(f'[[rule]]\nname = "everything"\n{effect}')
     assert [counts(at(minute))[1] for minute in (0, 14, 15)] == [1, 0, 1]
+
+
+BLOCK = '[[rule]]\nname = "all"\nrefresh_minutes = 30\n[[block]]\nname = "asked"\nhosts = ["a.example"]\n'
+
+
+def test_a_block_stops_pages_and_live_articles_even_with_force_and_is_counted(cli, rules):
+    write_list([page(), page("https://b.example")], [article()])
+    rules(BLOCK)
+    result = cli("tick", "--force", "--json")
+    report = json.loads(result.stdout)
+    assert (report["pages"], report["live_articles"], report["by_block"]) == (1, 0, {"asked": 2})
+    assert [of["blocked"] for of in report["counts"].values()] == [1, 1]
+    assert '1 live article not sent: stopped by the block "asked"' in result.stderr
+
+
+@pytest.mark.parametrize("until", [None, "2099-03-01T00:00:00.000Z"])
+def test_explain_names_a_block_and_its_end(cli, rules, until):
+    write_list([page()])
+    rules(BLOCK + f"until = {until}" * bool(until))
+    result = json.loads(cli("explain", page()["url"], "--json").stdout)
+    assert (result["state"], result["rule"], result["next_due"]) == ("blocked", "asked", until)
+    other_spelling = cli("explain", "http://www.a.example/news/").stdout
+    assert f"The same address is listed as {page()['url']}" in other_spelling
+    assert 'The block "asked" covers it' in other_spelling
