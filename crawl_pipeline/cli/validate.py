@@ -108,10 +108,18 @@ def _check(path: Path, settings: "PlanSettings") -> _Outcome:
 def _setting_warnings(
     settings: "PlanSettings", rules: tuple["Rule", ...], loaded: "LoadedList"
 ) -> Iterator[Finding]:
-    from crawl_pipeline.tick.load import scheduled_items, setting_warnings
+    from crawl_pipeline.tick.load import policy_for, scheduled_items, setting_warnings
 
-    for warning in setting_warnings(settings, rules, scheduled_items(loaded, settings)):
+    items = scheduled_items(loaded, settings)
+    for warning in setting_warnings(settings, rules, items):
         yield Finding("setting", Problem("", warning))
+    if settings.page_intervals == "learnt":
+        from crawl_pipeline.learning.budget import budget_warning
+        from crawl_pipeline.planning.planner import Planner
+
+        planner = Planner(items["pages"], policy_for("pages", settings, rules))
+        if out_of_range := budget_warning(planner, settings, system_clock()):
+            yield Finding("setting", Problem("", out_of_range))
 
 
 def _sample(findings: Iterable[Finding]) -> tuple[list[Problem], Counter[str]]:

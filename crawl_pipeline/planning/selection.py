@@ -129,10 +129,6 @@ def unmatched(items: Items, selection: Selection) -> SettingsError | None:
     return SettingsError("\n".join(lines)) if lines else None
 
 
-def nothing_matches(items: Items, selection: Selection) -> SettingsError:
-    return unmatched(items, selection) or SettingsError(f"Nothing in the list matches {selection}.")
-
-
 def _keys(url: str, items: Items) -> set[str]:
     """A URL may be given as it is shown, so that its password need not go into a run's config."""
     keys = {page_enqueued_key(url), article_enqueued_key(url)}

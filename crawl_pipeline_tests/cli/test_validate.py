@@ -65,6 +65,14 @@ def test_an_old_interval_and_a_slow_tick_are_warned_of(cli, env):
     assert "DUE_TOLERANCE_SECONDS" in result.stderr
 
 
+@pytest.mark.parametrize(("budget", "status"), [(72, 0), (5_000, 2)])
+def test_a_budget_that_cannot_be_met_is_warned_of(cli, env, budget, status):
+    write_list([page()])
+    env(PAGE_INTERVALS="learnt", PAGE_JOBS_PER_DAY=budget)
+    result = cli("validate", "--strict")
+    assert (result.exit_code, "from 12 to 144 page jobs" in result.stderr) == (status, bool(status))
+
+
 def test_blocks_are_counted_apart_and_an_ended_one_is_warned_of(cli, rules):
     write_list([page()])
     rules('[[block]]\nname = "old"\nhosts = ["a.example"]\nuntil = 2020-01-01T00:00:00Z')
