@@ -47,7 +47,7 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
         decided = alone.decide(backends.store.read([item.key]), decided.now_ms)
     verdict, reason, cadence, sent_ms = decision = decided.of(item)
     due_ms = next_due_ms(item, decision, inputs.policy(kind), decided.now_ms)
-    entry = {
+    entry: dict[str, Any] = {
         "kind": kind.removesuffix("s"),
         "contexts": item.context_set.contexts(),
         "marker_key": item.key,

@@ -153,7 +153,15 @@ def test_cadence_rules_leave_live_articles_alone(rules, effect):
     assert [counts(at(minute))[1] for minute in (0, 14, 15)] == [1, 0, 1]
 
 
-BLOCK = '[[rule]]\nname = "all"\nrefresh_minutes = 30\n[[block]]\nname = "asked"\nhosts = ["a.example"]\n'
+BLOCK = """
+[[rule]]
+name = "all"
+refresh_minutes = 30
+
+[[block]]
+name = "asked"
+hosts = ["a.example"]
+"""
 
 
 def test_a_block_stops_pages_and_live_articles_even_with_force_and_is_counted(cli, rules):
