@@ -8,6 +8,7 @@ from zlib import crc32
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.addresses import site_of
+from crawl_pipeline.planning.policy import Policy
 
 # Below this many jobs in a tick a host is not held back, so staleness alone decides.
 MIN_HOST_CAP = 4
@@ -19,8 +20,8 @@ NEVER_SENT = -math.inf
 class Pacer:
     """Paces a fixed list of items. An item's rate is the tick's length over its interval."""
 
-    def __init__(self, items: Sequence[Item], tick_ms: int) -> None:
-        self._tick_ms = tick_ms
+    def __init__(self, items: Sequence[Item], policy: Policy) -> None:
+        self._tick_ms, self._ceiling_ms = policy.tick_ms, policy.ceiling_ms
         sites = [site_of(item.url) for item in items]
         numbers: dict[str, int] = {}
         self._hosts = [numbers.setdefault(site, len(numbers)) for site in sites]
@@ -61,6 +62,11 @@ class Pacer:
         queue = self._stalest_first(due_at, now_ms)
         # When ticks were lost for good, there is not enough for all, and the slow would starve.
         keeps_up = since_last_tick_ms is not None and elapsed <= ticks + 0.25
+        if keeps_up and self._ceiling_ms:
+            # Learnt intervals use up the share, so the slowest would often wait past their bound.
+            latest_ms = now_ms + self._tick_ms - self._ceiling_ms
+            earliest_ms = latest_ms - MAX_TICKS_MADE_UP * self._tick_ms
+            take([i for i in queue if earliest_ms <= due_at[i] - intervals[i] <= latest_ms], share)
         if keeps_up and len(share_up_to) > 1:
             # Each interval first gets its own share, so that no backlog takes another's. What the
             # tolerance lets go early would come more often than its share, and waits for the rest.

@@ -37,7 +37,7 @@ class Planner:
 
     @cached_property
     def _pacer(self) -> Pacer:
-        return Pacer(self.items, self.policy.tick_ms)
+        return Pacer(self.items, self.policy)
 
     def cadences_at(
         self, now_ms: int, intervals_ms: Sequence[int] | None = None

@@ -17,6 +17,8 @@ class Policy:
     tolerance_ms: int = 0
     paced: bool = False
     rules: tuple[Rule, ...] = ()
+    # The longest that a page with a learnt interval may wait.
+    ceiling_ms: int | None = None
 
     @property
     def longest_interval_ms(self) -> int:

@@ -64,12 +64,14 @@ def scheduled_items(loaded: LoadedList, settings: PlanSettings) -> Items:
 
 
 def policy_for(kind: Kind, settings: PlanSettings, rules: tuple[Rule, ...]) -> Policy:
+    is_learnt = kind == "pages" and settings.page_intervals == "learnt"
     return Policy(
         interval_ms=minutes_to_ms(settings.refresh_minutes(kind)),
         tick_ms=settings.tick_minutes * MINUTE_MS,
         tolerance_ms=round(settings.due_tolerance_seconds * SECOND_MS),
         paced=settings.pacing == "even",
         rules=tuple(rule for rule in rules if kind == "pages" or rule.is_block),
+        ceiling_ms=minutes_to_ms(settings.ceiling_minutes) if is_learnt else None,
     )
 
 
