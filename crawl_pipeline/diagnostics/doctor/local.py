@@ -1,0 +1,44 @@
+"""The stand-ins of local mode. Nothing is created to try them."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from crawl_pipeline.contracts.items import KINDS
+from crawl_pipeline.diagnostics.doctor.checks import Check, failed, ok, warning
+from crawl_pipeline.queues import describe_queue
+from crawl_pipeline.queues.outbox import outbox_path
+from crawl_pipeline.settings import Settings
+from crawl_pipeline.state.lease import lease_holder
+from crawl_pipeline.state.store import StateStore
+
+# About half a day of run history, at one run a minute.
+_LOW_DISK_BYTES = 100_000_000
+
+
+def check_sqlite(store: StateStore, settings: Settings) -> Iterator[Check]:
+    home = settings.crawl_pipeline_home
+    # Any read finds a damaged file, or one from a newer release.
+    lease_holder(store)
+    yield _writable("sqlite", store.description, home / "new-file", *home.glob("*markers.sqlite3"))
+
+
+def check_outbox(settings: Settings) -> Iterator[Check]:
+    paths = [outbox_path(settings, kind) for kind in KINDS]
+    yield _writable("outbox", f"The {describe_queue(settings)}, which no worker reads,", *paths)
+
+
+def _writable(name: str, description: str, *files: Path) -> Check:
+    for file in files:
+        nearest = next(path for path in (file, *file.parents) if os.path.lexists(path))
+        is_right_kind = nearest.is_file() if nearest == file else nearest.is_dir()
+        if not is_right_kind or not os.access(nearest, os.W_OK):
+            return failed(
+                name, f"Cannot write to {nearest}. Mend that, or change CRAWL_PIPELINE_HOME."
+            )
+    if (free := shutil.disk_usage(nearest).free) < _LOW_DISK_BYTES:
+        return (warning if free else failed)(
+            name, f"{description} has {free / 1e6:,.0f} MB of disk left. Free some."
+        )
+    return ok(name, f"{description} can be written.")

@@ -1,0 +1,195 @@
+"""Pub/Sub, by look-ups alone: nothing is published, pulled or created."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from google.api_core import exceptions
+from google.api_core.retry import Retry, if_exception_type
+from google.auth.exceptions import GoogleAuthError
+from google.auth.transport.requests import Request
+from google.pubsub_v1 import PublisherClient, SubscriberClient
+from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
+from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
+
+from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.diagnostics.doctor.checks import (
+    Check,
+    failed,
+    failed_with,
+    ok,
+    unchecked,
+    warning,
+)
+from crawl_pipeline.diagnostics.doctor.settings import is_refused
+from crawl_pipeline.queues.connection import explained, open_transport
+from crawl_pipeline.queues.credentials import find_credentials
+from crawl_pipeline.queues.watch_pubsub import TAIL_PREFIX
+from crawl_pipeline.settings import Settings
+from crawl_pipeline.support.errors import ExpectedError, ServiceError
+from crawl_pipeline.support.wording import printable
+
+LOOK_UP_SECONDS = 6.0
+
+_RIGHTS = {
+    "publish to": ("pubsub.topics.publish", "roles/pubsub.publisher"),
+    "pull from": ("pubsub.subscriptions.consume", "roles/pubsub.subscriber"),
+}
+# After one of these, every further look-up would end the same way.
+_HOPELESS = (
+    exceptions.DeadlineExceeded,
+    exceptions.RetryError,
+    exceptions.ServiceUnavailable,
+    exceptions.Unauthenticated,
+)
+
+
+def check_pubsub(settings: Settings) -> Iterator[Check]:
+    credentials = _credentials(settings)
+    yield credentials
+    if credentials.status == "failed":
+        yield unchecked("pubsub", "the topics need credentials. Mend those first.")
+        return
+    with (
+        PublisherClient(transport=open_transport(PublisherGrpcTransport, settings)) as topics,
+        SubscriberClient(transport=open_transport(SubscriberGrpcTransport, settings)) as readers,
+    ):
+        inspector = _Inspector(topics, readers)
+        for kind in () if settings.uses_outbox else KINDS:
+            yield from inspector.check_topic(kind, settings.topic(kind))
+        if subscription := settings.discoveries_path(settings.project):
+            yield from inspector.check_discoveries(subscription, settings)
+
+
+def _credentials(settings: Settings) -> Check:
+    name = "pubsub.credentials"
+    if settings.pubsub_emulator_host:
+        return ok(name, f"The emulator at {settings.pubsub_emulator_host} needs none.")
+    try:
+        credentials = find_credentials(settings)
+        credentials.refresh(partial(Request(), timeout=LOOK_UP_SECONDS))
+    except ExpectedError as error:
+        return failed_with(name, error)
+    except GoogleAuthError as error:
+        # Google's own text can quote a token, or a proxy's password.
+        return failed(
+            name,
+            f"Google gave no access token ({type(error).__name__}). Check that the key or login "
+            "is still valid, this machine's clock, and the network.",
+        )
+    account = getattr(credentials, "service_account_email", None) or "a user's login"
+    return ok(name, f"Google gave an access token for {printable(account)}.")
+
+
+class _Inspector:
+    def __init__(self, topics: Any, subscriptions: Any) -> None:
+        self._topics, self._subscriptions = topics, subscriptions
+        self._has_given_up = False
+        retry = Retry(if_exception_type(exceptions.ServiceUnavailable), 0.2, timeout=1.5)
+        self._deadline = {"retry": retry, "timeout": LOOK_UP_SECONDS}
+
+    def check_topic(self, kind: Kind, topic: str) -> Iterator[Check]:
+        name = f"pubsub.{kind}"
+        if is_refused(topic):
+            yield unchecked(f"{name}.topic", "mend its name first.")
+            return
+        yield (exists := self._ask(f"{name}.topic", self._exists, topic))
+        if exists.status == "failed" or self._has_given_up:
+            return
+        yield self._ask(f"{name}.publish", partial(self._may, "publish to"), topic)
+        readers: list[str] = []
+        yield self._ask(f"{name}.subscriptions", partial(self._is_read, readers), topic)
+        for subscription in readers:
+            yield self._ask(f"{name}.dead_letter", self._has_dead_letters, subscription)
+
+    def check_discoveries(self, subscription: str, settings: Settings) -> Iterator[Check]:
+        name = "pubsub.discoveries"
+        job_topics = [settings.topic(kind) for kind in KINDS]
+        yield (found := self._ask(name, partial(self._gets_events, job_topics), subscription))
+        if found.status != "failed" and not self._has_given_up:
+            yield self._ask(f"{name}.pull", partial(self._may, "pull from"), subscription)
+
+    def _ask(self, name: str, question: Callable[[str, str], Check], path: str) -> Check:
+        if self._has_given_up:
+            return unchecked(name, "Pub/Sub failed above. Mend that first.")
+        try:
+            with explained(f"look up {path}"):
+                try:
+                    return question(name, path)
+                except exceptions.PermissionDenied:
+                    reason = "To check it, use credentials with roles/pubsub.viewer."
+                    return unchecked(name, f"no right to look at {path}. {reason}")
+                except exceptions.MethodNotImplemented:
+                    return unchecked(name, f"this server has no such look-up for {path}.")
+                except exceptions.NotFound:
+                    remedy = "Create it, or correct the settings that name it."
+                    return failed(name, f"{path} does not exist. {remedy}")
+                except _HOPELESS:
+                    self._has_given_up = True
+                    raise
+        except ServiceError as error:
+            return failed_with(name, error)
+
+    def _exists(self, name: str, topic: str) -> Check:
+        self._topics.get_topic(topic=topic, **self._deadline)
+        return ok(name, f"{topic} exists.")
+
+    def _may(self, action: str, name: str, path: str) -> Check:
+        permission, role = _RIGHTS[action]
+        # Either client can ask this of any resource, and asking needs no right.
+        request = {"resource": path, "permissions": [permission]}
+        if permission in self._topics.test_iam_permissions(request, **self._deadline).permissions:
+            return ok(name, f"These credentials may {action} it.")
+        return failed(name, f"These credentials may not {action} {path}. Grant them {role}.")
+
+    def _is_read(self, readers: list[str], name: str, topic: str) -> Check:
+        readers += self._readers(topic)
+        if readers:
+            return ok(name, f"It is read by {printable(', '.join(map(_short, readers)))}.")
+        return failed(
+            name,
+            f"{topic} has no subscription that workers could read (tail's do not count), so it "
+            "drops every job. Create one.",
+        )
+
+    def _has_dead_letters(self, name: str, path: str) -> Check:
+        subscription = self._subscriptions.get_subscription(subscription=path, **self._deadline)
+        if not (topic := subscription.dead_letter_policy.dead_letter_topic):
+            return warning(
+                name,
+                f"{_short(path)} has no dead-letter policy, so a job that workers refuse comes "
+                "back until it expires. Give it a --dead-letter-topic.",
+            )
+        found = f"{_short(path)} has the dead-letter topic {_short(topic)}"
+        try:
+            if not self._readers(topic):
+                return warning(name, f"{found}, which has no subscription to keep them. Add one.")
+        except exceptions.NotFound:
+            return warning(name, f"{found}, which does not exist. Create it, with a subscription.")
+        except (exceptions.PermissionDenied, exceptions.MethodNotImplemented):
+            return ok(name, f"{found}, whose own subscriptions could not be looked at.")
+        return ok(name, f"{found}.")
+
+    def _gets_events(self, job_topics: list[str], name: str, path: str) -> Check:
+        subscription = self._subscriptions.get_subscription(subscription=path, **self._deadline)
+        if subscription.topic in job_topics:
+            fault = f"is on {_short(subscription.topic)}, so learning would take the workers' jobs"
+        elif subscription.detached or subscription.topic == "_deleted-topic_":
+            fault = "has lost its topic, and gets no events"
+        elif subscription.push_config.push_endpoint:
+            fault = "pushes its messages, so they cannot be pulled"
+        else:
+            return ok(name, f"{path} reads {_short(subscription.topic)}.")
+        return failed(
+            name,
+            f"{path} {fault}. Set DISCOVERIES_SUBSCRIPTION to a pull subscription of its own on "
+            "the workers' topic article-discoveries.",
+        )
+
+    def _readers(self, topic: str) -> list[str]:
+        paths = self._topics.list_topic_subscriptions(topic=topic, **self._deadline)
+        return [path for path in paths if not _short(path).startswith(TAIL_PREFIX)]
+
+
+def _short(path: str) -> str:
+    return printable(path.rpartition("/")[2])

@@ -1,0 +1,105 @@
+"""Each right that a tick needs, tried on its real keys with commands that change nothing.
+
+Redis checks the ACL, and whether it can be written, before it reads a command's arguments. So a
+write whose expiry is no number meets every refusal that a real one would, and is never carried out.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from redis import RedisCluster
+from redis.exceptions import NoPermissionError, ResponseError
+
+from crawl_pipeline.diagnostics.doctor.checks import Check, failed, ok
+from crawl_pipeline.settings import Settings
+from crawl_pipeline.sources.corpus.record import CORPUS_KEY
+from crawl_pipeline.state.heartbeat import HEARTBEAT_KEY
+from crawl_pipeline.state.redis_store import RedisStore
+from crawl_pipeline.state.store import LEASE_KEY
+
+# The commands that are sent for each key, or for each pattern that ends in a star.
+Needs = Mapping[str, tuple[str, ...]]
+
+_LEASE = ("EVAL", "MGET", "SET", "PEXPIRE", "DEL")
+_HARMLESS_ARGUMENTS = {"SET": ("", "PX", "never"), "PEXPIRE": ("never",)}
+_MAY_DELETE = "return redis.acl_check_cmd and (redis.acl_check_cmd('DEL', KEYS[1]) and 1 or 0)"
+
+
+def check_rights(store: RedisStore, settings: Settings) -> Iterator[Check]:
+    record = ("GET" if settings.redis_cluster else "MGET", "SET")
+    marker = record if settings.redis_cluster else ("MGET", "EXISTS", "GET", "EVAL", "SET")
+    needs = {"page:enqueued:*": marker, "article:enqueued:*": marker, LEASE_KEY: _LEASE}
+    needs[HEARTBEAT_KEY] = record
+    if settings.corpus_api_jwk_json:
+        needs[CORPUS_KEY] = record
+    yield _check("redis.rights", "a tick", store, needs)
+
+    if settings.page_intervals == "learnt" or settings.discoveries_subscription:
+        needs = dict.fromkeys(("page:links:*", "page:rates:*", "crawl-pipeline:learning"), record)
+        needs["crawl-pipeline:learning-lease"] = _LEASE
+        yield _check("redis.learning_rights", "learning", store, needs)
+
+
+def _check(name: str, who: str, store: RedisStore, needs: Needs) -> Check:
+    # The commands that were refused, by the ACL rule that would grant them.
+    refused = defaultdict(set)
+    with store.connected() as client:
+        for pattern, commands in needs.items():
+            for key in _keys_like(store.prefix + pattern, client):
+                for command in commands:
+                    if refusal := _refusal(client, command, key):
+                        is_of_key = "key" in refusal.rpartition("permissions")[2]
+                        rule = f"~{store.prefix}{pattern}" if is_of_key else f"+{command.lower()}"
+                        refused[rule].add(command)
+    if not refused:
+        return ok(name, f"It grants all that {who} needs.")
+    denied = ", ".join(
+        "/".join(sorted(commands)) + (f" on {rule[1:]}" if rule[0] == "~" else "")
+        for rule, commands in refused.items()
+    )
+    where = " on every node" if isinstance(client, RedisCluster) else ""
+    return failed(
+        name,
+        f"Its ACL denies {denied}, which {who} needs. Give the user{where}: {' '.join(refused)}",
+    )
+
+
+def _keys_like(pattern: str, client: Any) -> list[str]:
+    """Each node of a cluster has an ACL of its own, so find a key on each."""
+    if not pattern.endswith("*"):
+        return [pattern]
+    keys = (f"{pattern[:-1]}{number:064x}" for number in range(1_000))
+    if not isinstance(client, RedisCluster):
+        return [next(keys)]
+    return list({client.get_node_from_key(key).name: key for key in keys}.values())
+
+
+def _refusal(client: Any, command: str, key: str) -> str | None:
+    try:
+        if command == "DEL":
+            return _refusal_to_delete(client, key)
+        if command == "EVAL":
+            client.eval("return 1", 1, key)
+        else:
+            client.execute_command(command, key, *_HARMLESS_ARGUMENTS.get(command, ()))
+    except NoPermissionError as error:
+        return str(error)
+    except ResponseError as error:
+        if "not an integer" not in str(error) and "WRONGTYPE" not in str(error):
+            raise
+    return None
+
+
+def _refusal_to_delete(client: Any, key: str) -> str | None:
+    """DEL has no harmless form, and a running tick may hold this key, so Redis is only asked."""
+    with suppress(NoPermissionError):
+        if (may_delete := client.eval(_MAY_DELETE, 1, key)) is not None:
+            return None if may_delete else "command"
+    # Redis 6 cannot be asked. Its right to a command is the same for all keys, so any key will do.
+    try:
+        client.delete(f"{key}:no-such-key")
+    except NoPermissionError as error:
+        return "command" if "command" in str(error) else None
+    return None
