@@ -46,6 +46,18 @@ def tick():
     return run_tick(load_publisher_list("publishers.json")).pages
 
 
+def learn():
+    event = {
+        "url": "https://a.example/story",
+        "source_url": pages(1)[0]["url"],
+        "crawled_at": timestamp(system_clock()),
+        "surface_id": "US",
+        "topic": "news",
+        "page_position": 1,
+    }
+    return record_discoveries([event]).recorded
+
+
 def test_nothing_is_written_and_a_running_tick_keeps_its_lease(doctor, redis):
     redis.client.set(LEASE_KEY, "run 7", px=500_000)
     found = doctor()
@@ -62,15 +74,7 @@ def test_the_documented_acl_passes_and_runs_a_tick(doctor, env, redis, grant, ca
     assert [c["name"] for c in found.checks if "could not" in c["message"]] == ["redis.persistence"]
     assert tick() == 30
     assert "ACL" not in caplog.text
-    event = {
-        "url": "https://a.example/story",
-        "source_url": pages(1)[0]["url"],
-        "crawled_at": timestamp(system_clock()),
-        "surface_id": "US",
-        "topic": "news",
-        "page_position": 1,
-    }
-    assert record_discoveries([event]).recorded == 1
+    assert learn() == 1
 
 
 def test_each_missing_right_is_named_and_a_tick_does_need_it(doctor, redis, grant):
@@ -112,6 +116,10 @@ def test_learning_needs_its_keys_only_when_it_is_on(doctor, env, redis, grant):
     assert doctor().exit_code == 0
     env(PAGE_INTERVALS="learnt")
     assert missing(doctor(), "redis.learning_rights") == ["~page:links:*", "~page:rates:*"]
+
+    grant(redis, *COMMANDS)
+    grant(redis, *COMMANDS, *missing(doctor(), "redis.learning_rights"))
+    assert learn() == 1
 
 
 def test_what_the_acl_hides_is_no_failure(doctor, redis, grant):
