@@ -48,6 +48,12 @@ def test_a_bug_reaches_sentry_without_local_variables(sentry, monkeypatch):
     assert not any(frame.get("vars") for frame in error["stacktrace"]["frames"])
 
 
+def test_a_password_in_a_url_does_not_reach_sentry(sentry):
+    monitoring.report_failure(KeyError("https://user:hunter2@a.example/news"))
+    (error,) = sentry[0]["exception"]["values"]
+    assert "https://user:***@a.example/news" in error["value"]
+
+
 def test_broken_monitoring_warns_and_fails_no_tick(env, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "datadog.dogstatsd.base", None)
     env(STATSD_HOST="127.0.0.1", STATSD_PORT=free_port(), SENTRY_DSN="hunter2")

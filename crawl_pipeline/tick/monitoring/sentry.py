@@ -1,9 +1,11 @@
 """Failed runs to Sentry."""
 
+import json
 from importlib.metadata import version
 
 from crawl_pipeline.settings.monitoring import MonitoringSettings
 from crawl_pipeline.support.errors import ExpectedError
+from crawl_pipeline.support.wording import masked
 
 _FLUSH_SECONDS = 2.0
 
@@ -39,6 +41,8 @@ def send(settings: MonitoringSettings, failure: Exception | str, tags: dict[str,
             release=settings.sentry_release or f"crawl-pipeline@{version('crawl-pipeline')}",
             default_integrations=False,
             attach_stacktrace=False,
+            # An unexpected error can quote a URL with its password.
+            before_send=lambda event, _: json.loads(masked(json.dumps(event))),
         )
         if isinstance(failure, (str, ExpectedError)):
             event: Event = {"level": "error", "message": str(failure)}
