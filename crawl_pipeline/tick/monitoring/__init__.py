@@ -73,11 +73,3 @@ def _readable_settings(variables: Mapping[str, object] | None) -> MonitoringSett
     except SettingsError:
         # Only StatsD's can be refused.
         return load(MonitoringSettings, {**variables, "STATSD_HOST": None, "STATSD_PORT": None})
-
-
-def send_metrics(settings: MonitoringSettings, report: Report, *, timed: bool) -> list[str]:
-    options = RunOptions(force=True, backfill_cutoff_ms=None if timed else 0)
-    return _send(settings, [*measure(report, options)])
-
-
-check_sentry = sentry.check
