@@ -8,6 +8,7 @@ import click
 
 from crawl_pipeline.cli.dev import dev
 from crawl_pipeline.cli.diff import diff
+from crawl_pipeline.cli.doctor import doctor
 from crawl_pipeline.cli.explain import explain
 from crawl_pipeline.cli.import_list import import_list
 from crawl_pipeline.cli.learn import learn

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from operator import le
 from zlib import crc32
 
 from crawl_pipeline.contracts.items import Item
@@ -49,6 +50,12 @@ class Pacer:
             self._host_caps.copy() if ticks == 1 else [n * ticks for n in self._host_caps]
         )
         hosts, admitted = self._hosts, dict[int, None]()
+
+        # Most ticks of a level load have nothing to choose.
+        if len(due_at) <= share:
+            by_host = Counter(map(hosts.__getitem__, due_at))
+            if all(map(le, by_host.values(), map(room_on_host.__getitem__, by_host))):
+                return sorted(due_at, key=due_at.__getitem__)
 
         def take(queue: list[int], limit: int) -> None:
             for index in queue:
