@@ -34,6 +34,8 @@ def main(own_list: Path | None, rounds: int, quick: bool) -> None:
         speedup = medium["baseline"].seconds / medium["ours"].seconds
         targets += [("34,000: times faster than the baseline", speedup, "at least", 4)]
 
+        targets += [_watching_target(rig, path, rounds) for path in (small, _generate(rig, 34_000))]
+
         if not quick:
             large = _tick_row(rig, _generate(rig, 340_000), min(rounds, 3))["ours"]
             (million,) = rig.compare(["command"], _generate(rig, 1_000_000), 1).values()
@@ -43,17 +45,28 @@ def main(own_list: Path | None, rounds: int, quick: bool) -> None:
                 ("1,000,000 as a Dagster run: seconds", million.process_seconds, "at most", 60),
                 ("1,000,000 as a Dagster run: peak MB", million.peak_mb, "at most", 2_000),
             ]
+            targets.append(_watching_target(rig, _generate(rig, 340_000), min(rounds, 3)))
+            days = rig.compare(["simulation off", "simulation even"], _generate(rig, 340_000), 1)
+            targets += [
+                (f"340,000: {name}, seconds", of.process_seconds, "at most", 60)
+                for name, of in days.items()
+            ]
     print()
     for name, value, bound, target in targets:
         is_met = value <= target if bound == "at most" else value >= target
-        print(f"{name:40} {value:8,.2f}  {bound} {target:,}: {'met' if is_met else 'MISSED'}")
+        print(f"{name:48} {value:8,.2f}  {bound} {target:,}: {'met' if is_met else 'MISSED'}")
 
 
 def _generate(rig: Rig, pages: int) -> Path:
     path = rig.folder / f"{pages}-pages.json"
-    with path.open("w") as file:
-        json.dump({"pages": realistic_pages(pages)}, file, indent=2)
+    if not path.exists():
+        path.write_text(json.dumps({"pages": realistic_pages(pages)}, indent=2))
     return path
+
+
+def _watching_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str, float]:
+    plain, watched = rig.compare(["ours", "watching"], path, rounds, all_due=False).values()
+    return f"{path.name}: watching over plain", watched.seconds / plain.seconds, "at most", 1.5
 
 
 def _tick_row(rig: Rig, path: Path, rounds: int) -> dict[str, Figures]:

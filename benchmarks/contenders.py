@@ -40,6 +40,22 @@ def ours() -> Timed:
     return steps
 
 
+def watching() -> Timed:
+    """The same steps, with the workers watched and held."""
+    import crawl_pipeline.watching.watch  # noqa: F401
+
+    os.environ["WORKER_WATCH"] = "hold"
+    return ours()
+
+
+def simulation(pacing: str) -> Timed:
+    """`crawl-pipeline simulate`, for a day."""
+    from crawl_pipeline.cli import main
+
+    os.environ["PACING"] = pacing
+    return lambda: main(["simulate", "--hours", "24", "--json"], standalone_mode=False)
+
+
 def library() -> Timed:
     """The public functions. They validate twice, since `run_tick` trusts no caller."""
     from crawl_pipeline import load_publisher_list, run_tick
@@ -169,9 +185,9 @@ def _peak_mb() -> float:
 
 
 if __name__ == "__main__":
-    timed = {f.__name__: f for f in (ours, library, baseline, floor, command, bare_job)}[
-        sys.argv[1]
-    ]()
+    contenders = (ours, watching, simulation, library, baseline, floor, command, bare_job)
+    name, *arguments = sys.argv[1].split()
+    timed = {contender.__name__: contender for contender in contenders}[name](*arguments)
     started = time.perf_counter()
     timed()
     print(json.dumps({"seconds": time.perf_counter() - started, "peak_mb": _peak_mb()}))

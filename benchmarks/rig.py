@@ -39,6 +39,8 @@ class Rig:
         urls = sorted(page["url"] for page in json.loads(path.read_bytes())["pages"])
         if not all_due:
             self._measure("ours", path, urls, flush=True)
+        if "watching" in names:
+            self._fetch_everything()
         runs = [
             [self._measure(name, path, urls if all_due else [], flush=all_due) for name in names]
             for _ in range(rounds)
@@ -47,6 +49,14 @@ class Rig:
             name: Figures(*map(median, zip(*own_runs, strict=True)))
             for name, own_runs in zip(names, zip(*runs, strict=True), strict=True)
         }
+
+    def _fetch_everything(self) -> None:
+        """Write the key of a worker that took each job up at once."""
+        client = self.redis.client
+        markers = client.keys("page:enqueued:*")
+        for chunk in (markers[n : n + 10_000] for n in range(0, len(markers), 10_000)):
+            keys = (key.replace("enqueued", "fetch") for key in chunk)
+            client.mset(dict(zip(keys, client.mget(chunk), strict=True)))
 
     def _measure(self, name: str, path: Path, urls: list[str], *, flush: bool) -> Figures:
         if flush:
@@ -64,7 +74,7 @@ class Rig:
         process_seconds = time.perf_counter() - started
         if process.returncode:
             sys.exit(f"{name} failed:\n{process.stderr}")
-        if name != "bare_job":
+        if name.split()[0] not in ("bare_job", "simulation"):
             arrived = sorted(json.loads(m.data)["url"] for m in self.pubsub.messages())
             if arrived != urls or self.redis.client.dbsize() < len(urls):
                 sys.exit(f"{name}: {len(arrived):,} jobs arrived, and {len(urls):,} were due")

@@ -29,6 +29,7 @@ from crawl_pipeline.cli.yields import yields
         explain,
         simulate,
         tail,
+        doctor,
         import_list,
         diff,
         learn,
