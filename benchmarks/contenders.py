@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ Timed = Callable[[], object]
 
 def ours() -> Timed:
     """The steps that the job's three ops call."""
+    _import_the_clients()
     from crawl_pipeline.settings import Settings, load
     from crawl_pipeline.support.collector import collector_paused
     from crawl_pipeline.tick.backends import Backends
@@ -58,6 +60,7 @@ def simulation(pacing: str) -> Timed:
 
 def library() -> Timed:
     """The public functions. They validate twice, since `run_tick` trusts no caller."""
+    _import_the_clients()
     from crawl_pipeline import load_publisher_list, run_tick
 
     return lambda: run_tick(load_publisher_list(os.environ["PUBLISHERS_PATH"]))
@@ -163,6 +166,11 @@ def bare_job() -> Timed:
     quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     home = os.environ["CRAWL_PIPELINE_HOME"]
     return lambda: job.execute_in_process(quiet, dg.DagsterInstance.from_config(home))
+
+
+def _import_the_clients() -> None:
+    for module in ("state.redis_store", "state.redis_cluster", "queues.pubsub"):
+        import_module(f"crawl_pipeline.{module}")
 
 
 def _read_pages() -> list[dict[str, Any]]:

@@ -21,7 +21,7 @@ _WITHOUT_RULE: dict[Kind, str] = {"pages": "(no rule)", "live_articles": "(live 
 
 
 class Sent(NamedTuple):
-    """What one tick sends of one kind. An item that was never sent before has waited NaN."""
+    """What one tick sends of one kind. An item's first job has no wait."""
 
     kind: Kind
     indexes: NDArray[np.intp]
@@ -40,7 +40,7 @@ class _VirtualMarkers:
     def __init__(self, planner: Planner, intervals_ms: Sequence[int] | None) -> None:
         self._planner, self._own_intervals = planner, intervals_ms
         self._markers: list[float | None] = [None] * len(planner.items)
-        self._sent_ms = np.full(len(planner.items), np.nan)
+        self._sent_ms = np.zeros(len(planner.items))
         self._cadences: Sequence[Cadence] | None = None
         self._last_tick_ms: int | None = None
 
@@ -49,7 +49,7 @@ class _VirtualMarkers:
         if cadences is not self._cadences:
             self._cadences = cadences
             self._intervals_ms = np.array([cadence.interval_ms or np.inf for cadence in cadences])
-        ends_ms = np.fmax(self._sent_ms, 0) + self._intervals_ms
+        ends_ms = self._sent_ms + self._intervals_ms
         order = self._planner.decide(
             self._markers,
             now_ms,
@@ -57,10 +57,12 @@ class _VirtualMarkers:
             intervals_ms=self._own_intervals,
             among=np.flatnonzero(ends_ms <= now_ms + self._planner.policy.tolerance_ms).tolist(),
         ).sending_order
+        markers, marker = self._markers, float(now_ms)
         for index in order:
-            self._markers[index] = now_ms
+            markers[index] = marker
         indexes = np.array(order, np.intp)
         waited_ms = now_ms - self._sent_ms[indexes]
+        waited_ms = waited_ms[waited_ms != now_ms]
         self._sent_ms[indexes] = self._last_tick_ms = now_ms
         return Sent(kind, indexes, waited_ms, cadences)
 
@@ -127,7 +129,7 @@ def simulate(
                 rule_numbers[kind] = cadences, _numbered(set_by, rules)
             by_rule = zip(rules, np.bincount(rule_numbers[kind][1][indexes]).tolist(), strict=False)
             outcome.jobs_by_rule.update({name: jobs for name, jobs in by_rule if jobs})
-            waits, times = np.unique(waited_ms[~np.isnan(waited_ms)], return_counts=True)
+            waits, times = np.unique(waited_ms, return_counts=True)
             outcome.waits_ms.update(dict(zip(waits.tolist(), times.tolist(), strict=True)))
         by_host = np.bincount(np.concatenate([host_numbers[s.kind][s.indexes] for s in tick]))
         if by_host.max(initial=0) > outcome.peak_host_jobs:

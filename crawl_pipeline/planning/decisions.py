@@ -123,4 +123,11 @@ class Decisions:
         )
         if index in self.bad_markers:
             return Decision(verdict, reason + _BAD_MARKER, cadence, None)
-        return Decision(verdict, reason, cadence, self.markers[index])
+        marker = self.markers[index]
+        # The planner does not look at the marker of an item that is stopped.
+        is_a_time = (
+            marker is not None and 0 <= marker <= self.now_ms + self.policy.longest_interval_ms
+        )
+        return Decision(
+            verdict, reason, cadence, marker if is_a_time or cadence.interval_ms else None
+        )

@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from operator import le
 from zlib import crc32
 
 from crawl_pipeline.contracts.items import Item
@@ -46,16 +45,16 @@ class Pacer:
         ticks = min(max(1, round(elapsed)), MAX_TICKS_MADE_UP)
         share_up_to = {ms: _round_up(rate * ticks) for ms, rate in self._rate_up_to.items()}
         share = max(share_up_to.values())
-        room_on_host = (
-            self._host_caps.copy() if ticks == 1 else [n * ticks for n in self._host_caps]
-        )
         hosts, admitted = self._hosts, dict[int, None]()
 
         # Most ticks of a level load have nothing to choose.
         if len(due_at) <= share:
             by_host = Counter(map(hosts.__getitem__, due_at))
-            if all(map(le, by_host.values(), map(room_on_host.__getitem__, by_host))):
+            busy = (host for host, jobs in by_host.items() if jobs > MIN_HOST_CAP)
+            if all(by_host[host] <= self._host_caps[host] * ticks for host in busy):
                 return sorted(due_at, key=due_at.__getitem__)
+
+        room_on_host = [cap * ticks for cap in self._host_caps]
 
         def take(queue: list[int], limit: int) -> None:
             for index in queue:

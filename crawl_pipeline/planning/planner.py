@@ -70,20 +70,21 @@ class Planner:
         A caller that knows the other items to be waiting may name those to look at, as `among`.
         """
         cadences, intervals = self.cadences_at(now_ms, intervals_ms), self._latest.intervals
-        horizon_ms = now_ms + self.policy.tolerance_ms
+        # Floats, like the markers: this loop is most of a long simulation.
+        present_ms, horizon_ms = float(now_ms), float(now_ms + self.policy.tolerance_ms)
         verdicts = bytearray(len(self.items))
         due_at: dict[int, float] = {}
         bad_markers = []
         for index in range(len(self.items)) if among is None else among:
             marker, interval_ms = markers[index], intervals[index]
-            # A marker from far in the future would silence its item. NaN fails this too.
-            if marker is not None and not 0 <= marker <= now_ms + interval_ms:
-                bad_markers += [index] if interval_ms else []
-                marker = None
             if not interval_ms:
                 verdicts[index] = _STOPPED_BY[cadences[index].set_by]
             elif marker is None:
                 due_at[index] = NEVER_SENT
+            elif not 0.0 <= marker <= present_ms + interval_ms:
+                # A marker from far in the future would silence its item. NaN ends up here too.
+                due_at[index] = NEVER_SENT
+                bad_markers.append(index)
             elif (
                 marker + interval_ms <= horizon_ms
                 if resend_before_ms is None
