@@ -53,13 +53,20 @@ def bound_outbox(folder: Path, max_bytes: int) -> int:
                 continue
             older = path.with_name(f"{path.name}.1")
             freed += size + (older.stat().st_size if older.exists() else 0)
-            with path.open("rb") as source, older.open("wb") as kept:
-                source.seek(size - max_bytes - 1)
-                source.readline()
-                shutil.copyfileobj(source, kept)
-                freed -= kept.tell()
-            # A new file, not a shorter one, so that a reader can finish the old.
-            path.unlink()
+            older.unlink(missing_ok=True)
+            with path.open("rb") as source:
+                if shutil.disk_usage(folder).free > max_bytes:
+                    # A new file, not a shorter one, so that a reader can finish the old.
+                    older.touch()
+                else:
+                    # No room for a copy, so the file's end is moved over its own start.
+                    path.rename(older)
+                with older.open("r+b") as kept:
+                    source.seek(size - max_bytes - 1)
+                    source.readline()
+                    shutil.copyfileobj(source, kept)
+                    freed -= kept.truncate()
+            path.unlink(missing_ok=True)
             path.touch()
     return freed
 

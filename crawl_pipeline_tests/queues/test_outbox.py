@@ -1,4 +1,5 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -37,7 +38,9 @@ def test_a_job_that_cannot_be_written_is_not_marked():
     assert run_tick({"pages": [page()]}).pages == 1
 
 
-def test_bounding_keeps_the_newest_whole_lines():
+@pytest.mark.parametrize("free_bytes", [10**9, 0])
+def test_bounding_keeps_the_newest_whole_lines_and_needs_no_room(monkeypatch, free_bytes):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=free_bytes))
     append(*(str(n).encode() for n in range(100, 200)))
     assert bound_outbox(FILE.parent, 400) == 0
     assert bound_outbox(FILE.parent, 10) == 392
