@@ -5,13 +5,24 @@ from typing import cast
 
 import dagster as dg
 
-from crawl_pipeline.orchestration import jobs
+from crawl_pipeline.orchestration import assets, jobs
 from crawl_pipeline.orchestration.failures import dead_run_sensor
-from crawl_pipeline.orchestration.metadata import queue_assets
-from crawl_pipeline.orchestration.resources import chosen_queues
+from crawl_pipeline.orchestration.resources import DEFAULT_QUEUES, chosen_queues
 from crawl_pipeline.orchestration.schedules import prune_schedule, tick_schedule
 from crawl_pipeline.orchestration.scope import Scope
-from crawl_pipeline.settings import read_variables
+from crawl_pipeline.settings import load, read_variables
+from crawl_pipeline.settings.groups import ScheduleSettings
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.tick import monitoring
+
+__all__ = [
+    "build_definitions",
+    "crawl_backfill",
+    "crawl_tick",
+    "crawl_tick_schedule",
+    "defs",
+    "prune_history",
+]
 
 
 def build_definitions(
@@ -20,26 +31,48 @@ def build_definitions(
     prefix: str | None = None,
     resources: Mapping[str, object] | None = None,
 ) -> dg.Definitions:
-    """Return the scheduler's jobs, schedules and assets.
+    """Return the scheduler's jobs, schedules, assets and checks.
 
     `settings` maps variable names to values, in place of the environment and `.env`. `prefix`
     keeps this set apart from others in one instance. `resources` may hold `queues`: anything with
     `publish(kind, jobs)` and `close()`. A bad prefix or resource raises SettingsError.
     """
-    scope = Scope(prefix, None if settings is None else dict(settings))
     queues = chosen_queues(resources or {})
+    scope = Scope(
+        prefix, None if settings is None else dict(settings), queues is not DEFAULT_QUEUES
+    )
     # An import opens no file. Whatever starts Dagster has put `.env` into the environment.
     given = read_variables(env_file=False) if settings is None else settings
     variables = {name: str(value).strip() for name, value in given.items() if value is not None}
+    timing = _timing(variables)
 
     tick, prune = jobs.tick_job(scope, queues), jobs.prune_job(scope)
-    all_jobs = [tick, jobs.backfill_job(scope, queues), prune]
+    all_jobs = [tick, jobs.backfill_job(scope, queues), prune, jobs.explain_job(scope)]
+    schedules = [
+        tick_schedule(scope, tick, timing.tick_minutes, variables.get("ENVIRONMENT") == "dev"),
+        prune_schedule(scope, prune),
+    ]
+    if variables.get("DISCOVERIES_SUBSCRIPTION"):
+        from crawl_pipeline.orchestration.learning import learning_definitions
+
+        learn, learn_schedule = learning_definitions(scope, variables)
+        all_jobs.append(learn)
+        schedules.append(learn_schedule)
     return dg.Definitions(
-        assets=list(queue_assets(scope).values()),
+        assets=assets.queue_assets(scope, timing.max_tick_age_minutes),
+        asset_checks=[assets.declared_checks(scope, variables)],
         jobs=all_jobs,
-        schedules=[tick_schedule(scope, tick, variables), prune_schedule(scope, prune)],
-        sensors=[dead_run_sensor(scope, all_jobs)] if variables.get("SENTRY_DSN") else [],
+        schedules=schedules,
+        sensors=[dead_run_sensor(scope, all_jobs)] if monitoring.is_on(variables) else [],
     )
+
+
+def _timing(variables: Mapping[str, str]) -> ScheduleSettings:
+    try:
+        return load(ScheduleSettings, variables)
+    except SettingsError:
+        # Each run then fails and names the variable. A location that did not load would be idle.
+        return ScheduleSettings()
 
 
 defs = build_definitions()

@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -81,7 +83,10 @@ def test_a_set_waits_for_and_prunes_only_its_own_runs(instance):
                 job,
                 status,
                 datetime.now(UTC) - age,
-                tags={f"crawl_pipeline/{key}": value} if value else {},
+                tags={
+                    f"crawl_pipeline/{key}": value or "",
+                    "dagster/schedule_name": f"{job}_schedule",
+                },
             ).run_id
             for job, key, value in [
                 ("crawl_tick", "writes_markers", "true"),
@@ -124,6 +129,20 @@ def test_passed_settings_replace_the_environment_and_stay_out_of_the_ui(instance
     shown = [job.get_job_snapshot() for job in stage.jobs]
     shown += [result.dagster_run, *instance.all_logs(result.run_id)]
     assert "hunter2" not in "".join(map(dg.serialize_value, shown))
+
+
+def test_learning_joins_its_set_only_when_it_is_on(sentry):
+    settings = {"DISCOVERIES_SUBSCRIPTION": "found", "SENTRY_DSN": os.environ["SENTRY_DSN"]}
+    stage = set_named("stage", **settings)
+    dg.Definitions.validate_loadable(dg.Definitions.merge(stage, set_named(None, **settings)))
+    job = stage.resolve_schedule_def("stage_learn_yields_schedule").job
+    assert (job.name, job.tags["crawl_pipeline/project"]) == ("stage_learn_yields", "stage")
+    assert job.name in [watched.name for watched in stage.sensors[0]._monitored_jobs]
+
+    script = "import sys, crawl_pipeline.definitions; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "crawl_pipeline.orchestration.jobs" in loaded
+    assert not {"crawl_pipeline.orchestration.learning", "crawl_pipeline.learning"} & set(loaded)
 
 
 @pytest.mark.parametrize("wrap", [lambda queue: queue, dg.ResourceDefinition.hardcoded_resource])

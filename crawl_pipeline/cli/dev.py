@@ -29,19 +29,19 @@ def dev(port: int) -> None:
 
         from crawl_pipeline.orchestration.backfill import sync_partitions
         from crawl_pipeline.orchestration.instance import dev_server
-        from crawl_pipeline.orchestration.instance.home import open_instance
+        from crawl_pipeline.orchestration.instance.home import dagster_home, open_instance_with_room
         from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
         from crawl_pipeline.orchestration.scope import Scope
 
         _require_free(dev_server.HOST, port)
-        with open_instance(settings) as instance:
+        with open_instance_with_room(settings) as instance:
             if settings.environment == "dev":
                 click.echo("ENVIRONMENT=dev: no first tick, and the schedule starts stopped.")
                 sync_partitions(instance, Scope(), pages)
             else:
                 # A failed service is no reason to stop: the next tick tries again.
                 try:
-                    print_report(run_recorded_tick(instance))
+                    print_report(run_recorded_tick(instance, dagster_home(settings)))
                 except ServiceError as error:
                     output.print_error(error)
         del pages

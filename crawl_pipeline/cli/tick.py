@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.contracts.items import KINDS, NOUNS
-from crawl_pipeline.support.wording import counted
+from crawl_pipeline.contracts.items import KINDS
+from crawl_pipeline.support.errors import ExpectedError
+from crawl_pipeline.support.wording import masked
 
 if TYPE_CHECKING:
     from crawl_pipeline.tick.report import Report
@@ -13,20 +14,37 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Show what is due. Publish and mark nothing.")
 @click.option("--force", is_flag=True, help="Ignore the markers, and still write them.")
-@click.option("--surface", metavar="S", help="Only pages on this surface.")
-@click.option("--topic", metavar="T", help="Only pages with this topic.")
-@click.option("--url", metavar="U", help="Only the page or live article with this URL.")
+@click.option("--surface", metavar="S", multiple=True, help="Only pages on this surface.")
+@click.option("--topic", metavar="T", multiple=True, help="Only pages with this topic.")
+@click.option(
+    "--url", metavar="U", multiple=True, help="Only the page or live article with this URL."
+)
 @output.json_option
-def tick(as_json: bool, **options: object) -> None:
-    """Run one tick, and record it in the run history."""
-    from crawl_pipeline.orchestration.instance.home import open_instance
+def tick(as_json: bool, dry_run: bool, force: bool, **filters: tuple[str, ...]) -> None:
+    """Run one tick, and record it in the run history.
+
+    Repeat --surface, --topic or --url to choose several.
+    """
+    from crawl_pipeline.orchestration.instance.home import dagster_home, open_instance_with_room
     from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
     from crawl_pipeline.settings import load
     from crawl_pipeline.settings.groups import HistorySettings
+    from crawl_pipeline.tick import monitoring
 
-    # The run checks the other settings, so that a bad one shows in the history and in Sentry.
-    with output.plain_errors(as_json), open_instance(load(HistorySettings)) as instance:
-        report = run_recorded_tick(instance, **options)
+    # The history keeps the config. A listed URL is found by its masked form too.
+    chosen = {name: list(map(masked, values)) for name, values in filters.items() if values}
+    with output.plain_errors(as_json):
+        try:
+            # The run checks the other settings, so that a bad one shows in the history.
+            settings = load(HistorySettings)
+            instance = open_instance_with_room(settings)
+        except ExpectedError as error:
+            # There is no run yet to report it.
+            monitoring.report_failure(error, step=None if dry_run else "load")
+            raise
+        with instance:
+            home = dagster_home(settings)
+            report = run_recorded_tick(instance, home, dry_run=dry_run, force=force, **chosen)
     print_report(report, as_json)
     if report.error:
         raise SystemExit(output.SERVICE_FAILED)
@@ -44,14 +62,12 @@ def print_report(report: "Report", as_json: bool = False) -> None:
 
 
 def _print_summary(report: "Report") -> None:
-    pages, articles = (
-        counted(counts.due - counts.deferred if report.dry_run else counts.published, NOUNS[kind])
-        for kind, counts in report.counts.items()
-    )
     if report.dry_run:
-        click.echo(f"Dry run: {pages} and {articles} would be published.")
+        click.echo(f"Dry run: {report.summary.removeprefix('Would publish ')} would be published.")
     else:
-        click.echo(f"Published {pages} and {articles} in {sum(report.seconds.values()):.2f} s.")
+        click.echo(f"{report.summary} in {sum(report.seconds.values()):.2f} s.")
+    for note in report.notes:
+        click.echo(f"Note: {note}")
     counts = report.as_json()["counts"]
     if all(counts[kind]["selected"] == counts[kind]["listed"] for kind in KINDS):
         for kind in KINDS:

@@ -14,6 +14,9 @@ from crawl_pipeline.support.errors import SettingsError
 LIVE_ARTICLES_PARTITION = "live_articles"
 CUTOFF_TAG = "crawl_pipeline/backfill_cutoff_ms"
 PARTITIONS_NAME = "crawl_surfaces"
+TICK_COMPLETED = (
+    'Under "Launch backfill", tick Completed, or partitions that have run before are left out.'
+)
 
 _BACKFILL_TAG = "dagster/backfill"
 _ROOT_BACKFILL_TAG = "dagster/root_backfill_id"
@@ -32,7 +35,7 @@ def sync_partitions(instance: dg.DagsterInstance, scope: Scope, pages: list[Item
 def narrowed_to_partition(selection: Selection, context: dg.OpExecutionContext) -> Selection:
     if not context.has_partition_key:
         raise SettingsError("crawl_backfill needs a partition: a surface, or live_articles.")
-    if selection.surface is not None:
+    if selection.surfaces:
         raise SettingsError(
             "In a backfill the partition is the surface: remove the surface filter."
         )

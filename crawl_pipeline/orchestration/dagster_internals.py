@@ -1,9 +1,16 @@
 """Every call to a Dagster API that is not marked public. Check these when Dagster is upgraded."""
 
 import shutil
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 import dagster as dg
+from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
+
+_PARTITION_SET_TAG = "dagster/partition_set"
+_DRY_RUN_SUFFIX = " (dry run)"
 
 
 def instance_at(home: Path) -> dg.DagsterInstance:
@@ -14,16 +21,56 @@ def tag_run(instance: dg.DagsterInstance, run_id: str, tags: dict[str, str]) -> 
     instance.add_run_tags(run_id, tags)
 
 
+def count_for_partition(instance: dg.DagsterInstance, run: dg.DagsterRun, counts: bool) -> None:
+    """The UI takes a partition's status from the latest run that has the job's partition set."""
+    if present := run.tags.get(_PARTITION_SET_TAG):
+        wanted = present.removesuffix(_DRY_RUN_SUFFIX) + ("" if counts else _DRY_RUN_SUFFIX)
+        if wanted != present:
+            tag_run(instance, run.run_id, {_PARTITION_SET_TAG: wanted})
+
+
 def backfill_created_at(instance: dg.DagsterInstance, backfill_id: str) -> float | None:
     backfill = instance.get_backfill(backfill_id)
     return backfill.backfill_timestamp if backfill else None
 
 
-def delete_run_with_files(instance: dg.DagsterInstance, run_id: str) -> None:
-    # First, since deleting the events opens the run's database, and would create it again.
-    instance.delete_run(run_id)
-    if path_for_shard := getattr(instance.event_log_storage, "path_for_shard", None):
-        for suffix in ("", "-wal", "-shm", "-journal"):
-            Path(path_for_shard(run_id) + suffix).unlink(missing_ok=True)
-    instance.compute_log_manager.delete_logs(prefix=[run_id])
-    shutil.rmtree(Path(instance.storage_directory()) / run_id, ignore_errors=True)
+def history_folder(instance: dg.DagsterInstance) -> Path | None:
+    """Return where the runs' events are kept, or None if a database server has them."""
+    path_for_shard = getattr(instance.event_log_storage, "path_for_shard", None)
+    return Path(path_for_shard("index")).parent if path_for_shard else None
+
+
+def delete_runs_with_files(instance: dg.DagsterInstance, run_ids: list[str]) -> None:
+    # Dagster keeps the checks of a deleted run for ever.
+    if connect := getattr(instance.event_log_storage, "index_connection", None):
+        checks = AssetCheckExecutionsTable
+        with connect() as connection:
+            connection.execute(checks.delete().where(checks.c.run_id.in_(run_ids)))
+    for run_id in run_ids:
+        # First, since deleting the events opens the run's database, and would create it again.
+        instance.delete_run(run_id)
+        if folder := history_folder(instance):
+            _unlink_events(folder, run_id)
+        instance.compute_log_manager.delete_logs(prefix=[run_id])
+        shutil.rmtree(Path(instance.storage_directory()) / run_id, ignore_errors=True)
+
+
+def unlink_events_of(home: Path, filters: Iterable[dg.RunsFilter]) -> None:
+    """Free these runs' files with no write: on a full disk Dagster cannot even open SQLite."""
+    runs = home / "history/runs.db"
+    if not runs.exists():
+        return
+    query = """SELECT run_id, status FROM runs JOIN run_tags USING (run_id) WHERE key = ?
+        AND value = ? AND pipeline_name = coalesce(?, pipeline_name) AND create_timestamp < ?"""
+    with closing(sqlite3.connect(f"{runs.as_uri()}?immutable=1", uri=True)) as database:
+        for wanted in filters:
+            (tag,) = wanted.tags.items()
+            before = f"{wanted.created_before:%Y-%m-%d %H:%M:%S.%f}"
+            for run_id, status in database.execute(query, (*tag, wanted.job_name, before)):
+                if dg.DagsterRunStatus(status) in wanted.statuses:
+                    _unlink_events(home / "history/runs", run_id)
+
+
+def _unlink_events(folder: Path, run_id: str) -> None:
+    for suffix in ("", "-wal", "-shm", "-journal"):
+        (folder / f"{run_id}.db{suffix}").unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""How a failure reaches the UI, the command line and Sentry."""
+"""How a failure reaches the UI, the command line and monitoring."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -6,12 +6,20 @@ from typing import Any, TypeVar
 import dagster as dg
 
 from crawl_pipeline.orchestration.dagster_internals import tag_run
+from crawl_pipeline.orchestration.run_tags import is_real
 from crawl_pipeline.orchestration.scope import Scope
-from crawl_pipeline.support.errors import ExpectedError
+from crawl_pipeline.support.errors import ExpectedError, ServiceError
+from crawl_pipeline.support.wording import masked
 from crawl_pipeline.tick import monitoring
 from crawl_pipeline.tick.report import Report
 
 REPORTED_TAG = "crawl_pipeline/reported_to_sentry"
+
+_STEPS: dict[str, monitoring.Step] = {
+    "load_publishers": "load",
+    "compute_due_items": "plan",
+    "publish_jobs": "publish",
+}
 
 Result = TypeVar("Result")
 
@@ -32,9 +40,14 @@ def guarded(context: dg.OpExecutionContext, step: Callable[[], Result]) -> Resul
         return step()
     except ExpectedError as error:
         expected = error
+    except MemoryError:
+        expected = ServiceError("The run ran out of memory. Give it more, or shorten the list.")
     except Exception as error:
-        _report(context, error)
-        raise
+        if masked(str(error)) == str(error):
+            _report(context, error)
+            raise
+        # It quotes a URL's password, which its traceback would put into the history.
+        expected = ServiceError(f"{type(error).__name__}: {masked(str(error))}")
     # Raised out here: the UI shows every linked error, and a library's may quote a secret.
     raise failure(context, expected)
 
@@ -51,7 +64,8 @@ def failure(
 
 def _report(context: dg.OpExecutionContext, error: Exception) -> None:
     run_id = context.run.run_id
-    if monitoring.report_failure(error, run_id, context.resources.scope.variables):
+    step = _STEPS.get(context.op_def.name) if is_real(context.run) else None
+    if monitoring.report_failure(error, run_id, context.resources.scope.variables, step=step):
         # The id as the value, since a retry inherits its parent's tags.
         tag_run(context.instance, run_id, {REPORTED_TAG: run_id})
 
@@ -59,7 +73,7 @@ def _report(context: dg.OpExecutionContext, error: Exception) -> None:
 def dead_run_sensor(scope: Scope, jobs: Sequence[dg.JobDefinition]) -> dg.SensorDefinition:
     @dg.run_failure_sensor(
         name=scope.name("report_dead_runs"),
-        description="Tells Sentry of runs that died or timed out before they could do so.",
+        description="Reports runs that died or timed out before they could do so.",
         monitored_jobs=jobs,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
@@ -67,6 +81,7 @@ def dead_run_sensor(scope: Scope, jobs: Sequence[dg.JobDefinition]) -> dg.Sensor
         run = context.dagster_run
         if run.tags.get(REPORTED_TAG) != run.run_id:
             message = f"{run.job_name}: {context.failure_event.message}"
-            monitoring.report_failure(message, run.run_id, scope.variables)
+            step: monitoring.Step | None = "died" if is_real(run) else None
+            monitoring.report_failure(message, run.run_id, scope.variables, step=step)
 
     return sensor

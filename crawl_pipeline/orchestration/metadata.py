@@ -1,26 +1,14 @@
 """A report as the UI shows it. Users' text goes into plain text and tables, never Markdown."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import dagster as dg
 
-from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
-from crawl_pipeline.orchestration.scope import Scope
+from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.tick.load import TickInputs
 from crawl_pipeline.tick.report import Report
-
-
-def queue_assets(scope: Scope) -> dict[Kind, dg.AssetSpec]:
-    return {
-        kind: dg.AssetSpec(
-            scope.name(name),
-            description=f"The queue of {NOUNS[kind]} jobs. Each real run records what it sent.",
-            group_name=scope.name("queues"),
-        )
-        for kind, name in zip(KINDS, ("crawl_article_discovery", "crawl_article"), strict=True)
-    }
 
 
 def of_inputs(inputs: TickInputs) -> dict[str, Any]:
@@ -44,34 +32,28 @@ def of_plan(report: Report) -> dict[str, Any]:
 
 def of_outcome(report: Report) -> dict[str, Any]:
     counts = [asdict(report.counts[kind]) for kind in KINDS]
+    names = [name for name, number in counts[0].items() if number is not None]
     verb = "would publish" if report.dry_run else "published"
     tables = {
         "counts": _table(
-            ("count", *KINDS), [(name, *(of[name] for of in counts)) for name in counts[0]]
+            ("count", *KINDS), [(name, *(of[name] for of in counts)) for name in names]
         ),
         "by_surface": _table(("surface", f"pages {verb}"), list(report.by_surface.items())),
         "by_topic": _table(("topic", f"pages {verb}"), list(report.by_topic.items())),
         "sample": _table(("url",), [(url,) for kind in KINDS for url in report.sample[kind]]),
         "seconds": _table(("step", "seconds"), list(report.seconds.items())),
+        "by_block": _table(("block", "stopped"), list((report.by_block or {}).items())),
         "warnings": _table(("warning",), [(warning,) for warning in report.warnings]),
     }
     return {
+        "summary": report.summary,
         **_numbers(report, "published", "failed"),
         "dry_run": report.dry_run,
         "markers": report.markers,
         "queue": report.queue,
+        **({"workers": dg.MetadataValue.json(report.workers)} if report.workers else {}),
         **{name: table for name, table in tables.items() if table.records},
     }
-
-
-def materializations(scope: Scope, report: Report) -> Iterator[dg.AssetMaterialization]:
-    """Runs with nothing due count too, or the plots would join one burst to the next."""
-    for kind, asset in queue_assets(scope).items():
-        counts = asdict(report.counts[kind])
-        plotted = {
-            name: counts[name] for name in ("published", "late_seconds", "deferred", "failed")
-        }
-        yield dg.AssetMaterialization(asset.key, metadata=plotted)
 
 
 def _numbers(report: Report, *names: str) -> Mapping[str, int]:

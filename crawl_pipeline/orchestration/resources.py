@@ -14,6 +14,7 @@ from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.queues import JobQueue
 from crawl_pipeline.settings import Settings
 from crawl_pipeline.support.errors import ServiceError, SettingsError
+from crawl_pipeline.support.wording import masked
 from crawl_pipeline.tick.backends import Backends
 
 DEFAULT_QUEUES = dg.ResourceDefinition.none_resource("Pub/Sub, or the outbox in local mode.")
@@ -62,5 +63,5 @@ class _SuppliedQueue:
         try:
             getattr(self.queue, method)(*arguments)
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
+            cause = f"{type(error).__name__}: {masked(str(error))}"
             raise ServiceError(f"The resource `queues` failed to {method}: {cause}") from None

@@ -1,15 +1,14 @@
 """When the jobs run."""
 
-from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from crawl_pipeline.orchestration.dagster_internals import history_folder
+from crawl_pipeline.orchestration.instance.disk import full_disk_error
 from crawl_pipeline.orchestration.jobs import MAX_TICK_SECONDS
+from crawl_pipeline.orchestration.run_tags import kind_of
 from crawl_pipeline.orchestration.scope import WRITER_TAG, Scope
-from crawl_pipeline.settings import load
-from crawl_pipeline.settings.groups import ScheduleSettings
-from crawl_pipeline.support.errors import SettingsError
 
 _UNFINISHED = [
     dg.DagsterRunStatus.QUEUED,
@@ -20,17 +19,11 @@ _UNFINISHED = [
 
 
 def tick_schedule(
-    scope: Scope, job: dg.JobDefinition, variables: Mapping[str, str]
+    scope: Scope, job: dg.JobDefinition, minutes: int, is_dev: bool
 ) -> dg.ScheduleDefinition:
-    try:
-        minutes = load(ScheduleSettings, variables).tick_minutes
-    except SettingsError:
-        # Each run then fails and names the variable. A location that did not load would be idle.
-        minutes = 1
-    is_dev = variables.get("ENVIRONMENT") == "dev"
     return dg.ScheduleDefinition(
         name=scope.name("crawl_tick_schedule"),
-        description="Starts a tick, unless a recent one is still queued or running.",
+        description="Starts a tick, unless its last one is still queued or running.",
         job=job,
         cron_schedule={1: "* * * * *", 60: "0 * * * *"}.get(minutes, f"*/{minutes} * * * *"),
         execution_timezone="UTC",
@@ -42,18 +35,22 @@ def tick_schedule(
 
 
 def _tick_unless_busy(instance: dg.DagsterInstance, scope: Scope) -> dg.RunRequest | dg.SkipReason:
+    if error := full_disk_error(history_folder(instance)):
+        return dg.SkipReason(str(error))
     now, limit = datetime.now(UTC), timedelta(seconds=MAX_TICK_SECONDS)
     # Any older run is dead. One from far ahead was started before the clock was set back.
     recent = dg.RunsFilter(
         job_name=scope.name("crawl_tick"),
-        tags=scope.tag(WRITER_TAG),
+        # A run by hand may send nothing, so the tick queues up behind it.
+        tags={**scope.tag(WRITER_TAG), "dagster/schedule_name": scope.name("crawl_tick_schedule")},
         statuses=_UNFINISHED,
         created_after=now - limit,
         created_before=now + limit,
     )
-    for record in instance.get_run_records(recent, limit=1):
-        run = record.dagster_run
-        return dg.SkipReason(f"The tick in run {run.run_id} is still {run.status.value}.")
+    for run in (record.dagster_run for record in instance.get_run_records(recent)):
+        # A run that is re-executed by hand keeps the schedule's tag.
+        if not run.parent_run_id and kind_of(run) == "tick":
+            return dg.SkipReason(f"The tick in run {run.run_id} is still {run.status.value}.")
     return dg.RunRequest()
 
 

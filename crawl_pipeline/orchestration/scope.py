@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from crawl_pipeline.settings import Settings, load, read_variables
 from crawl_pipeline.support.errors import SettingsError
 
 # Each run has one of these tags. With its job's name alone it could be a stranger's.
@@ -18,11 +19,19 @@ class Scope:
     prefix: str | None = None
     # None stands for the environment and `.env`, as they are when a run starts.
     variables: Mapping[str, object] | None = field(default=None, repr=False)
+    has_own_queues: bool = False
 
     def __post_init__(self) -> None:
         # "true" is the tag of the set that has no prefix.
         if self.prefix is not None and not re.fullmatch(r"(?a)(?!true$)\w{1,40}", self.prefix):
             raise SettingsError(f"prefix={self.prefix!r}: use 1 to 40 of a-z A-Z 0-9 _, not 'true'")
+
+    def settings(self) -> Settings:
+        variables = read_variables() if self.variables is None else self.variables
+        # Supplied queues need none of Pub/Sub's settings, just as the outbox needs none.
+        return load(
+            Settings, {**variables, "JOB_SINK": "outbox"} if self.has_own_queues else variables
+        )
 
     def name(self, bare_name: str) -> str:
         return f"{self.prefix}_{bare_name}" if self.prefix else bare_name

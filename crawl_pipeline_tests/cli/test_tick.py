@@ -49,12 +49,25 @@ def test_filters_choose_whole_pages(cli):
     assert outbox() == PAGES[:1]
 
 
+def test_a_repeated_filter_chooses_each_of_its_values(cli):
+    assert published(cli, "--url", PAGES[1]["url"], "--url", article()["url"]) == (1, 1)
+    assert published(cli, "--force", "--topic", "news", "--topic", "food") == (2, 0)
+
+
+def test_the_password_in_a_named_url_goes_into_the_job_and_not_the_history(cli):
+    write_list([page(url := "https://me:hunter2@a.example/")])
+    assert published(cli, "--url", url) == (1, 0)
+    assert outbox() == [page(url)]
+    history = [path for path in Path(".crawl-pipeline/history").rglob("*") if path.is_file()]
+    assert not any(b"hunter2" in path.read_bytes() for path in history)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
         (["--surface", "US", "--topic", "news"], 'surface "US" and topic "news"'),
         (["--topic", "fod"], 'did you mean "food"'),
-        (["--url", "https://c.example"], "explain"),
+        (["--url", "https://c.example"], "Near matches:"),
         (["--surface", ""], 'surface ""'),
     ],
 )

@@ -1,12 +1,13 @@
 import json
 from collections import Counter
 
+import dagster as dg
 import pytest
 from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
 from crawl_pipeline.definitions import crawl_backfill, crawl_tick
 from crawl_pipeline.orchestration.backfill import CUTOFF_TAG, pin_cutoff_ms
-from crawl_pipeline_tests.support.runs import add_run
+from crawl_pipeline_tests.support.runs import add_run, log_lines, with_config
 from crawl_pipeline_tests.support.samples import (
     MINUTE,
     START,
@@ -124,8 +125,29 @@ def test_an_inherited_cutoff_serves_a_retry_of_a_pruned_run_but_no_new_run(insta
     assert pin_cutoff_ms(instance, add_run(instance, "crawl_backfill", **copied)) == START_MS
 
 
-def test_a_backfill_counts_its_jobs_but_is_not_timed_as_a_tick(statsd, backfill):
+def test_a_backfill_counts_its_jobs_but_is_not_timed_as_a_tick(backfill, request):
+    statsd = request.getfixturevalue("statsd")
     backfill("US")
     backfill("DE")
-    received = [line.partition("|")[0] for line in statsd(7)[3:]]
+    received = [line.partition("|")[0] for line in statsd(4)]
     assert received == [f"crawl.tick.enqueued:{jobs}" for jobs in (2, 0, 1, 0)]
+
+
+def test_choosing_a_partition_lays_nothing_over_the_ops_config():
+    assert "ops" not in crawl_backfill.get_run_config_for_partition_key("US")
+
+
+def test_a_dry_run_completes_no_partition_and_a_real_copy_of_it_does(instance, backfill):
+    def completed():
+        of_job = dg.RunsFilter(tags={"dagster/partition_set": "crawl_backfill_partition_set"})
+        return [data.partition for data in instance.get_run_partition_data(of_job)]
+
+    dry = crawl_backfill.execute_in_process(with_config(dry_run=True), instance, "US")
+    assert completed() == []
+    last_line = log_lines(instance, dry)[-1]
+    assert last_line.startswith("Would publish 2 pages")
+    assert all("tick Completed" in text for text in (last_line, crawl_backfill.description))
+
+    real = backfill("US", instance.get_run_by_id(dry.run_id).tags)
+    tags = instance.get_run_by_id(real.run_id).tags
+    assert (completed(), tags["kind"], tags["sent"]) == (["US"], "backfill", "2 pages")

@@ -17,7 +17,8 @@ def test_only_one_module_uses_what_dagster_does_not_mark_public():
     users = set()
     for path in (PROJECT_ROOT / "crawl_pipeline").rglob("*.py"):
         source = path.read_text()
-        assert not re.search(r"(from|import) dagster\._", source), path
+        if re.search(r"(from|import) dagster\._", source):
+            users.add(path.name)
         if "import dagster" not in source:
             continue
         for owner, name in re.findall(

@@ -1,15 +1,18 @@
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import dagster as dg
 import pytest
 
 from crawl_pipeline import run_tick
 from crawl_pipeline.definitions import crawl_tick, defs
+from crawl_pipeline.state.store import LEASE_KEY
+from crawl_pipeline_tests.support.runs import log_lines, with_config
 from crawl_pipeline_tests.support.samples import article, outbox, page, pages, write_list
 
 
 def run(instance, **config):
-    run_config = {"ops": {"compute_due_items": {"config": config}}} if config else None
+    run_config = with_config(**config) if config else None
     return crawl_tick.execute_in_process(run_config, instance, raise_on_error=False)
 
 
@@ -117,6 +120,18 @@ def test_no_password_reaches_the_run(instance, redis, pubsub, env, password):
     assert "hunter2" not in stored
 
 
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [(KeyError("https://me:hunter2@a.example"), "me:***@"), (MemoryError(), "out of memory")],
+)
+def test_a_crash_shows_no_password_and_says_when_memory_ran_out(
+    instance, monkeypatch, error, words
+):
+    monkeypatch.setattr("crawl_pipeline.orchestration.ops.load_inputs", Mock(side_effect=error))
+    log = "".join(whole_log(instance, run(instance)))
+    assert (words in log, "hunter2" in log) == (True, False)
+
+
 def test_a_stale_plan_cannot_be_replayed_from_failure(instance, pubsub):
     write_list([page()])
     pubsub.fail_when(lambda number: number == 1)
@@ -135,6 +150,58 @@ def test_a_run_reports_how_late_its_latest_item_was(instance):
     run_tick(write_list([page()]), now=datetime.now(UTC) - timedelta(minutes=80))
     report = run(instance).output_for_node("publish_jobs")
     assert report.counts["pages"].late_seconds == pytest.approx(3_600, abs=120)
+
+
+def test_the_last_line_and_the_tags_say_what_kind_of_run_it_was_and_what_it_sent(instance):
+    write_list([page("a"), page("b"), page("c")], [article("d")])
+    for config, kind, sent, last_line in [
+        ({"dry_run": True}, "dry run", "nothing", "Would publish 3 pages and 1 live article"),
+        ({}, "tick", "3 pages, 1 live article", "Published 3 pages and 1 live article"),
+        ({"force": True, "url": ["a", "c"]}, "forced, filtered", "2 pages", "Published 2 pages"),
+    ]:
+        result = run(instance, **config)
+        tags = instance.get_run_by_id(result.run_id).tags
+        assert (tags["kind"], tags["sent"]) == (kind, sent)
+        assert log_lines(instance, result)[-1].startswith(last_line)
+        types = [entry.dagster_event_type for entry in instance.all_logs(result.run_id)]
+        # No table comes between it and the end of the log.
+        assert dg.DagsterEventType.STEP_OUTPUT not in types[types.index(None) :]
+
+
+def test_a_named_url_that_waits_says_why_and_an_old_field_is_only_a_note(instance):
+    run_tick(write_list([page("a") | {"interval_minutes": 20}]))
+    result = run(instance, url="a")
+    note, why, _ = log_lines(instance, result)
+    assert "interval_minutes" in note
+    assert all(words in why for words in ("was not sent", "next due at", "force"))
+    assert log_lines(instance, result, "WARNING") == []
+
+
+@pytest.mark.parametrize(
+    ("url", "words"), [("https://a.example/nwes", "https://a.example/news"), ([], "empty list")]
+)
+def test_a_bad_filter_says_what_to_type_and_sends_nothing(instance, url, words):
+    write_list([page()])
+    (failure,) = run(instance, url=url, force=True).get_step_failure_events()
+    assert words in failure.step_failure_data.user_failure_data.description
+    assert outbox() == []
+
+
+def test_explain_url_gives_the_commands_answer_while_a_tick_has_the_lease(
+    instance, redis, pubsub, cli
+):
+    url = "https://me:hunter2@a.example/news"
+    run_tick(write_list([page(url)]))
+    redis.client.set(LEASE_KEY, "another tick")
+    job = defs.resolve_job_def("explain_url")
+    assert "crawl_pipeline/writes_markers" not in job.tags
+    for asked in (url, "https://a.example/nwes"):
+        result = job.execute_in_process({"ops": {"explain": {"config": {"url": asked}}}}, instance)
+        answer = cli("explain", asked).stdout.rstrip("\n")
+        assert log_lines(instance, result)[-1] == metadata(result, "explain")["answer"] == answer
+        assert "hunter2" not in "".join(whole_log(instance, result))
+    with pytest.raises(dg.Failure, match="Set `url`"):
+        job.execute_in_process(instance=instance)
 
 
 def test_a_dry_run_adds_no_partition(instance):

@@ -9,7 +9,7 @@ from crawl_pipeline.definitions import (
     crawl_tick,
     crawl_tick_schedule,
 )
-from crawl_pipeline_tests.support.runs import add_run
+from crawl_pipeline_tests.support.runs import OURS, SCHEDULED, add_run, with_config
 
 
 @pytest.mark.parametrize(
@@ -43,12 +43,21 @@ def test_the_schedule_follows_the_settings(variables, cron, status):
 def test_the_schedule_skips_only_for_a_recent_unfinished_tick(
     instance, job, status, age_minutes, skips
 ):
-    run = add_run(instance, job, status, datetime.now(UTC) - timedelta(minutes=age_minutes))
+    created = datetime.now(UTC) - timedelta(minutes=age_minutes)
+    run = add_run(instance, job, status, created, tags=SCHEDULED)
     outcome = crawl_tick_schedule.evaluate_tick(dg.build_schedule_context(instance))
     assert len(outcome.run_requests) == (0 if skips else 1)
     assert outcome.skip_message == (
         f"The tick in run {run.run_id} is still {status}." if skips else None
     )
+
+
+def test_a_run_by_hand_cancels_no_tick(instance):
+    add_run(instance, "crawl_tick", "STARTED", tags=OURS)
+    add_run(instance, "crawl_tick", "QUEUED", tags=SCHEDULED, run_config=with_config(dry_run=True))
+    add_run(instance, "crawl_tick", "STARTED", tags=SCHEDULED, root_run_id="a", parent_run_id="a")
+    outcome = crawl_tick_schedule.evaluate_tick(dg.build_schedule_context(instance))
+    assert len(outcome.run_requests) == 1
 
 
 def test_the_shipped_instance_lets_one_writer_go_and_ends_dead_runs(instance):
@@ -76,4 +85,5 @@ def test_the_sensor_reports_only_runs_that_could_not_report_themselves(instance,
         )
         report_dead_runs(context.for_run_failure())
     assert [event["tags"]["run_id"] for event in sentry] == [no_list.run_id, dead.run_id]
+    assert [event["tags"]["step"] for event in sentry] == ["load", "died"]
     assert sentry[1]["message"] == "crawl_tick: Exceeded maximum runtime"

@@ -1,5 +1,6 @@
 """Run history for a test to start from."""
 
+import logging
 import uuid
 from datetime import UTC, datetime
 
@@ -12,6 +13,18 @@ from dagster._core.remote_origin import (
 
 # As every tick and backfill of the set with no prefix is tagged.
 OURS = {"crawl_pipeline/writes_markers": "true"}
+SCHEDULED = OURS | {"dagster/schedule_name": "crawl_tick_schedule"}
+
+
+def with_config(**config):
+    return {"ops": {"compute_due_items": {"config": config}}}
+
+
+def log_lines(instance, result, level="INFO"):
+    """What the ops logged themselves, without Dagster's events."""
+    entries = instance.all_logs(result.run_id)
+    wanted = logging.getLevelName(level)
+    return [e.user_message for e in entries if not e.is_dagster_event and e.level == wanted]
 
 
 def add_run(instance, job_name, status="SUCCESS", created=None, **fields):

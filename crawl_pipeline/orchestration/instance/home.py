@@ -1,13 +1,20 @@
 """Dagster's home folder, where run history lives."""
 
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
+from sqlalchemy.exc import SQLAlchemyError
 from yaml import YAMLError
 
-from crawl_pipeline.orchestration.dagster_internals import instance_at
+from crawl_pipeline.orchestration.dagster_internals import instance_at, unlink_events_of
+from crawl_pipeline.orchestration.instance.disk import full_disk_error
+from crawl_pipeline.orchestration.instance.pruning import expired_runs, prune_outbox, prune_runs
+from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.settings.groups import HistorySettings
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 
@@ -29,6 +36,8 @@ def open_instance(settings: HistorySettings) -> dg.DagsterInstance:
             instance = instance_at(home)
             instance.get_run_records(limit=1)
     except OSError as error:
+        if full := full_disk_error(home):
+            raise full from None
         variable = "DAGSTER_HOME" if settings.dagster_home else "CRAWL_PIPELINE_HOME"
         raise SettingsError(f"{variable}: cannot use {home}: {error.strerror or error}") from None
     except dg.DagsterInvalidConfigError as error:
@@ -37,8 +46,42 @@ def open_instance(settings: HistorySettings) -> dg.DagsterInstance:
         raise SettingsError(f"{home / 'dagster.yaml'} is not valid YAML") from None
     except Exception as error:
         # Each kind of storage has errors of its own, whose text may quote a password.
-        raise ServiceError(
+        raise full_disk_error(home) or ServiceError(
             f"Dagster's run history in {home} cannot be opened ({type(error).__name__}). "
             "Check its database, and the storage in dagster.yaml."
         ) from None
     return instance
+
+
+def open_instance_with_room(settings: HistorySettings) -> dg.DagsterInstance:
+    """Prune first if the disk is full: with no daemon, nothing else would."""
+    home = dagster_home(settings)
+    if full_disk_error(home):
+        prune_home(settings)
+        if error := full_disk_error(home):
+            raise error
+    return open_instance(settings)
+
+
+def prune_home(settings: HistorySettings) -> dict[str, int]:
+    """Do what the job `prune_history` does, with no run to record, so that it needs no room."""
+    home = dagster_home(settings)
+    with history_errors(home):
+        if full_disk_error(home):
+            unlink_events_of(home, expired_runs(Scope(), settings))
+        freed = prune_outbox(settings)
+        with open_instance(settings) as instance:
+            deleted = prune_runs(instance, Scope(), settings)
+    return {"runs_deleted": deleted, "outbox_bytes_freed": freed}
+
+
+@contextmanager
+def history_errors(home: Path, consequence: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+        cause = full_disk_error(home) or (
+            f"Dagster's run history in {home} cannot be written ({type(error).__name__}). "
+            "Check its disk or database."
+        )
+        raise ServiceError(f"{cause}\n{consequence}".strip()) from None

@@ -1,30 +1,40 @@
 """Deleting old runs with their files. Dagster's own retention covers only schedule ticks."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from crawl_pipeline.orchestration.dagster_internals import delete_run_with_files
+from crawl_pipeline.orchestration.dagster_internals import delete_runs_with_files
 from crawl_pipeline.orchestration.scope import PROJECT_TAG, WRITER_TAG, Scope
+from crawl_pipeline.queues.outbox import bound_outbox
 from crawl_pipeline.settings.groups import HistorySettings
 
 _PAGE = 200
 
 
-def prune_runs(
-    instance: dg.DagsterInstance, scope: Scope, settings: HistorySettings, now: datetime
-) -> int:
+def prune(instance: dg.DagsterInstance, scope: Scope, settings: HistorySettings) -> dict[str, int]:
+    return {
+        "runs_deleted": prune_runs(instance, scope, settings),
+        "outbox_bytes_freed": prune_outbox(settings),
+    }
+
+
+def prune_runs(instance: dg.DagsterInstance, scope: Scope, settings: HistorySettings) -> int:
     deleted = 0
-    for expired in _expired(scope, settings, now):
+    for expired in expired_runs(scope, settings):
         while records := instance.get_run_records(expired, limit=_PAGE):
-            for record in records:
-                delete_run_with_files(instance, record.dagster_run.run_id)
+            delete_runs_with_files(instance, [record.dagster_run.run_id for record in records])
             deleted += len(records)
     return deleted
 
 
-def _expired(scope: Scope, settings: HistorySettings, now: datetime) -> Iterator[dg.RunsFilter]:
+def prune_outbox(settings: HistorySettings) -> int:
+    return bound_outbox(settings.outbox_folder, round(settings.outbox_max_mb * 1_000_000))
+
+
+def expired_runs(scope: Scope, settings: HistorySettings) -> Iterator[dg.RunsFilter]:
+    now = datetime.now(UTC)
     failed_hours = max(settings.history_keep_hours, settings.history_keep_failed_hours)
     ended = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.CANCELED]
     keep = [(ended, settings.history_keep_hours), ([dg.DagsterRunStatus.FAILURE], failed_hours)]

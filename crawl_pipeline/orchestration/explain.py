@@ -1,0 +1,43 @@
+"""The command `explain` as an op, for someone who has only the UI."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import dagster as dg
+
+from crawl_pipeline.diagnostics.explain import explain, in_words
+from crawl_pipeline.orchestration.failures import guarded
+from crawl_pipeline.orchestration.scope import Scope
+from crawl_pipeline.support.collector import collector_paused
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.wording import masked
+from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.load import load_inputs
+
+
+@dg.op(
+    name="explain",
+    description="Says when a URL was last enqueued, when it is next due, and why.",
+    config_schema={"url": dg.Field(str, description="A page's or live article's URL, as listed.")},
+    out=dg.Out(dict),
+)
+def explain_op(
+    context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]
+) -> Iterator[dg.Output[dict[str, Any]]]:
+    result = guarded(context, lambda: _explain(context.op_config["url"], scope))
+    words = in_words(result)
+    shown = json.loads(masked(json.dumps(result)))
+    metadata = {"answer": dg.MetadataValue.text(words), "details": dg.MetadataValue.json(shown)}
+    yield dg.Output(result, metadata=metadata)
+    context.log.info(words)
+
+
+def _explain(url: str, scope: Scope) -> dict[str, Any]:
+    if not url.strip():
+        raise SettingsError("Set `url` in the Launchpad to the URL that you want explained.")
+    with collector_paused():
+        inputs = load_inputs(scope.settings())
+        with closing(Backends(inputs.settings)) as backends:
+            return explain(url, inputs, backends)

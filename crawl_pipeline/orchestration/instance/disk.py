@@ -1,0 +1,21 @@
+"""Noticing that the disk of the run history is full."""
+
+import shutil
+from pathlib import Path
+
+from crawl_pipeline.support.errors import ServiceError
+
+# No tick starts with less, so that the job `prune_history` still has room to be recorded.
+MIN_FREE_BYTES = 1_000_000
+
+
+def full_disk_error(folder: Path | None) -> ServiceError | None:
+    if folder is None:
+        return None
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if shutil.disk_usage(existing).free >= MIN_FREE_BYTES:
+        return None
+    return ServiceError(
+        f"The disk that holds the run history in {folder} is full. Make room on it, or keep fewer "
+        "runs: HISTORY_KEEP_HOURS=1 crawl-pipeline prune"
+    )

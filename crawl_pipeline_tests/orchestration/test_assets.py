@@ -1,0 +1,112 @@
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import pytest
+
+from crawl_pipeline import run_tick
+from crawl_pipeline.definitions import build_definitions, crawl_tick, prune_history
+from crawl_pipeline_tests.support.pubsub_server import PAGES
+from crawl_pipeline_tests.support.runs import with_config
+from crawl_pipeline_tests.support.samples import article, page, pages, write_list
+
+PAGE_QUEUE, ARTICLE_QUEUE = "crawl_article_discovery", "crawl_article"
+
+
+def declared(**settings):
+    (checks,) = build_definitions(settings=settings).asset_checks
+    return {(key.asset_key.path[0], key.name) for key in checks.check_keys}
+
+
+def tick(instance, **config):
+    """Return whether it succeeded, the queues that it materialized, and each check's problem."""
+    result = crawl_tick.execute_in_process(with_config(**config), instance, raise_on_error=False)
+    problems = {}
+    for check in result.get_asset_check_evaluations():
+        problem = None if check.passed else check.metadata["problem"].value
+        problems[check.asset_key.path[0], check.check_name] = problem
+    queues = {event.asset_key.path[0] for event in result.get_asset_materialization_events()}
+    return result.success, queues, problems
+
+
+def failed(problems):
+    return {check for check, problem in problems.items() if problem}
+
+
+def test_an_unfiltered_tick_evaluates_each_declared_check_and_other_runs_none(instance):
+    write_list([page("a")])
+    assert tick(instance) == (True, {PAGE_QUEUE, ARTICLE_QUEUE}, dict.fromkeys(declared()))
+    assert {name for _, name in declared()} == {"published", "list_valid", "list_size", "on_time"}
+    assert tick(instance, dry_run=True)[2] == tick(instance, url="a")[2] == {}
+
+
+def test_the_check_of_an_optional_feature_is_declared_and_evaluated_when_it_is_on(
+    instance, env, corpus, redis, pubsub
+):
+    settings = {"WORKER_WATCH": "report", "PAGE_INTERVALS": "learnt"}
+    env(**settings)
+    write_list(pages(3))
+    checks = declared(CORPUS_API_JWK_JSON="{}", **settings)
+    optional = {name for _, name in checks - declared()}
+    assert optional == {"workers_keep_up", "corpus_fresh", "within_budget", "pages_yield"}
+    assert set(tick(instance)[2]) == checks
+
+
+def test_a_queue_that_fails_is_not_materialized_and_the_other_is(instance, pubsub):
+    write_list([page()], [article()])
+    pubsub.topics.remove(PAGES)
+    pubsub.may_create_topics = False
+    success, queues, problems = tick(instance)
+    assert (success, queues) == (False, {ARTICLE_QUEUE})
+    assert failed(problems) == {(PAGE_QUEUE, "published")}
+    assert "NotFound" in problems[PAGE_QUEUE, "published"]
+    (observed,) = instance.fetch_observations(dg.AssetKey(PAGE_QUEUE), 9).records
+    assert observed.asset_observation.metadata["failed"].value == 1
+
+
+def test_a_broken_list_fails_both_queues_and_says_where(instance):
+    write_list([{"url": "a"}])
+    success, queues, problems = tick(instance)
+    assert (success, queues) == (False, set())
+    assert failed(problems) == {(PAGE_QUEUE, "list_valid"), (ARTICLE_QUEUE, "list_valid")}
+    assert "pages[0].contexts" in problems[PAGE_QUEUE, "list_valid"]
+
+
+def test_a_redis_that_refuses_fails_published_and_not_the_list(instance, redis, pubsub):
+    write_list([page()])
+    redis.client.config_set("requirepass", "other")
+    _, queues, problems = tick(instance)
+    assert failed(problems) == {(PAGE_QUEUE, "published"), (ARTICLE_QUEUE, "published")}
+    assert (queues, "Redis" in problems[PAGE_QUEUE, "published"]) == (set(), True)
+
+
+def test_a_shrunken_list_and_late_pages_fail_their_checks_and_not_the_run(instance):
+    run_tick(write_list(pages(10)), now=datetime.now(UTC) - timedelta(minutes=40))
+    write_list(pages(5))
+    success, _, problems = tick(instance)
+    assert success
+    assert failed(problems) == {(PAGE_QUEUE, "list_size"), (PAGE_QUEUE, "on_time")}
+
+
+@pytest.mark.parametrize(
+    ("settings", "minutes"),
+    [({}, 10), ({"TICK_MINUTES": 20}, 60), ({"HEALTH_MAX_AGE_MINUTES": 0.1}, 1)],
+)
+def test_a_queue_turns_stale_when_status_turns_unhealthy(settings, minutes):
+    for asset in build_definitions(settings=settings).assets:
+        assert asset.freshness_policy.fail_window.to_timedelta() == timedelta(minutes=minutes)
+
+
+def test_a_pruned_runs_checks_go_with_it(instance, env):
+    env(HISTORY_KEEP_HOURS=1e-9)
+    write_list([page()])
+    key = dg.AssetCheckKey(dg.AssetKey(PAGE_QUEUE), "published")
+    tick(instance)
+    assert len(instance.event_log_storage.get_asset_check_execution_history(key, 9)) == 1
+    prune_history.execute_in_process(instance=instance)
+    assert instance.event_log_storage.get_asset_check_execution_history(key, 9) == []
+
+
+def test_executing_the_checks_by_hand_passes_none(instance):
+    job = build_definitions().resolve_implicit_global_asset_job_def()
+    result = job.execute_in_process(instance=instance)
+    assert (result.success, result.get_asset_check_evaluations()) == (True, [])
