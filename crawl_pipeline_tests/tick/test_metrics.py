@@ -161,6 +161,22 @@ def test_a_failed_tick_is_counted_once_with_its_step(receiver, redis, pubsub, en
     assert failures(receiver.take()) == [("plan", 1)]
 
 
+def test_a_failed_dagster_run_is_counted_once_with_its_step(receiver, pubsub, cli, env):
+    def steps(*options):
+        assert cli("tick", *options).exit_code != 0
+        return failures(receiver.take())
+
+    assert steps() == [("load", 1)]
+    assert steps("--dry-run") == []
+    write_list([page()])
+    assert steps("--surface", "nowhere") == [("plan", 1)]
+    pubsub.fail_when(lambda number: True)
+    assert steps() == [("publish", 1)]
+    # A setting that stops the command before there is a run.
+    env(JOB_SINK="bad")
+    assert steps() == [("load", 1)]
+
+
 @both
 def test_a_bad_setting_is_counted_too(receiver, env):
     with pytest.raises(SettingsError, match="PACING"):
