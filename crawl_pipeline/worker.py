@@ -19,12 +19,18 @@ _NOT_ASYNC = "handler must not be async: nothing awaits it, so its work would no
 
 Job = TypeVar("Job")
 ErrorKind = Literal["parse-error", "validation-error", "handler-error", "stream-error"]
-ErrorHandler = Callable[[Exception, ErrorKind, str | None], object]
+ErrorHandler = Callable[[BaseException, ErrorKind, str | None], object]
 
 
 class Subscription(Protocol):
     def stop(self) -> None:
         """Take no more messages, and wait for running handlers. It may be called again."""
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Block until it has stopped, or for `timeout` seconds. Return whether it has stopped."""
+
+    def is_alive(self) -> bool:
+        """True until it has stopped, also while it is opening a broken stream again."""
 
 
 def subscribe(
@@ -48,10 +54,10 @@ def subscribe(
     settings = load(PubSubSettings)
     path = _subscription_path(subscription, settings)
 
-    def report(error: Exception, kind: ErrorKind, message_id: str | None = None) -> None:
+    def report(error: BaseException, kind: ErrorKind, message_id: str | None = None) -> None:
         try:
             (_log_error if on_error is None else on_error)(error, kind, message_id)
-        except Exception:
+        except BaseException:
             logger.exception("on_error raised while reporting a %s (message %s)", kind, message_id)
 
     def receive(message: "Message") -> None:
@@ -63,7 +69,8 @@ def subscribe(
             kind = "handler-error"
             if inspect.isawaitable(handler(job)):
                 raise TypeError(_NOT_ASYNC)
-        except Exception as error:
+        # Even SystemExit: here it could end only the stream, and not the process.
+        except BaseException as error:
             message.nack()
             report(error, kind, message.message_id)
         else:
@@ -91,14 +98,18 @@ def _subscription_path(subscription: str, settings: PubSubSettings) -> str:
         return subscription
     if not settings.project:
         raise SettingsError(
-            f"The subscription {subscription} needs PROJECT_ID or PUBSUB_EMULATOR_HOST, "
-            "or its whole path: projects/PROJECT/subscriptions/NAME"
+            "subscribe needs Pub/Sub or its emulator, and neither is set. In local mode jobs go "
+            "to files, which only `crawl-pipeline tail` follows.\n"
+            "For the emulator, run `gcloud beta emulators pubsub start --host-port=localhost:8085`"
+            ", and set PUBSUB_EMULATOR_HOST=localhost:8085 for the worker and the scheduler.\n"
+            "For Pub/Sub, set PROJECT_ID, or give the whole path: "
+            f"projects/PROJECT/subscriptions/{subscription}"
         )
     return f"projects/{settings.project}/subscriptions/{subscription}"
 
 
-def _log_error(error: Exception, kind: ErrorKind, message_id: str | None) -> None:
+def _log_error(error: BaseException, kind: ErrorKind, message_id: str | None) -> None:
     place = f" in message {message_id}" if message_id else ""
-    logger.error(
-        "%s%s: %s", kind, place, error, exc_info=error if kind == "handler-error" else None
-    )
+    # The text of a SystemExit is a bare number, and a CancelledError has none.
+    text = str(error) if isinstance(error, Exception) else repr(error)
+    logger.error("%s%s: %s", kind, place, text, exc_info=error if kind == "handler-error" else None)

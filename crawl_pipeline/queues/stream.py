@@ -1,11 +1,15 @@
 """A streaming pull that says when it breaks, and opens again until it is stopped."""
 
+import math
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
+from google.api_core.exceptions import from_grpc_status
 from google.cloud import pubsub_v1
 from google.cloud.pubsub_v1.subscriber.scheduler import ThreadScheduler
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
@@ -15,7 +19,44 @@ from crawl_pipeline.settings.groups import PubSubSettings
 from crawl_pipeline.support.errors import ServiceError
 
 REOPEN_AFTER_SECONDS = 10.0
+# Pub/Sub ends a healthy stream with UNAVAILABLE too, but only after a minute or more.
+REFUSED_WITHIN_SECONDS = 30.0
+_REFUSALS_TO_REPORT = 3
+_REPORT_EVERY_SECONDS = 5.0
 _POLL_SECONDS = 0.1
+
+
+class _Client(pubsub_v1.SubscriberClient):  # type: ignore[misc]
+    """Counts the refusals in a row, which Google's client retries for ever in silence."""
+
+    refusals = 0
+    last_refusal: Exception | None = None
+    _call: Any = None
+
+    def forget_refusals(self) -> None:
+        self.refusals, self.last_refusal = 0, None
+
+    def end_stream(self) -> None:
+        if self._call is not None:
+            self._call.cancel()
+        self.forget_refusals()
+
+    def streaming_pull(self, *args: Any, **kwargs: Any) -> Any:
+        # After an instant refusal, Google's client may open two streams and read only the second.
+        if self._call is not None and self._call.is_active():
+            return self._call
+        opened_at = time.monotonic()
+        call = self._call = super().streaming_pull(*args, **kwargs)
+
+        def on_end() -> None:
+            is_brief = time.monotonic() - opened_at < REFUSED_WITHIN_SECONDS
+            self.refusals = self.refusals + 1 if is_brief else 0
+            if self.refusals >= _REFUSALS_TO_REPORT and call.code() != grpc.StatusCode.CANCELLED:
+                self.last_refusal = from_grpc_status(call.code(), call.details())
+
+        if not call.add_callback(on_end):
+            on_end()
+        return call
 
 
 class Stream:
@@ -32,53 +73,86 @@ class Stream:
         self._on_break = on_break
         self._max_messages = max_messages
         self._transport = open_transport(SubscriberGrpcTransport, settings)
-        self._client = pubsub_v1.SubscriberClient(transport=self._transport)
+        self._client = _Client(transport=self._transport)
         self._unreachable = threading.Event()
         self._stopping = threading.Event()
+        self._stopped = threading.Event()
         self._own_threads = threading.local()
-        self._supervisor = threading.Thread(target=self._supervise, name="stream", daemon=True)
-        self._supervisor.start()
+        threading.Thread(target=self._supervise, name="stream", daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
         # A handler or on_error that waited here would wait for itself.
         if not hasattr(self._own_threads, "is_ours"):
-            self._supervisor.join()
+            self.wait()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        if timeout is None and hasattr(self._own_threads, "is_ours"):
+            raise RuntimeError("a handler or on_error cannot wait for its own subscription")
+        give_up_at = time.monotonic() + (math.inf if timeout is None else timeout)
+        # Polled with no lock held, so that Ctrl-C gets through and a signal handler may call stop.
+        while self.is_alive() and (left := give_up_at - time.monotonic()) > 0:
+            time.sleep(min(left, _POLL_SECONDS))
+        return not self.is_alive()
+
+    def is_alive(self) -> bool:
+        return not self._stopped.is_set()
 
     def _claim_thread(self) -> None:
         self._own_threads.is_ours = True
 
     def _supervise(self) -> None:
         self._claim_thread()
-        self._transport.grpc_channel.subscribe(self._on_connectivity)
-        while not self._stopping.is_set():
-            try:
-                with explained(f"read the subscription {self._subscription}"):
+        try:
+            self._transport.grpc_channel.subscribe(self._on_connectivity)
+            while not self._stopping.is_set():
+                with self._reported():
                     self._pull()
-            except Exception as error:
-                self._on_break(error)
-            self._stopping.wait(REOPEN_AFTER_SECONDS)
-        self._transport.grpc_channel.unsubscribe(self._on_connectivity)
-        self._client.close()
+                self._stopping.wait(REOPEN_AFTER_SECONDS)
+            self._transport.grpc_channel.unsubscribe(self._on_connectivity)
+            self._client.close()
+        finally:
+            self._stopped.set()
+
+    @contextmanager
+    def _reported(self) -> Iterator[None]:
+        try:
+            with explained(f"read the subscription {self._subscription}"):
+                yield
+        except Exception as error:
+            self._on_break(error)
 
     def _pull(self) -> None:
+        self._client.end_stream()
         handlers = ThreadPoolExecutor(self._max_messages, "handler", self._claim_thread)
         pull = self._client.subscribe(
             self._subscription,
-            self._receive,
+            self._on_message,
             flow_control=pubsub_v1.types.FlowControl(max_messages=self._max_messages),
             scheduler=ThreadScheduler(handlers),
             await_callbacks_on_shutdown=True,
         )
-        was_unreachable = False
+        was_unreachable, quiet_until = False, 0.0
         while not pull.done() and not self._stopping.wait(_POLL_SECONDS):
             # Google's client reconnects for ever in silence, so an outage is told from here.
             is_unreachable = self._unreachable.is_set()
             if is_unreachable and not was_unreachable:
                 self._on_break(ServiceError(f"Pub/Sub cannot be reached for {self._subscription}"))
             was_unreachable = is_unreachable
+            if is_unreachable:
+                self._client.forget_refusals()
+            elif refusal := self._client.last_refusal:
+                self._client.last_refusal = None
+                if time.monotonic() >= quiet_until:
+                    quiet_until = time.monotonic() + _REPORT_EVERY_SECONDS
+                    with self._reported():
+                        raise refusal
         pull.cancel()
         pull.result()
+
+    def _on_message(self, message: Any) -> None:
+        self._client.forget_refusals()
+        self._receive(message)
 
     def _on_connectivity(self, state: grpc.ChannelConnectivity) -> None:
         if state is grpc.ChannelConnectivity.TRANSIENT_FAILURE:
