@@ -95,7 +95,7 @@ def _listed(text: str) -> list[str]:
 def _is_redis_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        has_address = bool(parts.hostname) and parts.port != 0
+        has_address = bool(_listed(parts.hostname or "")) and parts.port != 0
     except ValueError:
         return False
     return (

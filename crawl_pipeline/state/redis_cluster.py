@@ -1,20 +1,37 @@
-"""Markers in a Redis Cluster."""
+"""Markers in a Redis Cluster.
+
+A command cannot span slots, and a pipeline with a command for each key takes several times the
+CPU. So each node gets one script for all its keys, passed as plain arguments, since declared keys
+must share a slot. A node refuses a key that it does not hold, and then the pipeline is used.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import redis
 from redis.cluster import ClusterNode
 from redis.crc import key_slot
 
-from crawl_pipeline.state.redis_store import Command, RedisStore, run_pipeline
+from crawl_pipeline.state.redis_store import (
+    RedisStore,
+    as_markers,
+    get_each,
+    raise_unless_wrong_type,
+    set_each,
+)
 from crawl_pipeline.state.store import MARKER_LIFETIME_MS
+
+_GET_EACH = """
+local replies = {}
+for n, key in ipairs(ARGV) do replies[n] = redis.pcall('GET', key) end
+return replies
+"""
+_SET_EACH = "for n = 2, #ARGV, 2 do redis.call('SET', ARGV[n], ARGV[n + 1], 'PX', ARGV[1]) end"
 
 
 class RedisClusterStore(RedisStore):
-    """A command cannot span slots, and the keys are fixed, so each key gets its own command."""
-
     _name = "Redis Cluster"
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
@@ -28,26 +45,34 @@ class RedisClusterStore(RedisStore):
         return redis.RedisCluster.from_url(self._url, startup_nodes=others, **options)
 
     def _values(self, client: Any, keys: Sequence[str]) -> list[bytes | None]:
-        replies = self._run(client, [("GET", key) for key in keys])
-        return [None if isinstance(reply, Exception) else reply for reply in replies]
+        return [None if isinstance(r, Exception) else r for r in _replies(client, keys)]
 
     def _read(self, client: Any, keys: Sequence[str]) -> list[float | None]:
-        return self._read_one_by_one(client, keys)
+        return as_markers(_replies(client, keys))
 
-    def _run(self, client: Any, commands: Sequence[Command]) -> list[Any]:
-        """Give each node a plain pipeline, which takes far less CPU than the cluster's own."""
-        node_of = client.nodes_manager.get_node_from_slot
-        shares = defaultdict(list)
-        for index, command in enumerate(commands):
-            shares[node_of(key_slot(command[1].encode()))].append(index)
-        replies: list[Any] = [None] * len(commands)
-        for node, indexes in shares.items():
-            share = [commands[index] for index in indexes]
+    def _write(self, client: Any, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+        for server, keys in _by_server(client, values):
+            share = {key: values[key] for key in keys}
             try:
-                answers = run_pipeline(client.get_redis_connection(node), share)
+                server.eval(_SET_EACH, 0, lifetime_ms, *chain.from_iterable(share.items()))
             except redis.RedisError:
-                # A slot may have moved, or a replica taken over. The cluster's pipeline follows.
-                answers = run_pipeline(client, share)
-            for index, answer in zip(indexes, answers, strict=True):
-                replies[index] = answer
-        return replies
+                set_each(client, share, lifetime_ms)
+
+
+def _replies(client: Any, keys: Sequence[str]) -> list[Any]:
+    replies: dict[str, Any] = {}
+    for server, share in _by_server(client, keys):
+        try:
+            answers = raise_unless_wrong_type(server.eval(_GET_EACH, 0, *share))
+        except redis.RedisError:
+            answers = get_each(client, share)
+        replies.update(zip(share, answers, strict=True))
+    return [replies[key] for key in keys]
+
+
+def _by_server(client: Any, keys: Iterable[str]) -> list[tuple[Any, list[str]]]:
+    node_of = client.nodes_manager.get_node_from_slot
+    shares = defaultdict(list)
+    for key in keys:
+        shares[node_of(key_slot(key.encode()))].append(key)
+    return [(client.get_redis_connection(node), share) for node, share in shares.items()]

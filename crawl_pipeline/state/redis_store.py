@@ -25,9 +25,6 @@ READ_CHUNK = 5_000
 # Several times what the two batches in flight need to be marked.
 MIN_FREE_BYTES = 1_000_000
 
-# A command's name, its one key, and its other arguments.
-Command = tuple[str, str, *tuple[object, ...]]
-
 _SET_ALL = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end"
 
 # Unlike GET, MGET takes a key of the wrong type as absent, so SET replaces it.
@@ -62,7 +59,7 @@ _ADVICE = {
         "Grant the rights that `crawl-pipeline doctor` lists as missing."
     ),
     r"AskError|MovedError|ClusterCrossSlotError": "It is a cluster: set REDIS_CLUSTER=true.",
-    r"cluster support disabled": "It is one server: unset REDIS_CLUSTER.",
+    r"Cluster mode is not enabled": "If it is one server, unset REDIS_CLUSTER.",
     r"ClusterDownError|SlotNotCoveredError|not covered": (
         "Some of its slots have no primary: bring the node back, or promote its replica."
     ),
@@ -112,9 +109,8 @@ class RedisStore:
         return values
 
     def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
-        expiry = b"PX", b"%d" % lifetime_ms
         with self.connected() as client:
-            self._run(client, [("SET", self.prefix + k, v, *expiry) for k, v in values.items()])
+            self._write(client, {self.prefix + key: v for key, v in values.items()}, lifetime_ms)
 
     def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         with self.connected() as client:
@@ -185,15 +181,11 @@ class RedisStore:
         # MGET does not tell a key of the wrong type from a missing one.
         missing = [key for key, value in zip(keys, values, strict=True) if value is None]
         if missing and client.exists(*missing):
-            return self._read_one_by_one(client, keys)
+            return as_markers(get_each(client, keys))
         return list(map(parse_marker, values))
 
-    def _read_one_by_one(self, client: Any, keys: Sequence[str]) -> list[float | None]:
-        replies = self._run(client, [("GET", key) for key in keys])
-        return [GARBAGE if isinstance(r, Exception) else parse_marker(r) for r in replies]
-
-    def _run(self, client: Any, commands: Sequence[Command]) -> list[Any]:
-        return run_pipeline(client, commands)
+    def _write(self, client: Any, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+        set_each(client, values, lifetime_ms)
 
     def _memory_of_each_server(self, client: Any) -> Iterator[dict[str, Any]]:
         for server in self.servers(client):
@@ -209,6 +201,10 @@ class RedisStore:
         return [self.prefix + key for key in keys] if self.prefix else keys
 
     def _explain(self, error: Exception) -> str:
+        # Whatever a seed's reason for refusing, the client says "Cluster mode is not enabled".
+        refusal = error.__cause__ and error.__cause__.__context__
+        if isinstance(refusal, exceptions.NoPermissionError):
+            error = refusal
         said = " ".join(f"{type(e).__name__} {e}" for e in (error, error.__cause__))
         usual = "Check that it is up, and REDIS_URL or REDIS_HOST."
         advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, said)), usual)
@@ -222,13 +218,28 @@ def is_nearly_full(memory: dict[str, Any]) -> bool:
     return bool(memory["maxmemory"] - used < MIN_FREE_BYTES)
 
 
-def run_pipeline(client: Any, commands: Sequence[Command]) -> list[Any]:
-    """Return each reply. A key of the wrong type gives its error, and any other error is raised."""
+def set_each(client: Any, values: Mapping[str, bytes], lifetime_ms: int) -> None:
     pipeline = client.pipeline(transaction=False)
-    for command in commands:
-        pipeline.execute_command(*command)
-    replies: list[Any] = pipeline.execute(raise_on_error=False)
+    for key, value in values.items():
+        pipeline.set(key, value, px=lifetime_ms)
+    # The client's own error would quote the value.
+    raise_unless_wrong_type(pipeline.execute(raise_on_error=False))
+
+
+def get_each(client: Any, keys: Sequence[str]) -> list[Any]:
+    """Return each key's value, or the error of a key of the wrong type."""
+    pipeline = client.pipeline(transaction=False)
+    for key in keys:
+        pipeline.get(key)
+    return raise_unless_wrong_type(pipeline.execute(raise_on_error=False))
+
+
+def raise_unless_wrong_type(replies: list[Any]) -> list[Any]:
     for reply in replies:
         if isinstance(reply, Exception) and "WRONGTYPE" not in str(reply):
             raise reply
     return replies
+
+
+def as_markers(replies: list[Any]) -> list[float | None]:
+    return [GARBAGE if isinstance(reply, Exception) else parse_marker(reply) for reply in replies]
