@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol, TypeVar
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.groups import PubSubSettings
 from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.wording import masked
 
 if TYPE_CHECKING:
     from google.cloud.pubsub_v1.subscriber.message import Message
@@ -111,5 +112,5 @@ def _subscription_path(subscription: str, settings: PubSubSettings) -> str:
 def _log_error(error: BaseException, kind: ErrorKind, message_id: str | None) -> None:
     place = f" in message {message_id}" if message_id else ""
     # The text of a SystemExit is a bare number, and a CancelledError has none.
-    text = str(error) if isinstance(error, Exception) else repr(error)
+    text = masked(str(error) if isinstance(error, Exception) else repr(error))
     logger.error("%s%s: %s", kind, place, text, exc_info=error if kind == "handler-error" else None)

@@ -164,6 +164,10 @@ LEAST = "+mget +exists +get +set +del +pexpire +eval ~page:* ~article:* ~crawl-p
 DENIED = "ACL denies this user a command or a key"
 
 
+def is_before_7(server):
+    return int(server.client.info()["redis_version"].partition(".")[0]) < 7
+
+
 @pytest.fixture
 def as_user(env, stack):
     def log_in(rights, *servers):
@@ -183,6 +187,8 @@ def test_a_refusal_by_the_acl_is_called_that(redis, pubsub, as_user, lack):
 
 
 def test_markers_that_may_only_be_read_are_a_refusal_by_the_acl(redis, pubsub, as_user):
+    if is_before_7(redis):
+        pytest.skip("An ACL can make keys read-only only since Redis 7")
     as_user(LEAST.replace("~page", "%R~page"), redis)
     with pytest.raises(ServiceError, match=DENIED):
         run_tick(LIST)
@@ -208,7 +214,7 @@ STUCK_LEASES = {
 @pytest.mark.parametrize("damage", STUCK_LEASES.values(), ids=STUCK_LEASES)
 def test_a_stuck_lease_heals_under_the_least_acl(redis, pubsub, as_user, monkeypatch, damage):
     monkeypatch.setattr(lease, "LIFETIME_SECONDS", 1)
-    as_user(LEAST, redis)
+    as_user(f"{LEAST} +pttl" if is_before_7(redis) else LEAST, redis)
     redis.client.execute_command(*damage)
     assert run_tick(LIST).pages == 1
     assert not redis.client.exists(LEASE_KEY)

@@ -12,7 +12,7 @@ from crawl_pipeline.sources.corpus.record import SurfaceList, load_lists, save_l
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
 from crawl_pipeline.support.errors import ServiceError
-from crawl_pipeline.support.wording import counted, printable
+from crawl_pipeline.support.wording import counted, masked, printable
 
 if TYPE_CHECKING:
     from crawl_pipeline.sources.corpus.api import CorpusApi
@@ -134,7 +134,7 @@ def _put_together(
     skipped, named = _skipped([*fresh, *older])
     if skipped:
         number = counted(skipped, "malformed item")
-        warnings.append(f"Skipped {number} from the Corpus API: {'; '.join(named)}")
+        warnings.append(f"Skipped {number} from the Corpus API: {masked('; '.join(named))}")
     return LiveArticles(
         # Where a URL stands in two lists, the fresh one's details go out.
         _items([*fresh, *older]),
