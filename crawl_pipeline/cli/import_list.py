@@ -105,7 +105,7 @@ def import_list(
         if path:
             saved_list.write_atomically(path, saved_list.as_bytes(document))
         else:
-            click.echo(saved_list.as_bytes(document), nl=False)
+            saved_list.write_to_standard_output(saved_list.as_bytes(document))
 
     with redirect_stdout(sys.stdout if path else sys.stderr):
         if as_json:

@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from crawl_pipeline.sources.sheet.headers import as_header
@@ -13,7 +12,7 @@ from crawl_pipeline.sources.sheet.tabs import Cell, Row, folded, tidy
 from crawl_pipeline.support.text_file import UnreadableFileError, decode
 
 _DELIMITERS = ",;\t|"
-_ROWS_SAMPLED = 200
+_SAMPLE_CHARACTERS = 50_000
 # What a browser adds to a second download.
 _COPY_NUMBER = re.compile(r" ?\(\d+\)$")
 
@@ -37,14 +36,15 @@ def read_rows(data: bytes) -> Iterator[Row]:
     text = decode(data)
     if "\0" in text:
         raise UnreadableFileError("this is not text; save it as .xlsx, or as CSV in UTF-8")
-    return _rows(text, max(_DELIMITERS, key=lambda delimiter: _names_found(text, delimiter)))
+    sample = text.lstrip(f"{_DELIMITERS}\r\n")[:_SAMPLE_CHARACTERS]
+    return _rows(text, max(_DELIMITERS, key=lambda delimiter: _names_found(sample, delimiter)))
 
 
 def _names_found(text: str, delimiter: str) -> int:
     """The right delimiter is the one that gives a header."""
     most = 0
     with suppress(UnreadableFileError):
-        for row in islice(_rows(text, delimiter), _ROWS_SAMPLED):
+        for row in _rows(text, delimiter):
             most = max(most, len(as_header(row).columns))
     return most
 
@@ -56,8 +56,9 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     number = 0
     try:
         for number, fields in enumerate(reader, 1):
-            texts = enumerate(map(tidy, fields)) if any(fields) else ()
-            if cells := {column: Cell(shown) for column, shown in texts if shown}:
+            if not any(fields):
+                continue
+            if cells := {n: Cell(shown) for n, shown in enumerate(map(tidy, fields)) if shown}:
                 yield Row(number, cells, len(fields))
     except csv.Error as error:
         raise UnreadableFileError(

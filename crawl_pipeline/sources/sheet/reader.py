@@ -231,7 +231,8 @@ class _Reader:
             if not cells.has_url(url):
                 is_title = row.number < header.row.number
                 is_spacer = row.cells.keys().isdisjoint(used)
-                if is_title or is_spacer or url_column in headers.as_header(row).columns:
+                is_header_again = folded(url.text) == folded(header.text(header.row, url_column))
+                if is_title or is_spacer or is_header_again:
                     continue
             # Sorting a tab can leave real rows above its header.
             elif row.number < header.row.number and len(row.cells) == 1:

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import sys
 import uuid
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,16 @@ def read_replaced(path: Path | None) -> tuple[LoadedList, dict[str, Any]]:
 def as_bytes(document: dict[str, Any]) -> bytes:
     text = json.dumps(document, indent=2, ensure_ascii=False)
     return f"{text}\n".encode(errors="backslashreplace")
+
+
+def write_to_standard_output(data: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise ServiceError(f"Cannot write to standard output: {error.strerror}") from None
 
 
 def write_atomically(path: Path, data: bytes) -> None:

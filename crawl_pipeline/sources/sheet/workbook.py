@@ -132,6 +132,8 @@ def _cells(parser: Any, row: Element) -> Iterator[tuple[int, int, Cell, str]]:
             element.set("t", "str")
             SubElement(element, VALUE_TAG).text = inline[0].text
     number, parsed = parser.parse_row(row)
+    # It would keep the height of each row, and a formatted tab may have a million.
+    parser.row_dimensions.clear()
     for fields, element in zip(parsed, row, strict=True):
         if len(element):
             formula = _formula(parser, element)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from openpyxl.worksheet.hyperlink import Hyperlink
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from crawl_pipeline.sources.sheet import files, reader, workbook
 from crawl_pipeline_tests.support.samples import page
@@ -221,6 +222,23 @@ def test_any_other_formula_needs_its_saved_result():
     assert pages(name) == []
     rewrite_first_tab(name, "<v/>", "<v>yes</v>")
     assert pages(name) == science(A)
+
+
+def test_shared_and_formatted_text_is_read_as_excel_and_google_save_it():
+    rewrite_first_tab(
+        name := write_workbook({"US": approved(A)}),
+        f't="inlineStr"><is><t>{A}</t></is>',
+        't="s"><v>0</v>',
+    )
+    runs = f"<si><r><t>{B}</t></r><r><rPr><b/></rPr><t> (new)</t></r></si>"
+    with zipfile.ZipFile(name) as source, zipfile.ZipFile("shared.xlsx", "w") as target:
+        entry = f'<Override PartName="/xl/strings.xml" ContentType="{SHARED_STRINGS}"/>'
+        for part in source.namelist():
+            target.writestr(
+                part, source.read(part).decode().replace("<Override", entry + "<Override", 1)
+            )
+        target.writestr("xl/strings.xml", f'<sst xmlns="{SHEET_MAIN_NS}">{runs}</sst>')
+    assert pages("shared.xlsx") == science(B)
 
 
 def test_a_merged_cell_counts_for_each_of_its_rows():
