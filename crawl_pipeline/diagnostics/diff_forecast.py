@@ -21,7 +21,13 @@ class Forecast(NamedTuple):
 
 def forecast(loaded: LoadedList, settings: PlanSettings, now_ms: int) -> Forecast:
     planners = planners_for(scheduled_items(loaded, settings), settings)
-    jobs = sum(_jobs_per_day(planner, now_ms) for planner in planners.values())
+    jobs = _jobs_per_day(planners["live_articles"], now_ms)
+    if settings.page_intervals == "learnt":
+        from crawl_pipeline.learning.budget import Budget
+
+        jobs += Budget(planners["pages"], settings, now_ms).jobs_per_day
+    else:
+        jobs += _jobs_per_day(planners["pages"], now_ms)
     rules = [r for r in planners["pages"].policy.rules if not r.is_block or r.is_active(now_ms)]
     idle = Cadences([*chain(*loaded.items.values())], 0, rules).unmatched_rules()
     return Forecast(round(jobs), [rule.name for rule in idle])

@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from crawl_pipeline.diagnostics.diff import Contexts, Diff, Tally
-from crawl_pipeline.support.wording import counted, masked, printable
+from crawl_pipeline.support.wording import counted, printable
 
 _MAX_HOSTS_SHOWN = 20
 _MAX_CONTEXTS_SHOWN = 20
@@ -31,21 +31,20 @@ def as_json(diff: Diff, price: float | None = None) -> dict[str, Any]:
         return {"before": before, "after": after}
 
     def tallies(by_name: Mapping[str, Tally]) -> dict[str, dict[str, int]]:
-        return {masked(name): tally._asdict() for name, tally in by_name.items()}
+        return {name: tally._asdict() for name, tally in by_name.items()}
 
     figures = _figures(diff, price)
     return {
-        "added": list(map(masked, diff.added)),
-        "removed": list(map(masked, diff.removed)),
-        "changed": list(map(masked, diff.changed)),
+        "added": diff.added,
+        "removed": diff.removed,
+        "changed": diff.changed,
         "respelled": [
-            {"before": masked(before), "after": masked(after)}
-            for after, before in diff.former_spellings.items()
+            {"before": before, "after": after} for after, before in diff.former_spellings.items()
         ],
         "removed_percent": round(diff.removed_percent, 2),
         "by_surface": tallies(diff.by_surface()),
         "by_host": tallies(diff.by_host()),
-        **{key: list(map(masked, names)) for key, names in _names(diff).items()},
+        **_names(diff),
         "cost_per_day": None,
         **{key: before_and_after(*pair) for key, pair in figures.items()},
     }
