@@ -12,6 +12,7 @@ from crawl_pipeline.cli.doctor import doctor
 from crawl_pipeline.cli.explain import explain
 from crawl_pipeline.cli.import_list import import_list
 from crawl_pipeline.cli.learn import learn
+from crawl_pipeline.cli.prune import prune
 from crawl_pipeline.cli.simulate import simulate
 from crawl_pipeline.cli.status import status
 from crawl_pipeline.cli.tail import tail
@@ -34,6 +35,7 @@ from crawl_pipeline.cli.yields import yields
         diff,
         learn,
         yields,
+        prune,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 for success, 1 if a service failed, 2 for a bad list, setting or call.",

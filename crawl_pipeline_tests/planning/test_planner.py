@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.cadence import Rule, Window
+from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.planner import Planner, Policy
 from crawl_pipeline.planning.selection import Selection, limit_pages, select
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page, pages
@@ -94,3 +95,24 @@ def test_an_item_is_not_late_because_a_rule_has_just_ended(night_interval, minut
     planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(night,)))
     decided = planner.decide([START_MS - 100 * MINUTE], START_MS + minutes_after * MINUTE)
     assert (decided.due, decided.overdue) == (1, overdue)
+
+
+def test_an_interval_of_its_own_applies_where_no_rule_does_and_follows_a_change():
+    items = check_list({"pages": [page("a", "US/slow"), page("b")]}).as_items()["pages"]
+    slow = Rule("slow", 60 * MINUTE, topics=frozenset(["slow"]))
+    planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(slow,)))
+    for own_minutes, sent in ((10, items[1:]), (16, [])):
+        own = [own_minutes * MINUTE] * 2
+        decided = planner.decide([START_MS - 15 * MINUTE] * 2, START_MS, intervals_ms=own)
+        assert decided.send == sent
+        assert [decided.of(item).cadence.set_by for item in items] == ["rule", "learnt"]
+
+
+@pytest.mark.parametrize(
+    ("age", "resend_before", "verdict"),
+    [(30, None, Verdict.HELD), (5, None, Verdict.WAITING), (30, START_MS, Verdict.DUE)],
+)
+def test_only_an_item_that_is_due_by_its_interval_is_held(age, resend_before, verdict):
+    items = check_list({"pages": [page()]}).as_items()["pages"]
+    planner, markers = Planner(items, Policy(INTERVAL, MINUTE)), [START_MS - age * MINUTE]
+    assert planner.decide(markers, START_MS, resend_before, held={*items}).verdicts[0] == verdict
