@@ -27,10 +27,11 @@ MIN_FREE_BYTES = 1_000_000
 
 _SET_ALL = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end"
 
-# Unlike GET, MGET takes a key of the wrong type as absent, so SET replaces it.
+# Unlike GET, MGET takes a key of the wrong type as absent, so that it is replaced.
 # A lease that would outlast a lifetime is cut to one, and not taken: its holder may be alive.
 # PEXPIRE LT does that with no further right in an ACL, but only since Redis 7.
 _TAKE_LEASE = """
+if redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return 'taken' end
 local holder = redis.call('MGET', KEYS[1])[1]
 if not holder or holder == ARGV[1] then
     redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])

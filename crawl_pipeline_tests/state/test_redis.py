@@ -232,6 +232,13 @@ def test_a_lease_with_no_expiry_is_given_one_and_left_to_its_holder(cluster, pub
     assert caplog.text.count("had no expiry") == 1
 
 
+def test_a_replica_is_called_read_only_though_it_shows_a_held_lease(redis, pubsub):
+    redis.client.set(LEASE_KEY, "holder", px=20_000)
+    redis.client.replicaof("127.0.0.1", free_port())
+    with pytest.raises(ServiceError, match="It is read-only"):
+        run_tick(LIST)
+
+
 def test_a_lease_whose_reply_was_lost_is_taken_by_the_retry(redis, pubsub):
     with closing(open_store(load(Settings))) as store:
         assert [store.take_lease("ours", 25_000) for _ in range(2)] == [True, True]
