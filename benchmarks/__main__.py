@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.cluster import cluster_targets
 from benchmarks.rig import Figures, Rig, open_rig
 from crawl_pipeline_tests.support.samples import realistic_pages
 
@@ -46,6 +47,7 @@ def main(own_list: Path | None, rounds: int, quick: bool) -> None:
                 ("1,000,000 as a Dagster run: peak MB", million.peak_mb, "at most", 2_000),
             ]
             targets.append(_watching_target(rig, _generate(rig, 340_000), min(rounds, 3)))
+            targets += cluster_targets(rig, min(rounds, 3))
             days = rig.compare(["simulation off", "simulation even"], _generate(rig, 340_000), 1)
             targets += [
                 (f"340,000: {name}, seconds", of.process_seconds, "at most", 60)

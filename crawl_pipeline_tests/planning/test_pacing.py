@@ -220,3 +220,28 @@ def test_with_any_intervals_and_skipped_ticks_none_is_early_or_starves_and_the_p
         assert all((b - a) * MINUTE >= shortest for a, b in pairwise(times))
         longest = (interval + max(choices)) / MINUTE * slowdown + 2 * max(steps)
         assert all(b - a <= longest for a, b in pairwise([0, *times, minutes[-1]]))
+
+
+def test_a_share_that_is_a_whole_number_is_not_rounded_up_past_it():
+    # As floats, 200 twentieths add up to just over 10.
+    behind = [page(f"https://big.example/{n}") for n in range(200)]
+    markers = [T0 - 60 * MINUTE] * 200 + [T0] * 200
+    assert len(paced(behind + pages(200)).decide(markers, T0).send) == 10 + 1
+
+
+def test_the_share_follows_a_change_of_the_intervals():
+    planner = paced(pages(100))
+    for minutes in (20, 10):
+        decided = planner.decide([None] * 100, T0, intervals_ms=[minutes * MINUTE] * 100)
+        assert len(decided.send) == 100 / minutes
+
+
+def test_a_host_is_capped_though_all_that_is_due_fits_in_the_share():
+    behind = [page(f"https://big.example/{n}") for n in range(6)]
+    markers = [T0 - 60 * MINUTE] * 6 + [T0] * 200
+    assert len(paced(behind + pages(200)).decide(markers, T0).send) == 4
+
+
+def test_staleness_is_a_part_of_the_interval():
+    markers, intervals = [T0 - 150 * MINUTE, T0 - 20 * MINUTE], [120 * MINUTE, 10 * MINUTE]
+    assert paced(pages(2)).decide(markers, T0, intervals_ms=intervals).sending_order == [1]

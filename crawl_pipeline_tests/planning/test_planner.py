@@ -116,3 +116,8 @@ def test_only_an_item_that_is_due_by_its_interval_is_held(age, resend_before, ve
     items = check_list({"pages": [page()]}).as_items()["pages"]
     planner, markers = Planner(items, Policy(INTERVAL, MINUTE)), [START_MS - age * MINUTE]
     assert planner.decide(markers, START_MS, resend_before, held={*items}).verdicts[0] == verdict
+
+
+@pytest.mark.parametrize(("late", "overdue"), [(2 * MINUTE, 0), (2 * MINUTE + 1, 1)])
+def test_overdue_is_due_for_more_than_two_ticks(late, overdue):
+    assert plan_one(START_MS - INTERVAL - late).overdue == overdue
