@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from crawl_pipeline.learning.links import SAMPLE_SIZE, KnownLinks, sampled
-from crawl_pipeline.learning.rates import DAY_MINUTES, SLOTS, Observations, per_day, surprise
+from crawl_pipeline.learning.rates import DAY_MINUTES, SLOTS, Observations, eased_in, per_day, surprise
 from crawl_pipeline.learning.summary import Flag, encode_summary
 
 FORMAT_VERSION = 1
@@ -144,8 +144,9 @@ class History:
         usual_per_day, lately = per_day(usual_rates), self.observations.lately(usual_rates)
         fetches, new, minutes = map(sum, zip((0, 0, 0), *self.days.values(), strict=True))
         days = minutes / DAY_MINUTES or math.nan
+        days_watched = (self.last_counted - self.first_fetch) / DAY_MINUTES
         flags = {
-            Flag.WATCHED_FOR_A_DAY: self.last_counted - self.first_fetch >= DAY_MINUTES
+            Flag.WATCHED_FOR_A_DAY: days_watched >= 1
             # A day that was mostly an outage, or a pause, says too little.
             and self.observations.hours_watched >= 12,
             Flag.ALWAYS_CHANGES: self.changes_in_a_row >= _CHANGES_IN_A_ROW,
@@ -159,5 +160,5 @@ class History:
             Flag(sum(flag for flag, holds in flags.items() if holds)),
             self.last_counted,
             (fetches / days, new / days, usual_per_day),
-            usual_rates * surprise(*lately),
+            eased_in(usual_rates, days_watched) * surprise(*lately),
         )

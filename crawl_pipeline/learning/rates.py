@@ -18,6 +18,7 @@ RECENT_HALF_LIFE_DAYS = 1
 PRIOR_ARTICLES = 3
 # One fetch cannot outweigh a page's habits.
 MAX_ARTICLES_A_FETCH = 20
+EASING_IN_DAYS = 4
 
 
 def slot_of(hour: int) -> int:
@@ -71,6 +72,12 @@ class Observations:
 
 def surprise(seen: Floats | float, expected: Floats | float) -> Floats | float:
     return (seen + PRIOR_ARTICLES) / (expected + PRIOR_ARTICLES)
+
+
+def eased_in(rates: Floats, days_watched: float) -> Floats:
+    """Bring the hours in slowly: an even night and then a busy day would overspend the budget."""
+    mean = per_day(rates) / 24
+    return mean * (rates / mean) ** min(1, days_watched / EASING_IN_DAYS)
 
 
 def per_day(rates: Floats) -> float:
