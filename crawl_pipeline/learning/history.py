@@ -11,7 +11,14 @@ from typing import Self
 import numpy as np
 
 from crawl_pipeline.learning.links import SAMPLE_SIZE, KnownLinks, sampled
-from crawl_pipeline.learning.rates import DAY_MINUTES, SLOTS, Observations, eased_in, per_day, surprise
+from crawl_pipeline.learning.rates import (
+    DAY_MINUTES,
+    SLOTS,
+    Observations,
+    eased_in,
+    per_day,
+    surprise,
+)
 from crawl_pipeline.learning.summary import Flag, encode_summary
 
 FORMAT_VERSION = 1

@@ -1,0 +1,112 @@
+import time
+from contextlib import closing
+
+import dagster as dg
+import pytest
+
+from crawl_pipeline import ServiceError
+from crawl_pipeline.learning.subscription import record_backlog
+from crawl_pipeline.orchestration.learning import learning_definitions
+from crawl_pipeline.orchestration.scope import WRITER_TAG, Scope
+from crawl_pipeline.queues import pull
+from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.state import open_store
+from crawl_pipeline.state.lease import Lease
+from crawl_pipeline_tests.support.news import DAY, HOUR, Site, stored
+from crawl_pipeline_tests.support.pull_server import PullServer
+from crawl_pipeline_tests.support.samples import page, write_list
+
+SITE = Site("a", range(30, 2 * DAY, HOUR))
+EVENTS = SITE.events(*range(0, DAY + 1, 15))
+
+
+@pytest.fixture
+def server(env):
+    with PullServer() as server:
+        env(PUBSUB_EMULATOR_HOST=server.address, DISCOVERIES_SUBSCRIPTION="discoveries")
+        yield server
+
+
+@pytest.fixture
+def backlog(stack):
+    def record(max_seconds=30):
+        settings = load(Settings)
+        store = stack.enter_context(closing(open_store(settings)))
+        return record_backlog(settings, store, "test", max_seconds)
+
+    return record
+
+
+def run_job():
+    job, _ = learning_definitions(Scope(), {})
+    result = job.execute_in_process(raise_on_error=False)
+    (output,) = [event for event in result.all_events if event.is_successful_output]
+    return {name: of.value for name, of in output.step_output_data.metadata.items()}
+
+
+def test_the_job_stores_acks_and_shows_yields_while_a_tick_holds_its_lease(server):
+    write_list([page(SITE.url), page("https://broken.example/")])
+    server.offer([*EVENTS, b"\xff", {"url": 3}])
+    with closing(open_store(load(Settings))) as store, closing(Lease(store)) as lease:
+        lease.acquire()
+        shown = run_job()
+    assert (shown["recorded"], shown["bad"], len(server.acked)) == (1_164, 2, 1_166)
+    assert (shown["new_articles_per_day"], shown["no_links_fetches_per_day"]) == (24, 72)
+    assert [row.data["url"] for row in shown["no_links"].records] == ["https://broken.example/"]
+    assert shown["costliest_pages"].records[1].data["fetches_per_article"] == 4
+
+
+def test_a_broken_list_does_not_stop_the_learning(server):
+    server.offer(EVENTS[:10])
+    assert run_job() == {"recorded": 10, "bad": 0, "late": 0}
+
+
+def test_the_job_has_its_own_schedule_and_waits_in_no_queue_of_the_ticks():
+    job, schedule = learning_definitions(Scope("news"), {})
+    assert (job.name, schedule.name) == ("news_learn_yields", "news_learn_yields_schedule")
+    assert schedule.default_status == dg.DefaultScheduleStatus.RUNNING
+    assert WRITER_TAG not in job.tags
+
+
+def test_what_cannot_be_stored_is_not_acked_and_comes_again(server, backlog, redis):
+    server.offer(EVENTS[:30])
+    redis.client.execute_command("ACL SETUSER default -set")
+    with pytest.raises(ServiceError, match="Redis"):
+        backlog()
+    assert server.acked == []
+    redis.client.execute_command("ACL SETUSER default +set")
+    assert (backlog().recorded, len(server.acked)) == (30, 30)
+    assert stored(SITE)
+
+
+def test_a_run_ends_at_the_events_of_its_own_time(server, backlog):
+    server.offer(EVENTS)
+    server.on_pull = lambda _: server.offer(EVENTS[-1:], published_at=time.time() + 5)
+    counts = backlog()
+    assert (counts.recorded, counts.warnings) == (len(EVENTS) + 3, [])
+
+
+def test_a_backlog_that_outlasts_the_run_is_left_for_the_next(server, backlog, monkeypatch):
+    monkeypatch.setattr(pull, "BATCH_MESSAGES", 1_000)
+    server.offer(EVENTS)
+    assert backlog(max_seconds=0).warnings[0].startswith("More events wait")
+    assert (len(server.acked), backlog().recorded) == (1_000, 164)
+
+
+def test_a_pull_that_waits_for_messages_is_an_empty_subscription(server, backlog, monkeypatch):
+    monkeypatch.setattr(pull, "EMPTY_AFTER_SECONDS", 0.3)
+    server.on_pull = lambda _: server.released.wait()
+    assert backlog().recorded == 0
+
+
+def test_a_missing_subscription_is_named(server, backlog, env):
+    env(DISCOVERIES_SUBSCRIPTION="mistyped")
+    with pytest.raises(ServiceError, match="subscriptions/mistyped: NotFound"):
+        backlog()
+
+
+def test_pub_sub_that_is_down_is_no_empty_subscription(server, backlog, monkeypatch):
+    monkeypatch.setattr(pull, "EMPTY_AFTER_SECONDS", 0.5)
+    server.stop()
+    with pytest.raises(ServiceError, match="Check that it is up"):
+        backlog()
