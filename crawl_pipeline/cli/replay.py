@@ -5,15 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.progress import Progress
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.diagnostics.replay import STRATEGIES, WARM_UP_DAYS, Replay
 from crawl_pipeline.diagnostics.replay_trace import read_trace
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import DAY_MS
-from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted
 
 _DAYS_PER_MONTH = 30
@@ -43,18 +40,14 @@ def run_replay(
     for warning in warnings:
         output.print_warning(warning)
 
-    console, days = Console(stderr=True), len(replay.ticks_ms) * replay.ticks_ms.step / DAY_MS
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Replaying", total=days * len(STRATEGIES))
-        result = replay.run(lambda: progress.advance(task))
+    days = len(replay.ticks_ms) * replay.ticks_ms.step / DAY_MS
+    with output.progress_bar("Replaying", days * len(STRATEGIES)) as advance:
+        result = replay.run(advance)
     for name in STRATEGIES:
         monthly = result[name]["fetches_per_day"] * _DAYS_PER_MONTH
         result[name]["cost_per_month"] = price and round(monthly * price / 1000, 2)
     if svg:
-        try:
-            svg.write_text(_svg(result), encoding="utf-8")
-        except OSError as error:
-            raise SettingsError(f"--svg: cannot write {svg}: {error.strerror}") from None
+        output.write_svg(svg, _svg(result))
     if as_json:
         output.print_json(result | {"warnings": warnings})
     else:

@@ -5,7 +5,7 @@ import struct
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Self
 
 import numpy as np
@@ -101,7 +101,7 @@ class History:
             numbers = iter(np.frombuffer(body, "<u8", offset=_HEADER.size + table.nbytes).tolist())
 
             def take(count: int) -> list[int]:
-                return [next(numbers) for _ in range(count)]
+                return list(islice(numbers, count))
 
             history = cls(*times)
             history.observations = Observations(table.astype(float))
@@ -109,7 +109,7 @@ class History:
                 history.days[day] = fetches, new, minutes
             history.known = KnownLinks(dict.fromkeys(take(known_count)), seen_up_to)
             history.waiting = {minute: take(n) for minute, n in map(take, [2] * waiting_count)}
-        except (zlib.error, struct.error, ValueError, StopIteration):
+        except (zlib.error, struct.error, ValueError):
             return None
         return history
 

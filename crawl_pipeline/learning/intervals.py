@@ -16,7 +16,8 @@ from crawl_pipeline.learning.summary import (
     read_flow,
     read_summaries,
 )
-from crawl_pipeline.planning.planner import USUAL_LATENESS_MS, Planner
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.policy import USUAL_LATENESS_MS
 from crawl_pipeline.settings.learning import LearningSettings
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, duration, timestamp

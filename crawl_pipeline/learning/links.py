@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 from zlib import crc32
 
-from crawl_pipeline.planning.addresses import address_of
-
 # A page with more links is judged by those with the lowest fingerprints.
 SAMPLE_SIZE = 400
 REMEMBERED = 2 * SAMPLE_SIZE
@@ -17,14 +15,16 @@ ALL_LINKS = 2**64 - 1
 _REDESIGN_LINKS = 10
 _REDESIGN_SHARE = 0.9
 _PARAMETER_BITS = 32
-_PARAMETERS = re.compile(r"[?;#]")
+# Fingerprints are stored, so they must not follow a library's normal form from release to release.
+_LINK = re.compile(r"(?:https?://)?(?:www\.)?(?P<path>[^?;#]*).?(?P<parameters>.*)", re.DOTALL)
 
 
 def fingerprint(url: str) -> int:
     """The high half stands for the path, and the low half for whatever follows it."""
-    path, *parameters = _PARAMETERS.split(url.strip(), maxsplit=1)
-    high = crc32(address_of(path).encode()) << _PARAMETER_BITS
-    return high | crc32("".join(parameters).encode())
+    parts = _LINK.match(url.strip())
+    assert parts is not None, "every group may be empty"
+    path = crc32(parts["path"].rstrip("/").encode())
+    return path << _PARAMETER_BITS | crc32(parts["parameters"].encode())
 
 
 def _path(link: int) -> int:
@@ -46,14 +46,14 @@ class KnownLinks:
     def take_in(self, shown: list[int]) -> float | None:
         """Remember a fetch's sample. Return how many links are new, or None if it cannot tell."""
         up_to = shown[-1] if len(shown) == SAMPLE_SIZE else ALL_LINKS
-        unknown = [link for link in shown if link not in self.links and link <= self.seen_up_to]
+        links = self.links
+        unknown = [link for link in shown if link not in links and link <= self.seen_up_to]
         new = self._count_new(unknown, shown) if unknown else 0
-        if new and len(set(map(_path, shown))) > SAMPLE_SIZE / 2:
+        if new and up_to < ALL_LINKS and len(set(map(_path, shown))) > SAMPLE_SIZE / 2:
             new *= ALL_LINKS / min(up_to, self.seen_up_to)
         self.seen_up_to = up_to
         for link in shown:
-            self.links.pop(link, None)
-            self.links[link] = None
+            links[link] = links.pop(link, None)
         self.keep_latest(REMEMBERED)
         return new
 
@@ -62,16 +62,14 @@ class KnownLinks:
             del self.links[link]
 
     def _count_new(self, unknown: list[int], shown: list[int]) -> float | None:
-        old_paths: set[int] = set()
-        kept_by_path: Counter[int] = Counter()
+        new, unclear = len(unknown), 0
         if any(link % 2**_PARAMETER_BITS for link in unknown):
-            old_paths.update(map(_path, self.links))
-            kept_by_path.update(map(_path, self.links.keys() & shown))
-        new = unclear = 0
-        for path, count in Counter(map(_path, unknown)).items():
-            # Parameters name articles (?id=7) where links that differ only in them stay on show.
-            new += count if kept_by_path[path] >= 2 else path not in old_paths
-            unclear += count if count >= _REDESIGN_LINKS else 0
+            new, old_paths = 0, {link >> _PARAMETER_BITS for link in self.links}
+            kept_by_path = Counter(map(_path, self.links.keys() & shown))
+            for path, count in Counter(map(_path, unknown)).items():
+                # Parameters name articles (?id=7) where links that differ only in them stay.
+                new += count if kept_by_path[path] >= 2 else path not in old_paths
+                unclear += count if count >= _REDESIGN_LINKS else 0
         if max(new, unclear) >= max(_REDESIGN_LINKS, _REDESIGN_SHARE * len(shown)):
             return None
         return new
