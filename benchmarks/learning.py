@@ -94,18 +94,14 @@ def _idle_tick_seconds(
             report = carry_out(plan, backends)
         seconds = time.perf_counter() - started
         distinct = len({cadence.interval_ms for cadence in plan.decisions["pages"].cadences})
-        if (
-            report.warnings
-            or report.counts["pages"].due
-            or (distinct > 1) != (intervals == "learnt")
-        ):
+        used = "learnt" if distinct > 1 else "fixed"
+        if report.warnings or report.counts["pages"].due or used != intervals:
             sys.exit(f"The {intervals} tick did not go as it should: {report.warnings}")
         return seconds
 
-    # The first round does the imports.
-    fixed, learnt = zip(
-        *[(tick("fixed"), tick("learnt")) for _ in range(rounds + 1)][1:], strict=True
-    )
+    # This round does the imports.
+    tick("learnt")
+    fixed, learnt = zip(*[(tick("fixed"), tick("learnt")) for _ in range(rounds)], strict=True)
     return median(fixed), median(learnt)
 
 

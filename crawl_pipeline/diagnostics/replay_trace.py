@@ -64,4 +64,4 @@ def shifted(times_ms: list[list[int]]) -> Trace:
         for times, offset_ms in ((times, offsets.randrange(HOUR_MS)) for times in times_ms)
     ]
     start_ms = min(map(min, times_ms)) // DAY_MS * DAY_MS
-    return Trace(moved, start_ms, max(map(max, moved)) + 1)
+    return Trace(moved, start_ms, (max(map(max, times_ms)) // HOUR_MS + 1) * HOUR_MS)
