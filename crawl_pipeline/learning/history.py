@@ -22,8 +22,8 @@ from crawl_pipeline.learning.rates import (
 from crawl_pipeline.learning.summary import Flag, encode_summary
 
 FORMAT_VERSION = 1
-# With the summary and both keys, this stays under 8,000 bytes.
-MAX_BYTES = 7_500
+# With the summary, the keys and what Redis adds, this stays under 8,000 bytes.
+MAX_BYTES = 7_000
 # A fetch waits this long for the rest of its events, and for earlier fetches.
 REORDER_MINUTES = 2 * 60
 

@@ -102,7 +102,7 @@ def test_yields_ranks_pages_and_hosts_and_names_those_that_stopped(cli, rules):
         ("paused.example/", None),
     ]
     assert report["pages"][3]["fetches_per_article"] == pytest.approx(8, abs=0.2)
-    assert [report["hosts"][-2][key] for key in ("host", "fetches_per_day")] == ["a.example", 16]
+    assert [report["hosts"][3][key] for key in ("host", "fetches_per_day")] == ["a.example", 16]
     assert report["problems"]["no_links"]["fetches_per_day"] == 144
     text = cli("yields").stdout
     assert "No links (probably broken or blocked): 2 pages, at 144 fetches a day" in text

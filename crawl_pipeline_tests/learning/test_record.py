@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -6,12 +7,12 @@ import pytest
 from crawl_pipeline import MessageValidationError, ServiceError
 from crawl_pipeline.contracts.messages import validate_article_discovery_event
 from crawl_pipeline.learning import record
+from crawl_pipeline.learning.history import History
 from crawl_pipeline.learning.record import record_discoveries
 from crawl_pipeline.learning.summary import Flow, Summaries, extended
 from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
-from crawl_pipeline_tests.state.conftest import cluster, cluster_nodes  # noqa: F401
 from crawl_pipeline_tests.support.news import DAY, HOUR, Site, event, stored, watch, when
 
 SITE = Site("a", range(30, 30 * DAY, HOUR))
@@ -83,7 +84,7 @@ def test_a_page_takes_under_8_kb_and_all_its_keys_expire(redis):
     )
     keys = redis.client.keys()
     assert len(keys) == 3
-    assert sum(len(key) + redis.client.strlen(key) for key in keys) < 8_000
+    assert sum(map(redis.client.memory_usage, keys)) < 8_000
     assert all(0 < redis.client.ttl(key) <= 30 * 86_400 for key in keys)
 
 
@@ -95,7 +96,10 @@ def test_a_damaged_history_starts_again_with_a_warning(redis, env):
     assert new_per_day() == 24
 
 
-def test_two_learners_at_once_lose_nothing():
+def test_two_learners_at_once_lose_nothing(monkeypatch):
+    # Long between reading and writing, so that without turns they would overlap.
+    summary = History.summary
+    monkeypatch.setattr(History, "summary", lambda history: time.sleep(0.1) or summary(history))
     events = SITE.events(*range(0, 2 * HOUR, 20))
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(record_discoveries, (events[start::3] for start in range(3))))
