@@ -109,8 +109,9 @@ def test_text_from_the_list_cannot_steer_the_terminal_in_any_locale(env):
     assert "https://a.example/\\x1b[2J[bold]\\u202e" in result.stdout
 
 
-def test_a_home_that_cannot_be_made_is_named(cli, env):
-    env(CRAWL_PIPELINE_HOME="publishers.json/home")
+@pytest.mark.parametrize("home", ["publishers.json/home", "/proc/home"])
+def test_a_home_that_cannot_be_made_is_named(cli, env, home):
+    env(CRAWL_PIPELINE_HOME=home)
     result = cli("tick")
     assert (result.exit_code, "CRAWL_PIPELINE_HOME" in result.stderr) == (2, True)
 

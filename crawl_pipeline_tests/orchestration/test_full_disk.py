@@ -22,7 +22,9 @@ def full_while(monkeypatch):
     write_list([page()])
 
     def fill(condition):
-        usage = lambda _: SimpleNamespace(free=0 if condition() else 10**9)  # noqa: E731
+        def usage(_):
+            return SimpleNamespace(total=10**9, free=0 if condition() else 10**9)
+
         monkeypatch.setattr("shutil.disk_usage", usage)
 
     return fill

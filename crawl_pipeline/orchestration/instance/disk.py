@@ -1,5 +1,6 @@
 """Noticing that the disk of the run history is full."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -12,8 +13,10 @@ MIN_FREE_BYTES = 1_000_000
 def full_disk_error(folder: Path | None) -> ServiceError | None:
     if folder is None:
         return None
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    if shutil.disk_usage(existing).free >= MIN_FREE_BYTES:
+    existing = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    usage = shutil.disk_usage(existing)
+    # A place that can never be written has no free byte either, and is a bad setting.
+    if usage.free >= MIN_FREE_BYTES or not usage.total or not os.access(existing, os.W_OK):
         return None
     return ServiceError(
         f"The disk that holds the run history in {folder} is full. Make room on it, or keep fewer "
