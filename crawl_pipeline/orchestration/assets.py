@@ -116,7 +116,7 @@ def checked(
 
 
 def _unsent(cause: object) -> str:
-    return f"{cause}\nMend that, and the next tick sends what is missing."
+    return f"{cause}\nOnce that is mended, the next tick sends what is due."
 
 
 def _evaluations(

@@ -46,13 +46,14 @@ def of_outcome(report: Report) -> dict[str, Any]:
         "warnings": _table(("warning",), [(warning,) for warning in report.warnings]),
     }
     return {
-        "summary": report.summary,
-        **_numbers(report, "published", "failed"),
+        # The UI cuts the list short, and a run opens on the rows just before the cut.
         "dry_run": report.dry_run,
+        **_numbers(report, "failed", "published"),
+        "summary": report.summary,
+        **{name: table for name, table in tables.items() if table.records},
+        **({"workers": dg.MetadataValue.json(report.workers)} if report.workers else {}),
         "markers": report.markers,
         "queue": report.queue,
-        **({"workers": dg.MetadataValue.json(report.workers)} if report.workers else {}),
-        **{name: table for name, table in tables.items() if table.records},
     }
 
 

@@ -40,6 +40,14 @@ def test_the_definitions_load_under_their_public_names():
     assert defs.resolve_schedule_def("prune_history_schedule").job_name == "prune_history"
 
 
+def test_a_run_config_with_every_default_of_the_first_release_is_valid():
+    config = with_config(dry_run=False, force=False, surface="US", topic=None, url=None)
+    config["resources"] = {"markers": {"config": {}}, "queues": {"config": {}}, "io_manager": {}}
+    for name in ("crawl_tick", "crawl_backfill"):
+        resolved = dg.validate_run_config(defs.resolve_job_def(name), config)
+        assert resolved["ops"]["compute_due_items"]["config"]["surface"] == "US"
+
+
 def test_a_run_needs_no_config_and_each_op_shows_its_counts(instance, pubsub):
     write_list([page("a", "US/food", "GB/food"), page("b")], [article("c")], oops=1)
     result = run(instance)
