@@ -1,9 +1,9 @@
 """`crawl-pipeline dev`, with the real daemon and web server, outside the checkout."""
 
-import re
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -16,13 +16,15 @@ import pytest
 from crawl_pipeline.orchestration.instance.home import open_instance
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.groups import HistorySettings
+from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.dagster_ui import DagsterUi
-from crawl_pipeline_tests.support.processes import CLI, free_port, require, running, wait_for
-from crawl_pipeline_tests.support.runs import add_run
-from crawl_pipeline_tests.support.samples import PROJECT_ROOT, article, outbox, page, write_list
+from crawl_pipeline_tests.support.processes import CLI, free_port, running, wait_for
+from crawl_pipeline_tests.support.runs import add_run, with_config
+from crawl_pipeline_tests.support.samples import PROJECT_ROOT, article, page, write_list
 
 pytestmark = pytest.mark.e2e
 
+UNFINISHED = ("QUEUED", "STARTING", "STARTED")
 PAGES = [page("both", "US/a", "GB/a"), page("us", "US/a"), page("gb", "GB/a"), page("de", "DE/a")]
 
 
@@ -58,6 +60,16 @@ def leave_a_run_started_an_hour_ago():
     return run.run_id
 
 
+def hold_a_run_by_hand_as_the_minute_turns(ui, redis):
+    wait_for(lambda: 40 <= time.time() % 60 < 55 and not ui.runs("crawl_tick", *UNFINISHED), 180, 1)
+    redis.client.set(LEASE_KEY, "the test", ex=60)
+    launched_at = time.time()
+    ui.launch("crawl_tick", with_config(url="us"))
+    wait_for(lambda: len(ui.runs("crawl_tick", *UNFINISHED)) == 2, 40, every=0.5)
+    redis.client.delete(LEASE_KEY)
+    return launched_at
+
+
 def test_the_daemon_ticks_after_a_reboot_and_backfills_work_and_history_survives(
     redis, pubsub, env
 ):
@@ -69,6 +81,8 @@ def test_the_daemon_ticks_after_a_reboot_and_backfills_work_and_history_survives
         assert len(pubsub.urls()) == 4
         scheduled = ui.await_scheduled_success()
         assert [run["runId"] for run in ui.runs("crawl_tick", "FAILURE")] == [dead_run]
+        launched_at = hold_a_run_by_hand_as_the_minute_turns(ui, redis)
+        assert ui.await_scheduled_success(after=launched_at)["creationTime"] < launched_at + 60
         assert len(pubsub.urls()) == 4
 
         backfill_id = ui.launch_backfill("US", "GB")
@@ -90,26 +104,7 @@ def test_the_daemon_ticks_after_a_reboot_and_backfills_work_and_history_survives
         assert scheduled in ui.runs("crawl_tick", "SUCCESS")
 
 
-def test_a_run_launched_from_the_launchpad_shows_its_counts(env):
-    from playwright.sync_api import expect, sync_playwright
-
-    chromium = require("chromium", "chromium-browser", how="`apt-get install chromium`")
+def test_in_dev_nothing_is_sent_unasked_and_ctrl_c_stops_it_all(pubsub, env):
     env(ENVIRONMENT="dev")
-    with dev(stop_with=signal.SIGINT) as ui, sync_playwright() as playwright:
-        loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(executable_path=chromium, args=[loopback_only])
-        tab = browser.new_page(viewport={"width": 1500, "height": 2400})
-        tab.set_default_timeout(90_000)
-        assert outbox("dev-crawl-article-discovery") == []
-
-        tab.goto(f"{ui.url}/locations/crawl_pipeline/jobs/crawl_tick/playground")
-        for option in ("dry_run", "force", "surface", "topic", "url"):
-            expect(tab.get_by_text(option).first).to_be_visible(timeout=90_000)
-        tab.get_by_role("button", name="Launch Run").click()
-        tab.wait_for_url(re.compile(r"/runs/"))
-        for name, count in (("pages_published", 4), ("live_articles_published", 1)):
-            row = tab.get_by_role("row", name=re.compile(rf"^{name}\s*{count}$"))
-            expect(row).to_be_visible(timeout=90_000)
-        ui.await_successes("crawl_tick", 1)
-        assert len(ui.runs("crawl_tick")) == 1
-    assert outbox("dev-crawl-article-discovery") == PAGES
+    with dev(stop_with=signal.SIGINT) as ui:
+        assert (ui.runs("crawl_tick"), pubsub.requests) == ([], [])

@@ -63,19 +63,22 @@ def test_ticks_resume_after_each_part_restarts_and_no_job_is_lost(
     ui = DagsterUi(web_port)
     first = ui.await_scheduled_success()
 
-    for part in (postgres, code, daemon, web):
-        part.stop()
+    # No tick needs the web server, so it shares the wait for one with the daemon.
+    for parts in ([postgres], [code], [daemon, web]):
+        for part in parts:
+            part.stop()
         write_list(entries := pages(len(entries) + 600))
-        part.start()
+        for part in parts:
+            part.start()
         # A run that the restart killed holds the queue for its maximum run time.
         ui.await_scheduled_success(after=time.time(), seconds=400)
         assert Counter(pubsub.urls()) == Counter(entry["url"] for entry in entries)
 
-    # The code server dies with a run in mid-publish.
-    requests = len(pubsub.requests)
+    # The code server dies with a run in mid-publish, past its small first batch.
+    requests = len(pubsub.requests) + 1
     pubsub.stall_when(lambda number: number > requests)
     write_list(entries := pages(len(entries) + 3_000))
-    wait_for(lambda: len(pubsub.requests) == requests + 2, 150)
+    wait_for(lambda: len(pubsub.requests) >= requests + 2, 150)
     code.stop()
     pubsub.released.set()
     code.start()
@@ -88,3 +91,6 @@ def test_ticks_resume_after_each_part_restarts_and_no_job_is_lost(
     assert ui.runs("crawl_tick", "FAILURE")
     with dg.DagsterInstance.get() as instance:
         wait_for(lambda: instance.all_logs(first["runId"]) == [])
+        key = dg.AssetCheckKey(dg.AssetKey("crawl_article"), "published")
+        checks = instance.event_log_storage.get_asset_check_execution_history(key, 99)
+        assert first["runId"] not in [check.run_id for check in checks]

@@ -42,11 +42,17 @@ class DagsterUi:
     def await_successes(self, job, count):
         wait_for(lambda: len(self.runs(job, "SUCCESS")) >= count, 180, every=1)
 
-    def launch(self, job):
+    def launch(self, job, run_config=None):
         mutation = """mutation($p: ExecutionParams!) { launchRun(executionParams: $p) {
             __typename } }"""
-        result = self.query(mutation, p={"selector": _REPOSITORY | {"jobName": job}})
+        launch = {"selector": _REPOSITORY | {"jobName": job}, "runConfigData": run_config or {}}
+        result = self.query(mutation, p=launch)
         assert result["__typename"] == "LaunchRunSuccess"
+
+    def materializations(self, queue):
+        query = """query($key: AssetKeyInput!) { assetOrError(assetKey: $key) { ... on Asset {
+            assetMaterializations { runId } } } }"""
+        return self.query(query, key={"path": [queue]})["assetMaterializations"]
 
     def launch_backfill(self, *partitions):
         mutation = """mutation($p: LaunchBackfillParams!) {

@@ -1,0 +1,59 @@
+"""Dagster's UI in Chromium, on a laptop's screen."""
+
+import re
+from contextlib import contextmanager
+
+import yaml
+
+from crawl_pipeline_tests.support.processes import require
+
+PATIENCE_MS = 120_000
+
+
+@contextmanager
+def browser_at(url):
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium = require("chromium", "chromium-browser", how="`apt-get install chromium`")
+    with sync_playwright() as playwright:
+        loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=chromium, args=[loopback_only])
+        tab = browser.new_page(base_url=url, viewport={"width": 1280, "height": 800})
+        tab.set_default_timeout(PATIENCE_MS)
+        expect.set_options(timeout=PATIENCE_MS)
+        yield Browser(tab, expect)
+
+
+class Browser:
+    def __init__(self, tab, expect):
+        self.tab, self.expect = tab, expect
+
+    def sees(self, text):
+        """It is on the screen, with no scrolling."""
+        self.expect(self.tab.get_by_text(text).last).to_be_in_viewport()
+
+    def open_job(self, job, view):
+        self.tab.goto(f"/locations/crawl_pipeline/jobs/{job}/{view}")
+
+    def open_launchpad(self, job, run_config=None):
+        self.open_job(job, "playground")
+        editor = self.tab.locator(".CodeMirror").first
+        self.expect(editor).to_contain_text("config")
+        if run_config:
+            text = yaml.safe_dump(run_config)
+            editor.evaluate("(editor, text) => editor.CodeMirror.setValue(text)", text)
+            # The editor hands its text on after a pause in the typing.
+            self.tab.wait_for_timeout(1_500)
+
+    def launch(self, ends_with="RUN_SUCCESS"):
+        self.tab.get_by_role("button", name="Launch Run").click()
+        self.tab.wait_for_url(re.compile(r"/runs/"))
+        self.sees(ends_with)
+        self.sees("Process for run exited")
+
+    def run(self, job, run_config, ends_with="RUN_SUCCESS"):
+        self.open_launchpad(job, run_config)
+        self.launch(ends_with)
+
+    def open_check(self, queue, check):
+        self.tab.goto(f"/assets/{queue}?view=checks&checkDetail={check}")
