@@ -14,17 +14,22 @@ ALL_LINKS = 2**64 - 1
 # So many unknown links, and so large a part of the page, are a redesign rather than news.
 _REDESIGN_LINKS = 10
 _REDESIGN_SHARE = 0.9
-_PARAMETER_BITS = 32
+_PARAMETER_BITS, _VALUE_BITS = 32, 24
 # Fingerprints are stored, so they must not follow a library's normal form from release to release.
 _LINK = re.compile(r"(?:https?://)?(?:www\.)?(?P<path>[^?;#]*).?(?P<parameters>.*)", re.DOTALL)
+_NAMES = re.compile(r"(?:^|[?;#&])([^?;#&=]*)=")
 
 
 def fingerprint(url: str) -> int:
-    """The high half stands for the path, and the low half for whatever follows it."""
+    """From the high bits to the low: the path, its parameters' names, and all that follows it."""
     parts = _LINK.match(url.strip())
     assert parts is not None, "every group may be empty"
     path = crc32(parts["path"].rstrip("/").encode())
-    return path << _PARAMETER_BITS | crc32(parts["parameters"].encode())
+    if not (parameters := parts["parameters"]):
+        return path << _PARAMETER_BITS
+    names = crc32("&".join(_NAMES.findall(parameters)).encode()) >> _VALUE_BITS
+    values = crc32(parameters.encode()) % 2**_VALUE_BITS
+    return path << _PARAMETER_BITS | names << _VALUE_BITS | values
 
 
 def _path(link: int) -> int:
@@ -64,12 +69,12 @@ class KnownLinks:
     def _count_new(self, unknown: list[int], shown: list[int]) -> float | None:
         new, unclear = len(unknown), 0
         if any(link % 2**_PARAMETER_BITS for link in unknown):
-            new, old_paths = 0, {link >> _PARAMETER_BITS for link in self.links}
-            kept_by_path = Counter(map(_path, self.links.keys() & shown))
-            for path, count in Counter(map(_path, unknown)).items():
-                # Parameters name articles (?id=7) where links that differ only in them stay.
-                new += count if kept_by_path[path] >= 2 else path not in old_paths
-                unclear += count if count >= _REDESIGN_LINKS else 0
+            by_path = Counter(map(_path, unknown))
+            new = len(by_path.keys() - {link >> _PARAMETER_BITS for link in self.links})
+            # A parameter names articles (?id=7) where links that differ only in its value stay.
+            kept = Counter(link >> _VALUE_BITS for link in self.links.keys() & shown)
+            new += sum(kept[link >> _VALUE_BITS] >= 2 for link in unknown)
+            unclear = sum(count for count in by_path.values() if count >= _REDESIGN_LINKS)
         if max(new, unclear) >= max(_REDESIGN_LINKS, _REDESIGN_SHARE * len(shown)):
             return None
         return new

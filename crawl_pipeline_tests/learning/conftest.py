@@ -8,7 +8,6 @@ from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline_tests.support.news import ms
-from crawl_pipeline_tests.support.redis_server import redis_server
 from crawl_pipeline_tests.support.samples import page, write_list
 
 
@@ -38,14 +37,7 @@ def scheduler(env, stack):
     return lambda *sites: Scheduler(sites, stack)
 
 
-@pytest.fixture(scope="module")
-def running_redis():
-    with redis_server() as server:
-        yield server
-
-
 @pytest.fixture
-def shared_redis(running_redis, env):
-    running_redis.client.flushall()
-    env(REDIS_URL=running_redis.url, JOB_SINK="outbox")
-    return running_redis.client
+def redis_client(redis, env):
+    env(JOB_SINK="outbox")
+    return redis.client

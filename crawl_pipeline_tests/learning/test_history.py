@@ -50,8 +50,12 @@ def test_each_article_counts_once_however_its_link_is_written(link):
     assert record(history)["new_per_day"] == 24
 
 
-def test_adverts_with_a_fresh_parameter_are_not_news():
-    site = Site("a", size=40, link=lambda n, minute: f"ad?cb={minute}{n}" if n < 15 else str(n))
+@pytest.mark.parametrize("steady", ["story/{n}", "go?lang={n}"])
+def test_adverts_with_a_fresh_parameter_are_not_news(steady):
+    def link(n, minute):
+        return f"go?cb={minute}{n}" if n < 15 else steady.format(n=n)
+
+    site = Site("a", size=40, link=link)
     assert record(watched(site, range(0, DAY + 1, 20)))["new_per_day"] == 0
 
 

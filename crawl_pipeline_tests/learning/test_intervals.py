@@ -85,20 +85,20 @@ def test_with_no_events_for_some_hours_every_page_has_the_even_interval(schedule
 )
 @pytest.mark.parametrize("pattern", ["*:rates:*", "*:learning"])
 def test_with_missing_or_damaged_state_every_page_has_the_even_interval(
-    scheduler, shared_redis, damage, pattern
+    scheduler, redis_client, damage, pattern
 ):
     watch([BUSY, SILENT], days=1, every=4 * HOUR)
-    for key in shared_redis.keys(pattern):
-        damage(shared_redis, key)
+    for key in redis_client.keys(pattern):
+        damage(redis_client, key)
     learnt = scheduler(BUSY, SILENT).at(DAY)
     assert learnt.intervals_ms == [20 * 60_000] * 2
     assert learnt.warnings[0].startswith("Every page has the even interval")
 
 
-def test_one_damaged_page_has_the_even_interval_until_its_next_events(scheduler, shared_redis):
+def test_one_damaged_page_has_the_even_interval_until_its_next_events(scheduler, redis_client):
     watch([BUSY, USUAL, SILENT], days=1)
     three = scheduler(BUSY, USUAL, SILENT)
-    shared_redis.set(f"outbox:page:rates:{three.planner.items[2].key[-64:]}", "garbage")
+    redis_client.set(f"outbox:page:rates:{three.planner.items[2].key[-64:]}", "garbage")
     assert three.minutes(DAY)[0] < three.minutes(DAY)[2] == 20
     assert "rates of 1 page are damaged" in three.at(DAY).warnings[0]
     record_discoveries(SILENT.events(DAY + 20))
@@ -114,13 +114,13 @@ def test_a_store_that_cannot_be_read_gives_the_even_interval(scheduler, redis, e
     assert "cannot be read" in learnt.warnings[0]
 
 
-def test_a_tick_reads_no_history(scheduler, shared_redis):
+def test_a_tick_reads_no_history(scheduler, redis_client):
     watch([BUSY, SILENT], days=1)
     both = scheduler(BUSY, SILENT)
     before = both.at(DAY)
-    shared_redis.delete(*shared_redis.keys("*:links:*"))
+    redis_client.delete(*redis_client.keys("*:links:*"))
     assert both.at(DAY) == before
-    assert max(map(shared_redis.strlen, shared_redis.keys())) < 100
+    assert max(map(redis_client.strlen, redis_client.keys())) < 100
 
 
 def test_a_list_with_no_pages_has_nothing_to_warn_of(scheduler):
