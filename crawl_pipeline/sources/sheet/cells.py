@@ -101,22 +101,25 @@ def _whole(urls: list[str]) -> list[str]:
 def _urls_in(text: str) -> list[str]:
     urls = []
     for match in _URL.finditer(text):
-        url = _without_outer_brackets(match[0], text, match.end())
+        url = _without_outer_brackets(match)
         # A full stop ends a sentence only where there is one.
         urls.append(url.rstrip(",;") if url == text else url.rstrip(",;:.!'\u2019|"))
     return list(dict.fromkeys(urls))
 
 
-def _without_outer_brackets(url: str, text: str, end: int) -> str:
+def _without_outer_brackets(match: re.Match[str]) -> str:
     """Cut at a bracket that opened before the URL, or that closes after it."""
+    url, text = match[0], match.string
+    first = _BRACKET.search(text)
+    follows_a_bracket = first and first.start() < match.start()
     opened: list[re.Match[str]] = []
     for bracket in _BRACKET.finditer(url):
         if bracket[0] in _CLOSING:
             opened.append(bracket)
         elif opened:
             opened.pop()
-        else:
+        elif follows_a_bracket or bracket.end() == len(url):
             return url[: bracket.start()]
-    if opened and text.find(_CLOSING[opened[0][0]], end) >= 0:
+    if opened and text.find(_CLOSING[opened[0][0]], match.end()) >= 0:
         return url[: opened[0].start()]
     return url

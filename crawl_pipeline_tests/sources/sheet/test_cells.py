@@ -55,6 +55,12 @@ def test_a_full_stop_is_part_of_a_url_that_stands_alone():
     assert url_in(Cell("https://a.example/D.C.")) == "https://a.example/D.C."
 
 
+@pytest.mark.parametrize("url", ["https://a.example/a)b/news", "https://me:12]3@a.example/"])
+@pytest.mark.parametrize("text", ["{}", "{} (a note)"])
+def test_a_closing_bracket_that_nothing_opened_does_not_cut_a_url(url, text):
+    assert url_in(Cell(text.format(url))) == url
+
+
 @pytest.mark.parametrize("label", ["News", "a.example", "www.a.example/news", ""])
 def test_a_link_behind_a_label_is_the_url(label):
     assert url_in(Cell(label, URL)) == URL
