@@ -55,6 +55,12 @@ def url_in(cell: Cell) -> str:
     """Return the one URL that a cell shows or links to, exactly as it is spelt there."""
     if link := formula_link(cell.text):
         cell = Cell("", link)
+    elif cell.text.endswith(("…", "...")) and cell.link.startswith(cell.text.rstrip("….")):
+        # The label is its link, shortened.
+        cell = Cell("", cell.link)
+    elif cell.link and re.search(r"\s[(\[]", cell.text) and _is_same(cell.text, cell.link):
+        # The link was made of the whole cell, note and all.
+        cell = Cell(cell.text)
     found = _urls_in(cell.text) if cell.link else _urls_in(check_calculated(cell.text))
     if _URL.match(cell.link) and not any(_is_same(url, cell.link) for url in _whole(found)):
         if len(_whole(found)) == 1:

@@ -61,9 +61,17 @@ def test_a_closing_bracket_that_nothing_opened_does_not_cut_a_url(url, text):
     assert url_in(Cell(text.format(url))) == url
 
 
-@pytest.mark.parametrize("label", ["News", "a.example", "www.a.example/news", ""])
+@pytest.mark.parametrize(
+    "label",
+    ["News", "a.example", "www.a.example/news", "https://a.example/ne…", "https://a.exa...", ""],
+)
 def test_a_link_behind_a_label_is_the_url(label):
     assert url_in(Cell(label, URL)) == URL
+
+
+@pytest.mark.parametrize("space", [" ", "%20"])
+def test_a_note_is_left_out_though_the_link_holds_it_too(space):
+    assert url_in(Cell(f"{URL} (paywall)", f"{URL}{space}(paywall)")) == URL
 
 
 def test_the_spelling_shown_wins_over_that_of_its_link():
@@ -85,6 +93,8 @@ def test_the_spelling_shown_wins_over_that_of_its_link():
         (Cell(f"{URL}/https://b.example"), "two URLs"),
         (Cell(f"{URL} or www.b.example"), "two URLs"),
         (Cell(URL, "https://b.example"), "but links to"),
+        (Cell(f"{URL}…", "https://b.example"), "but links to"),
+        (Cell(f"{URL} today", f"{URL}%20today"), "but links to"),
         (Cell('=HYPERLINK("https://a.example/"&B2,"News")'), "no saved result"),
         (Cell(URL + "x" * 9_000), "limit of 8,192"),
     ],
