@@ -71,8 +71,9 @@ class _RuleTable(_Table):
 
 class _BlockTable(_Table):
     name: _Text
-    hosts: _Names = []
-    urls: _Names = []
+    # Unlike in a rule, an empty array cannot be mistaken for "all".
+    hosts: list[_Text] = []
+    urls: list[_Text] = []
     until: object = None
 
 

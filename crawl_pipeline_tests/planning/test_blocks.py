@@ -58,6 +58,13 @@ def test_a_block_leaves_other_addresses_alone(url):
     assert cadences(url) == [Cadence(120 * MINUTE, "rule", "slow"), Cadence(MINUTE)]
 
 
+@pytest.mark.parametrize("keys", ['hosts = ["a.org"]\nurls = []', 'hosts = []\nurls = ["a.org"]'])
+def test_one_of_a_blocks_arrays_may_be_empty(keys):
+    rules = f'[[block]]\nname = "takedown"\n{keys}'
+    assert cadences("https://a.org/", rules=rules) == [BLOCKED, BLOCKED]
+    assert BLOCKED not in cadences("https://b.org/", rules=rules)
+
+
 @pytest.mark.parametrize(
     "until",
     [
@@ -106,6 +113,7 @@ def test_of_overlapping_blocks_the_one_that_ends_last_is_named(until, before, af
         ('name = "takedown"', "", "block number 1: it needs a name"),
         ("[[block]]", '[[block]]\nname = "all"\n[[block]]', '"all": it needs hosts or urls'),
         ("[[block]]", '[[block]]\nname = "takedown"\nhosts = ["a"]\n[[block]]', "same name"),
+        ("[[block]]", '[[block]]\nname = "all"\nurls = []\n[[block]]', "needs hosts or urls"),
         ("[[block]]", "[block]", "double brackets"),
         ("[[block]]", "[[blocks]]", 'did you mean "block"'),
     ],
