@@ -122,6 +122,11 @@ def test_an_empty_file_is_filled(replace, content):
     assert load_publisher_list(LIST)["pages"] == PAGES
 
 
+def test_a_bucket_is_refused_as_the_output_by_name(cli):
+    result = cli("import", write_workbook({"US": approved(*URLS)}), "--output", "gs://b/list.json")
+    assert (result.exit_code, "--output is an address" in result.stderr) == (2, True)
+
+
 def test_a_link_stays_a_link_and_the_mode_is_kept(replace):
     real = Path("real.json")
     real.touch()

@@ -14,7 +14,7 @@ from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.sources import strict_json
 from crawl_pipeline.sources.list_file import MAX_FILE_BYTES, LoadedList, naming
 from crawl_pipeline.support.errors import ServiceError, SettingsError
-from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
+from crawl_pipeline.support.text_file import UnreadableFileError, decode, is_address, read_bytes
 
 _DISK_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EFBIG}
 
@@ -32,6 +32,8 @@ def read_saved(path: Path | None) -> tuple[LoadedList, dict[str, Any]]:
 
 
 def read_replaced(path: Path | None) -> tuple[LoadedList, dict[str, Any]]:
+    if is_address(path):
+        raise SettingsError("--output is an address; give a local path, or one in a mounted bucket")
     if path is None or not os.path.exists(path):  # noqa: PTH110 - Path.exists() can raise.
         return read_saved(None)
     if not path.is_file():
