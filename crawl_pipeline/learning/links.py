@@ -28,7 +28,7 @@ def fingerprint(url: str) -> int:
     if not (parameters := parts["parameters"]):
         return path << _PARAMETER_BITS
     names = crc32("&".join(_NAMES.findall(parameters)).encode()) >> _VALUE_BITS
-    values = crc32(parameters.encode()) % 2**_VALUE_BITS
+    values = crc32(parameters.encode()) % (1 << _VALUE_BITS)
     return path << _PARAMETER_BITS | names << _VALUE_BITS | values
 
 
