@@ -1,7 +1,6 @@
 """Reaching Pub/Sub or its emulator, with a deadline on every call."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -18,7 +17,6 @@ from crawl_pipeline.support.wording import printable
 # One deadline spans all attempts. A slow request is not cut short and sent again, since the
 # first copy may have arrived.
 DEADLINE_SECONDS = 18.0
-FIRST_BACKOFF_SECONDS = 0.5
 
 _CHANNEL_OPTIONS = [
     ("grpc.max_send_message_length", -1),
@@ -26,7 +24,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.max_reconnect_backoff_ms", 2_000),
 ]
-_is_passing = if_exception_type(
+is_passing = if_exception_type(
     exceptions.Aborted,
     exceptions.Cancelled,
     exceptions.DeadlineExceeded,
@@ -56,22 +54,10 @@ def open_transport(transport_class: Any, settings: PubSubSettings) -> Any:
     return transport_class(channel=channel)
 
 
-def within_deadline(may_resend: Callable[[], bool] = lambda: True) -> dict[str, Any]:
+def within_deadline() -> dict[str, Any]:
     """Arguments for a call. With `timeout` alone, Google's own retry goes on for ten minutes."""
-
-    def is_worth_retrying(error: Exception) -> bool:
-        # Retries stop early, since an attempt begun in the last second gets the whole timeout anew.
-        return _is_passing(error) and time.monotonic() < last_try_at and may_resend()
-
-    retry_seconds = DEADLINE_SECONDS - 1.5
-    last_try_at = time.monotonic() + retry_seconds
-    retry = Retry(
-        is_worth_retrying,
-        initial=FIRST_BACKOFF_SECONDS,
-        maximum=2,
-        multiplier=4,
-        timeout=retry_seconds,
-    )
+    # Retries stop early, since an attempt begun in the last second gets the whole timeout anew.
+    retry = Retry(is_passing, initial=0.1, maximum=2, timeout=DEADLINE_SECONDS - 1.5)
     return {"retry": retry, "timeout": DEADLINE_SECONDS}
 
 

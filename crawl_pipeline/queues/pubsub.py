@@ -1,22 +1,24 @@
 """Publishing to Pub/Sub in whole requests: the batching client spends its time on futures."""
 
+import math
+import time
 from collections.abc import Sequence
-from itertools import count
 
-from google.api_core.exceptions import NotFound
+from google.api_core.exceptions import GoogleAPIError, NotFound
 from google.api_core.gapic_v1.method import wrap_method
 from google.api_core.gapic_v1.routing_header import to_grpc_metadata
 from google.pubsub_v1 import PublisherClient, PublishRequest
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
 
 from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.queues import connection
 from crawl_pipeline.queues.connection import (
     ensure_topic,
     explained,
+    is_passing,
     open_transport,
-    within_deadline,
 )
-from crawl_pipeline.queues.resends import MAX_SENDS_OF_A_BATCH, Resends
+from crawl_pipeline.queues.resends import PAUSES_SECONDS, Resends
 from crawl_pipeline.settings.groups import QueueSettings
 
 
@@ -46,18 +48,18 @@ class PubSubQueue:
                 self._send(request, kind, len(jobs))
 
     def _send(self, request: PublishRequest, kind: Kind, jobs: int) -> None:
-        sends = count(2)
-
-        def may_resend() -> bool:
-            return next(sends) <= MAX_SENDS_OF_A_BATCH and self._resends.allow(kind, jobs)
-
-        # gRPC holds the request until it has a connection, so waiting for one is no resend.
-        self._call(
-            request,
-            wait_for_ready=True,
-            metadata=[to_grpc_metadata({"topic": request.topic})],
-            **within_deadline(may_resend),
-        )
+        give_up_at = time.monotonic() + connection.DEADLINE_SECONDS
+        # gRPC holds a request until it has a connection, so waiting for one is no resend.
+        options = {"wait_for_ready": True, "metadata": [to_grpc_metadata({"topic": request.topic})]}
+        for pause in (*PAUSES_SECONDS, math.inf):
+            try:
+                self._call(request, timeout=give_up_at - time.monotonic(), **options)
+                return
+            except GoogleAPIError as error:
+                has_time = time.monotonic() + pause + 1 < give_up_at
+                if not (is_passing(error) and has_time and self._resends.allow(kind, jobs)):
+                    raise
+            time.sleep(pause)
 
     def close(self) -> None:
         self._client.transport.close()

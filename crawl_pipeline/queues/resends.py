@@ -5,7 +5,8 @@ from collections import Counter
 
 from crawl_pipeline.contracts.items import Kind
 
-MAX_SENDS_OF_A_BATCH = 3
+# So a batch is sent at most three times. Google's random pauses could spend them all in a blip.
+PAUSES_SECONDS = (0.5, 4.0)
 MAX_RESENT_JOBS = 1_000
 
 
