@@ -62,7 +62,10 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
     if inputs.settings.worker_watch != "off":
         from crawl_pipeline.watching.uptake import last_fetched
 
-        entry["last_fetched"] = last_fetched(backends.store, kind, item, decided.now_ms)
+        try:
+            entry["last_fetched"] = last_fetched(backends.store, kind, item, decided.now_ms)
+        except ServiceError as error:
+            entry["why"] += f" The workers' keys cannot be read: {error}"
     if kind == "pages" and (learning := _learning(item, plan, backends)):
         entry["learning"] = learning
         entry["interval_minutes"] = learning["interval_minutes"] or entry["interval_minutes"]
@@ -103,7 +106,7 @@ def _entry_in_words(url: str, entry: dict[str, Any], plain: bool) -> str:
         f"{round(minutes, 2):g} minutes" if (minutes := entry["interval_minutes"]) else "none"
     )
     contexts = ", ".join(f"{c['surface_id']}/{c['topic']}" for c in entry["contexts"])
-    is_due = entry["state"] in ("due", "deferred", "held")
+    soon = {"due": "now", "deferred": "now", "held": "once workers take up or pass its last job"}
     fields = {
         "Contexts": printable(contexts, limit=600),
         "Marker key": entry["marker_key"],
@@ -111,7 +114,7 @@ def _entry_in_words(url: str, entry: dict[str, Any], plain: bool) -> str:
         "Last fetched": "last_fetched" in entry and (entry["last_fetched"] or "no record"),
         "Interval": f"{interval}, set by {source}",
         "State": f"{entry['state']}. {entry['why']}",
-        "Next due": "now" if is_due else entry["next_due"] or "never",
+        "Next due": soon.get(entry["state"]) or entry["next_due"] or "never",
     }
     if "learning" in entry:
         from crawl_pipeline.learning.explanation import explanation_fields

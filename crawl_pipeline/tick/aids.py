@@ -65,7 +65,7 @@ def consult(
                 )
                 for kind, (planner, markers) in marked.items()
             }
-            watch = watch_workers(watched, store, now_ms, hold=settings.worker_watch == "hold")
+            watch = watch_workers(watched, store, now_ms, settings)
             aids.workers, aids.held = watch.workers, watch.held
             aids.notes += in_words(watch.workers)
             aids.warnings += watch.warnings

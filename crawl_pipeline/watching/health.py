@@ -1,7 +1,7 @@
 """How the workers are doing, worked out afresh from our markers and their keys."""
 
 import heapq
-from bisect import bisect
+import math
 from operator import sub
 from typing import Any
 
@@ -20,10 +20,12 @@ ADVICE = {
     "and use this Redis database. Those that need interval_minutes refuse every job without "
     "LEGACY_JOB_FIELDS=true.",
     "stalled": "A job has waited ten minutes, and no worker has taken anything up since. Check "
-    "that the workers run, and their subscription.",
+    "that the workers run, and their subscription. If they do, they may drop every job as too "
+    "early: set WORKER_WINDOW_PERCENT=50.",
     "dropping": "Workers pass over more than a tenth of the jobs, probably as too early. Set "
     "WORKER_WINDOW_PERCENT=50, with LEGACY_JOB_FIELDS=true for workers that read "
-    "interval_minutes, or shorten their own window. If their queue is long, add workers.",
+    "interval_minutes, or shorten their own window. If their queue is long, they are too few, "
+    "or have just stopped.",
     "behind": "A tenth of the jobs wait over 20 minutes in the queue. Add workers, or send fewer "
     "jobs.",
     "ok": None,
@@ -33,7 +35,7 @@ ADVICE = {
 def assess(uptake: Uptake) -> dict[str, Any]:
     now_ms = uptake.now_ms
     waits = sorted(map(sub, uptake.taken_ms, uptake.sent_ms))
-    usual_ms = percentile(waits, 90) if waits else STALLED_AFTER_MS
+    usual_ms = percentile(waits, 95) if waits else STALLED_AFTER_MS
     passed_over, queued = _split_outstanding(uptake, usual_ms)
     # A job that is still queued will have waited at least its age.
     ages = (now_ms - job.sent_ms for job in queued)
@@ -52,6 +54,7 @@ def assess(uptake: Uptake) -> dict[str, Any]:
         "behind": percentile(waits, 90) > BEHIND_AFTER_MS,
         "ok": True,
     }
+    waits = waits if uptake.is_seen else []
     return {
         "state": next(state for state in ADVICE if holds[state]),
         "median_wait_seconds": round(percentile(waits, 50) / SECOND_MS) if waits else None,
@@ -66,13 +69,18 @@ def _split_outstanding(
 ) -> tuple[list[OutstandingJob], list[OutstandingJob]]:
     """Tell jobs that were passed over from those that may yet have their turn."""
     slack, reached_ms = slack_ms(uptake.policy), max(uptake.sent_ms, default=NEVER)
-    overtaken_ms = min(reached_ms - slack, uptake.now_ms - usual_ms - MINUTE_MS)
-    # Within one burst none is later than another, so only a much longer wait tells.
-    patience_ms = 1.5 * usual_ms + uptake.policy.tick_ms + 2 * MINUTE_MS
-    left_ms = min(reached_ms + slack, uptake.now_ms - patience_ms)
-    jobs = sorted(uptake.outstanding, key=lambda job: job.sent_ms)
-    split = bisect(jobs, max(overtaken_ms, left_ms), key=lambda job: job.sent_ms)
-    return jobs[:split], jobs[split:]
+    overdue_ms = uptake.now_ms - 1.25 * usual_ms - MINUTE_MS
+    overtaken_ms = min(reached_ms - slack, overdue_ms)
+    # Within one burst none is later than another, so only a still longer wait tells.
+    left_ms = min(reached_ms + slack, overdue_ms - uptake.policy.tick_ms - MINUTE_MS)
+    passed_over: list[OutstandingJob] = []
+    queued: list[OutstandingJob] = []
+    for job in uptake.outstanding:
+        is_gone = job.sent_ms <= (
+            overdue_ms if uptake.was_early(job) else max(overtaken_ms, left_ms)
+        )
+        (passed_over if is_gone else queued).append(job)
+    return passed_over, queued
 
 
 def _never_taken_share(uptake: Uptake, passed_over: int, queued: list[OutstandingJob]) -> float:
@@ -95,10 +103,13 @@ def _skipped_a_round(job: OutstandingJob, margin_ms: float) -> bool:
 
 
 def _shows_a_stall(job: OutstandingJob, uptake: Uptake) -> bool:
-    sends = [job.sent_ms]
-    if _skipped_a_round(job, job.interval_ms / 2):
-        sends.append(job.sent_ms - job.interval_ms)
-    return any(uptake.latest_ms < sent <= uptake.now_ms - STALLED_AFTER_MS for sent in sends)
+    """Each marker hides those before it, so step back to the first job since the last fetch."""
+    sent_ms = job.sent_ms
+    if job.fetched_before_ms:
+        since_ms = max(uptake.latest_ms, job.fetched_before_ms + job.interval_ms / 2)
+        sent_ms -= max(0, math.ceil((sent_ms - since_ms) / job.interval_ms) - 1) * job.interval_ms
+    is_unanswered = uptake.latest_ms < sent_ms <= uptake.now_ms - STALLED_AFTER_MS
+    return is_unanswered and not uptake.was_early(job)
 
 
 def _longest_unfetched(uptake: Uptake) -> list[dict[str, str | None]]:

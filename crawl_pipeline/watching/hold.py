@@ -21,12 +21,15 @@ def items_to_hold(uptake: Uptake) -> set[Item]:
     recent_ms = uptake.latest_ms - policy.interval_ms
     jobs = zip(uptake.sent_ms, uptake.taken_ms, strict=True)
     waits = sorted(taken - sent for sent, taken in jobs if taken >= recent_ms)
-    usual_wait_ms = percentile(waits, 95) + policy.tick_ms + _MARGIN_MS
+    # A queue that is served out of order shows its long waits only once they are over.
+    patience = 2 if _is_overloaded(uptake) else 1
+    usual_wait_ms = patience * percentile(waits, 95) + policy.tick_ms + _MARGIN_MS
     # A job that has waited longer than others do, while workers were at work, is gone.
     queued = [
         job
         for job in uptake.outstanding
-        if uptake.latest_ms <= job.sent_ms - slack or now_ms - job.sent_ms <= usual_wait_ms
+        if (uptake.latest_ms <= job.sent_ms - slack or now_ms - job.sent_ms <= usual_wait_ms)
+        and not uptake.was_early(job)
     ]
     # Sent again at once, a job would look taken up by the fetch before it.
     just_taken = zip(uptake.taken_items, uptake.taken_ms, strict=True)
@@ -40,3 +43,12 @@ def items_to_hold(uptake: Uptake) -> set[Item]:
         # From the queue's end, so that the markers at its head still give the true wait.
         held -= {job.item for job in heapq.nlargest(probes, due, key=lambda job: job.sent_ms)}
     return held
+
+
+def _is_overloaded(uptake: Uptake) -> bool:
+    """Whether more of the older jobs are left than dropping them as early would explain."""
+    before_ms = uptake.now_ms - 0.75 * uptake.policy.interval_ms
+    left = sum(job.sent_ms <= before_ms for job in uptake.outstanding)
+    jobs = left + sum(sent_ms <= before_ms for sent_ms in uptake.sent_ms) if left else 0
+    # The root allows for chance among few jobs.
+    return left > jobs / 2 + math.sqrt(jobs) / 2

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from crawl_pipeline.contracts.items import Item, Kind
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.planning.cadence import Cadence
-from crawl_pipeline.planning.planner import Planner, Policy
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, timestamp
-from crawl_pipeline.support.errors import ServiceError
 
 NEVER = -math.inf
 
@@ -37,10 +37,7 @@ def read_taken_up(store: StateStore, kind: Kind, items: Sequence[Item]) -> list[
 
 
 def last_fetched(store: StateStore, kind: Kind, item: Item, now_ms: int) -> str | None:
-    try:
-        (taken,) = times_only(read_taken_up(store, kind, [item]), now_ms)
-    except ServiceError:
-        return None
+    (taken,) = times_only(read_taken_up(store, kind, [item]), now_ms)
     return None if taken is None else timestamp(taken)
 
 
@@ -69,10 +66,15 @@ class Uptake:
     sent_ms: list[float]
     taken_ms: list[float]
     outstanding: list["OutstandingJob"]
+    # While other workers are at work, a job this soon after a fetch was probably dropped as early.
+    suspected_window_ms: float = 0
 
     @property
     def is_seen(self) -> bool:
         return self.latest_ms != NEVER
+
+    def was_early(self, job: "OutstandingJob") -> bool:
+        return job.sent_ms - (job.fetched_before_ms or NEVER) < self.suspected_window_ms
 
 
 class OutstandingJob(NamedTuple):

@@ -1,19 +1,23 @@
 """The door to this folder: one look at the workers, for a tick."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
 from crawl_pipeline.planning.cadence import Cadence
 from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.settings import Settings
 from crawl_pipeline.state.store import StateStore
-from crawl_pipeline.support.clock import SECOND_MS, duration
+from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, duration
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
-from crawl_pipeline.watching.health import ADVICE, assess
+from crawl_pipeline.watching.health import ADVICE, STALLED_AFTER_MS, assess
 from crawl_pipeline.watching.hold import items_to_hold
 from crawl_pipeline.watching.uptake import observe, read_taken_up
+
+# Unless a job names a shorter window, workers may drop every live job for about an hour.
+_LIVE_WINDOW_MS = 65 * MINUTE_MS
 
 
 class Watched(NamedTuple):
@@ -30,9 +34,10 @@ class Watch:
 
 
 def watch_workers(
-    watched: Mapping[Kind, Watched], store: StateStore, now_ms: int, *, hold: bool
+    watched: Mapping[Kind, Watched], store: StateStore, now_ms: int, settings: Settings
 ) -> Watch:
     """If their keys cannot be trusted, hold nothing and warn."""
+    hold = settings.worker_watch == "hold"
     unheld = " Nothing is held." if hold else ""
     try:
         uptakes = {
@@ -43,6 +48,11 @@ def watch_workers(
     except ServiceError as error:
         warning = f"The workers' keys cannot be read.{unheld} {error}"
         return Watch({"state": "unseen", "advice": warning, **dict.fromkeys(KINDS)}, [warning])
+
+    if len(uptakes) == len(KINDS) and settings.worker_window_percent == 100:
+        pages, articles = uptakes["pages"], uptakes["live_articles"]
+        if pages.latest_ms > now_ms - pages.policy.interval_ms - STALLED_AFTER_MS:
+            uptakes["live_articles"] = replace(articles, suspected_window_ms=_LIVE_WINDOW_MS)
 
     by_kind = {kind: assess(uptake) for kind, uptake in uptakes.items()}
     # A team may run no workers for one of the queues.
@@ -69,7 +79,7 @@ def in_words(workers: Mapping[str, Any]) -> list[str]:
         if not (of := workers[kind]):
             continue
         figures = [f"{of['never_taken_share']:.0%} of jobs were never taken up"]
-        if of["median_wait_seconds"] is not None and of["state"] != "unseen":
+        if of["median_wait_seconds"] is not None:
             median, p90 = (duration(of[f"{n}_wait_seconds"] * SECOND_MS) for n in ("median", "p90"))
             figures.insert(0, f"the queue wait is {median} (median) and {p90} (90th percentile)")
         lines.append(f"Workers for {NOUNS[kind]}s are {of['state']}: {'; '.join(figures)}.")

@@ -7,7 +7,8 @@ import pytest
 
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.planning.planner import Planner, Policy
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.watching.health import assess
 from crawl_pipeline.watching.hold import items_to_hold
 from crawl_pipeline.watching.uptake import observe
@@ -89,6 +90,14 @@ def test_at_half_the_capacity_the_queue_is_bounded_and_no_page_starves(paced, ti
         moments = [START_MS, *workers.fetches[page.url], crawl.now_ms]
         assert max(b - a for a, b in pairwise(moments)) <= 80 * MINUTE
     assert assess(crawl.uptake(crawl.now_ms))["state"] == "behind"
+
+
+@both_pacings
+@pytest.mark.parametrize("habits", [{"in_order": False}, {"waits": (0, 10)}])
+def test_at_half_the_capacity_a_queue_that_is_out_of_order_is_bounded_too(paced, habits):
+    crawl = Crawl(Workers(per_minute=5, **habits), paced, PAGES[:200])
+    crawl.run(600)
+    assert crawl.longest_queue < 2 * 200
 
 
 @both_pacings

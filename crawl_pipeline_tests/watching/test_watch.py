@@ -70,6 +70,13 @@ def test_status_gives_the_state_and_still_probes_only_the_scheduler(history, cli
     assert len(report["warnings"]) == (state != "ok")
 
 
+@pytest.mark.parametrize("interval", [3, 5, 8])
+def test_a_stall_shows_through_many_renewals_of_a_short_interval(history, cli, env, interval):
+    env(PAGE_REFRESH_MINUTES=interval)
+    history((0, 30))
+    assert json.loads(cli("status", "--json").stdout)["workers"]["state"] == "stalled"
+
+
 def test_waits_and_the_pages_longest_unfetched_are_shown(history, cli):
     history((15, 90), *[(8, 7)] * 6, *[(8, 5)] * 3)
     figures = json.loads(cli("tick", "--json").stdout)["workers"]["pages"]
@@ -83,21 +90,32 @@ def test_waits_and_the_pages_longest_unfetched_are_shown(history, cli):
     assert f"Last fetched:  {fetched}" in cli("explain", PAGES[1]["url"]).stdout
 
 
-@pytest.mark.parametrize("name", ["fetch", "extracted"])
-def test_live_articles_are_watched_under_either_generations_key(history, redis, cli, name):
+@pytest.mark.parametrize(
+    ("name", "percent", "fetched", "state"),
+    [
+        ("fetch", 50, 26, "stalled"),
+        ("extracted", 50, 26, "stalled"),
+        ("fetch", 100, 44, "dropping"),
+        ("fetch", 100, 90, "stalled"),
+    ],
+)
+def test_live_articles_are_watched_under_either_generations_key(
+    history, redis, cli, env, name, percent, fetched, state
+):
+    env(WORKER_WINDOW_PERCENT=percent)
     history((5, 4))
     write_list(PAGES, [article()])
     key, now_ms = article_enqueued_key(article()["url"]), system_clock()
     redis.client.mset(
-        {key: now_ms - 12 * MINUTE, key.replace("enqueued", name): now_ms - 26 * MINUTE}
+        {key: now_ms - 14 * MINUTE, key.replace("enqueued", name): now_ms - fetched * MINUTE}
     )
     workers = json.loads(cli("status", "--json").stdout)["workers"]
-    assert (workers["state"], workers["pages"]["state"]) == ("stalled", "ok")
+    assert (workers["state"], workers["pages"]["state"]) == (state, "ok")
 
 
 def test_held_items_are_counted_and_explained_but_force_sends_them(history, cli, pubsub):
     history((25, 44), watch="hold")
-    assert "Would publish 1 page" in cli("tick", "--dry-run").stdout
+    assert "1 page and 0 live articles would be" in cli("tick", "--dry-run").stdout
     counts = json.loads(cli("tick", "--json").stdout)["counts"]["pages"]
     assert (counts["due"], counts["held"], counts["published"]) == (20, 19, 1)
     url = PAGES[0]["url"]
