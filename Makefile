@@ -13,7 +13,7 @@ test: .venv/.with-dev ## The quick tests
 	$(BIN)/pytest -n 3 $(ARGS)
 
 e2e: .venv/.with-e2e ## The slow tests: the daemon, a browser, PostgreSQL and real deadlines
-	$(BIN)/pytest -m e2e $(ARGS)
+	$(BIN)/pytest -m e2e -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/.with-dev
 	$(BIN)/ruff check .

@@ -35,6 +35,7 @@ class Pacer:
         self,
         due_at: Mapping[int, float],
         intervals: Sequence[int],
+        markers: Sequence[float | None],
         now_ms: int,
         since_last_tick_ms: float | None,
     ) -> list[int]:
@@ -67,7 +68,10 @@ class Pacer:
 
         queue = self._stalest_first(due_at, now_ms)
         # When ticks were lost for good, there is not enough for all, and the slow would starve.
-        keeps_up = since_last_tick_ms is not None and elapsed <= ticks + 0.25
+        # A tick that failed only on the other topic shows in the markers.
+        lately_ms = (ticks + 0.25) * self._tick_ms
+        keeps_up = since_last_tick_ms is not None and since_last_tick_ms <= lately_ms
+        keeps_up = keeps_up or any(0 <= now_ms - ms <= lately_ms for ms in filter(None, markers))
         if keeps_up and self._ceiling_ms:
             # Learnt intervals use up the share, so the slowest would often wait past their bound.
             latest_ms = now_ms + self._tick_ms - self._ceiling_ms
@@ -83,7 +87,8 @@ class Pacer:
             for interval_ms in sorted(by_interval):
                 take(by_interval[interval_ms], share_up_to[interval_ms])
         take(queue, share)
-        return list(admitted)
+        # In a fixed order, so that a tick that is cut short repeats the same few jobs.
+        return sorted(admitted, key=lambda index: (due_at[index], self._places[index]))
 
     def _stalest_first(self, due_at: Mapping[int, float], now_ms: int) -> list[int]:
         """Order by whole ticks late as a part of the interval, and then spread the hosts."""

@@ -10,8 +10,7 @@ from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.cadence import Cadence, Cadences
 from crawl_pipeline.planning.decisions import Decision, Decisions, Verdict
 from crawl_pipeline.planning.pacing import NEVER_SENT, Pacer
-from crawl_pipeline.planning.policy import USUAL_LATENESS_MS as USUAL_LATENESS_MS
-from crawl_pipeline.planning.policy import Policy as Policy
+from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
 
 _STOPPED_BY = {"rule": Verdict.PAUSED, "block": Verdict.BLOCKED}
@@ -99,7 +98,9 @@ class Planner:
             verdicts[index] = Verdict.HELD
             del due_at[index]
         if self.policy.paced and is_by_interval and due_at:
-            sending_order = self._pacer.admit(due_at, intervals, now_ms, since_last_tick_ms)
+            sending_order = self._pacer.admit(
+                due_at, intervals, markers, now_ms, since_last_tick_ms
+            )
         else:
             # The stalest first, so that ticks that are always cut short starve nothing.
             sending_order = sorted(due_at, key=due_at.__getitem__)

@@ -4,10 +4,9 @@ import json
 from dataclasses import asdict, dataclass
 
 from crawl_pipeline.state.store import StateStore
-from crawl_pipeline.support.clock import HOUR_MS
+from crawl_pipeline.support.clock import HOUR_MS, YEAR_9999_MS
 
 HEARTBEAT_KEY = "crawl-pipeline:heartbeat"
-_YEAR_9999_MS = 253_370_764_800_000
 _MAX_SIZES = 120
 
 # When the list last had so many pages. Each is older and larger than the next.
@@ -53,4 +52,4 @@ def read_heartbeat(store: StateStore) -> Heartbeat | None:
     except (ValueError, LookupError, TypeError, OverflowError):
         return None
     times = heartbeat.at_ms, heartbeat.planned_at_ms
-    return heartbeat if all(0 <= at_ms < _YEAR_9999_MS for at_ms in times) else None
+    return heartbeat if all(0 <= at_ms < YEAR_9999_MS for at_ms in times) else None

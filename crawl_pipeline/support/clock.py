@@ -11,6 +11,8 @@ SECOND_MS = 1_000
 MINUTE_MS = 60 * SECOND_MS
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+# A stored time past this cannot be shown as a date.
+YEAR_9999_MS = 253_370_764_800_000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

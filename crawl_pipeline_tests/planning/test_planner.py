@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.cadence import Rule, Window
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.planning.planner import Planner, Policy
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.selection import Selection, limit_pages, select
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page, pages
 

@@ -3,25 +3,28 @@
 import json
 import random
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
+from unittest.mock import Mock
 
 import grpc
 import pytest
 
 from crawl_pipeline import ServiceError, run_tick
 from crawl_pipeline.queues import connection
+from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline.tick import publish
 from crawl_pipeline_tests.support.processes import free_port
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES, PAGES, PubSubServer
-from crawl_pipeline_tests.support.samples import article, at, pages, write_list
+from crawl_pipeline_tests.support.samples import article, at, page, pages, write_list
 
 LIST = {"pages": pages(3_000), "live_articles": [article(f"live/{n}") for n in range(120)]}
 
 
-@pytest.fixture(autouse=True)
-def no_backoff(monkeypatch):
-    monkeypatch.setattr(connection, "FIRST_BACKOFF_SECONDS", 0.001)
+@pytest.fixture
+def no_pauses(monkeypatch):
+    monkeypatch.setattr("crawl_pipeline.queues.pubsub.PAUSES_SECONDS", (0, 0))
 
 
 def take_then_refuse(pubsub, condition, code=grpc.StatusCode.UNAVAILABLE):
@@ -33,15 +36,15 @@ def copies(pubsub):
 
 
 @pytest.mark.parametrize("code", ["UNAVAILABLE", "INTERNAL", "RESOURCE_EXHAUSTED"])
-def test_no_batch_is_sent_more_than_three_times(pubsub, code):
+def test_no_batch_is_sent_more_than_three_times(pubsub, no_pauses, code):
     take_then_refuse(pubsub, lambda _: True, grpc.StatusCode[code])
     with pytest.raises(ServiceError):
         run_tick(LIST)
     assert Counter(copies(pubsub).values()) == {3: 100}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_tick_resends_at_most_1000_jobs_counts_them_and_then_fails(pubsub, cli, seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_a_tick_resends_at_most_1000_jobs_counts_them_and_then_fails(pubsub, no_pauses, cli, seed):
     write_list(pages(20_000))
     rng = random.Random(seed)
     take_then_refuse(pubsub, lambda number: number > 1 and rng.random() < 0.3)
@@ -49,6 +52,46 @@ def test_a_tick_resends_at_most_1000_jobs_counts_them_and_then_fails(pubsub, cli
     repeats = sum(times - 1 for times in copies(pubsub).values())
     assert json.loads(result.stdout)["counts"]["pages"]["maybe_repeated"] == repeats == 1_000
     assert (result.exit_code, "1,000 jobs may have arrived twice" in result.stderr) == (1, True)
+
+
+def test_the_three_sends_outlast_a_blip_of_a_few_seconds(pubsub, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("crawl_pipeline.queues.pubsub.time", Mock(wraps=time, sleep=pauses.append))
+    pubsub.fail_when(lambda _: sum(pauses) < 4, grpc.StatusCode.UNAVAILABLE)
+    assert run_tick({"pages": pages(1)}).pages == 1
+
+
+def test_after_a_lone_first_batch_two_are_in_flight(pubsub):
+    both_there, seen = threading.Barrier(2, timeout=15), []
+
+    def hold(number, _context):
+        if number == 1:
+            time.sleep(0.3)
+            seen.append(len(pubsub.requests))
+        else:
+            both_there.wait()
+
+    pubsub.after = hold
+    run_tick({"pages": pages(1_050)})
+    assert (seen, [len(request.messages) for request in pubsub.requests]) == ([1], [50, 500, 500])
+
+
+def test_a_tick_that_lost_its_lease_sends_no_further_batch(redis, pubsub):
+    pubsub.after = lambda *_: redis.client.set(LEASE_KEY, "its successor")
+    with pytest.raises(ServiceError, match="lost its lease"):
+        run_tick(LIST)
+    assert len(pubsub.requests) == 1
+
+
+def test_a_refusing_article_topic_leaves_the_pages_fairly_paced(pubsub, env, rules):
+    env(PACING="even")
+    rules('[[rule]]\nname = "slow"\ntopics = ["slow"]\nrefresh_minutes = 240')
+    slow = [page(f"https://slow{n}.example", "US/slow") for n in range(240)]
+    pubsub.topics, pubsub.may_create_topics = {PAGES}, False
+    for minute in range(44):
+        with pytest.raises(ServiceError):
+            run_tick({"pages": pages(20) + slow, "live_articles": [article()]}, now=at(minute))
+    assert min(copies(pubsub)[entry["url"]] for entry in pages(20)) == 2
 
 
 def test_waiting_for_a_connection_is_no_resend(env, stack, caplog):

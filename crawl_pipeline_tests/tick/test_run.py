@@ -14,7 +14,16 @@ from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline_tests.support.processes import wait_for
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES
-from crawl_pipeline_tests.support.samples import START, article, at, outbox, page, pages, write_list
+from crawl_pipeline_tests.support.samples import (
+    START,
+    START_MS,
+    article,
+    at,
+    outbox,
+    page,
+    pages,
+    write_list,
+)
 
 LIST = {"pages": pages(1_203), "live_articles": [article()]}
 
@@ -183,3 +192,15 @@ def test_explain_names_a_block_and_its_end(cli, rules, until):
     other_spelling = cli("explain", "http://www.a.example/news/").stdout
     assert f"The same address is listed as {page()['url']}" in other_spelling
     assert 'The block "asked" covers it' in other_spelling
+
+
+def test_pacing_counts_from_the_last_plan_so_a_slow_tick_hides_no_skipped_one(
+    pubsub, env, monkeypatch
+):
+    env(PACING="even")
+    now = [START_MS]
+    monkeypatch.setattr("crawl_pipeline.tick.run.system_clock", lambda: now[0])
+    pubsub.after = lambda *_: now.insert(0, now[0] + 45_000)
+    assert run_tick({"pages": pages(400)}).pages == 20
+    now.insert(0, START_MS + 120_000)
+    assert run_tick({"pages": pages(400)}).pages == 40

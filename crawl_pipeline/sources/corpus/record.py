@@ -10,12 +10,12 @@ from typing import Any
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.contracts.types import LiveArticle
 from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import YEAR_9999_MS
 
 CORPUS_KEY = "crawl-pipeline:corpus"
 FORMAT_VERSION = 2
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-_YEAR_9999_MS = 253_370_764_800_000
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,6 @@ def _surface_list(entry: dict[str, Any]) -> SurfaceList:
 
 
 def _time_ms(value: Any) -> int:
-    if abs(int(value)) >= _YEAR_9999_MS:
+    if abs(int(value)) >= YEAR_9999_MS:
         raise ValueError("not a time")
     return int(value)
