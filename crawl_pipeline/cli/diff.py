@@ -1,4 +1,3 @@
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,30 +12,15 @@ if TYPE_CHECKING:
     from crawl_pipeline.diagnostics.diff import Diff
 
 
-def _a_number(
-    _context: click.Context, _option: click.Parameter, value: float | None
-) -> float | None:
-    if value is not None and math.isnan(value):
-        raise click.BadParameter("must be a number")
-    return value
-
-
 @click.command()
 @click.argument("old", type=click.Path(path_type=Path, readable=False))
 @click.argument("new", type=click.Path(path_type=Path, readable=False))
 @click.option("--markdown", is_flag=True, help="Print a comment for a pull request.")
-@click.option(
-    "--price-per-1000",
-    "price",
-    type=click.FloatRange(0, 1e9),
-    callback=_a_number,
-    metavar="P",
-    help="What 1,000 fetches cost.",
-)
+@output.price_option
 @click.option(
     "--max-removed",
     type=click.FloatRange(0, 100),
-    callback=_a_number,
+    callback=output.finite,
     metavar="PERCENT",
     help="Exit 2 if more of the old pages than this are removed.",
 )

@@ -1,6 +1,7 @@
 """How every command prints and fails."""
 
 import json
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,22 @@ SERVICE_FAILED = 1
 BAD_INPUT = 2
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
+
+
+def finite(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter("must be a finite number")
+    return value
+
+
+price_option = click.option(
+    "--price-per-1000",
+    "price",
+    type=click.FloatRange(0, 1e9),
+    callback=finite,
+    metavar="P",
+    help="What 1,000 fetches cost.",
+)
 
 
 @contextmanager

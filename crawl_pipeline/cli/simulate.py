@@ -35,29 +35,16 @@ _FIGURES = {
 }
 
 
-def _finite(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not math.isfinite(value):
-        raise click.BadParameter("must be a finite number")
-    return value
-
-
 @click.command()
 @click.option(
     "--hours",
     type=click.FloatRange(0, 366 * 24, min_open=True),
     default=24,
-    callback=_finite,
+    callback=output.finite,
     metavar="H",
     help="How long to simulate; 24 by default.",
 )
-@click.option(
-    "--price-per-1000",
-    "price",
-    type=click.FloatRange(0, 1e9),
-    callback=_finite,
-    metavar="P",
-    help="What 1,000 fetches cost.",
-)
+@output.price_option
 @click.option("--page-refresh-minutes", metavar="M", help="Try this interval for pages.")
 @click.option("--live-article-refresh-minutes", metavar="M", help="Try this one for live articles.")
 @click.option("--rules", "cadence_rules_path", metavar="FILE", help="Try these rules; '' for none.")

@@ -170,7 +170,7 @@ def test_passwords_are_masked(diff, form):
         ([], [], "publishers.json: the list has no pages"),
         ([{"url": A}], [], "publishers.json: pages[0].contexts"),
         (NEW, ["--json", "--markdown"], "not both"),
-        (NEW, ["--max-removed", "nan"], "must be a number"),
+        (NEW, ["--max-removed", "nan"], "must be a finite number"),
     ],
 )
 def test_a_bad_list_or_call_exits_2(diff, new, options, words):
