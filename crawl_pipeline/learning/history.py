@@ -4,7 +4,8 @@ import math
 import struct
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Self
 
@@ -70,13 +71,10 @@ class History:
         """The fetches that still wait are counted too, on a copy."""
         if not self.waiting:
             return self._summary()
-        whole = replace(
-            self,
-            known=replace(self.known, links=self.known.links.copy()),
-            observations=Observations(self.observations.table.copy()),
-            days=self.days.copy(),
-            waiting=self.waiting.copy(),
-        )
+        whole = copy(self)
+        whole.known = KnownLinks(self.known.links.copy(), self.known.seen_up_to)
+        whole.observations = Observations(self.observations.table.copy())
+        whole.days, whole.waiting = self.days.copy(), self.waiting.copy()
         whole.count_up_to(math.inf)
         return whole._summary()
 
@@ -164,7 +162,7 @@ class History:
             ),
         }
         return encode_summary(
-            Flag(sum(flag for flag, holds in flags.items() if holds)),
+            sum(flag for flag, holds in flags.items() if holds),
             self.last_counted,
             (fetches / days, new / days, usual_per_day),
             eased_in(usual_rates, days_watched) * surprise(*lately),

@@ -1,6 +1,7 @@
 """From the articles that a page was seen to publish, to the rate to expect in each hour."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,12 @@ _NEIGHBOURHOODS = _neighbourhoods()
 _HALF_LIVES = DAY_MINUTES * np.array([[HABIT_HALF_LIFE_DAYS]] * 2 + [[RECENT_HALF_LIFE_DAYS]] * 2)
 
 
+@lru_cache(1_000)
+def _fading(minutes: int) -> Floats:
+    """As large as the table, which multiplies several times faster than a column."""
+    return np.repeat(0.5 ** (minutes / _HALF_LIVES), SLOTS, axis=1)
+
+
 @dataclass
 class Observations:
     """Rows of articles and of hours watched in each slot: two fade slowly, and two quickly."""
@@ -51,11 +58,13 @@ class Observations:
     def add(self, articles: float, start: int, end: int) -> None:
         """Spread a fetch's articles over the minutes since the one before. Only this fades."""
         table = self.table
-        table *= 0.5 ** ((end - start) / _HALF_LIVES)
+        table *= _fading(end - start)
         per_hour = min(articles, MAX_ARTICLES_A_FETCH) * 60 / (end - start)
         for hour in range(start // 60, (end - 1) // 60 + 1):
             hours = (min(end, hour * 60 + 60) - max(start, hour * 60)) / 60
-            table[:, slot_of(hour)] += (per_hour * hours, hours) * 2
+            slot = slot_of(hour)
+            for row, amount in enumerate((per_hour * hours, hours) * 2):
+                table[row, slot] += amount
 
     def usual_rates(self) -> Floats:
         """Articles an hour in each slot: the page's mean, corrected where the evidence allows."""

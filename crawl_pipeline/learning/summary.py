@@ -1,8 +1,9 @@
 """All that a tick reads: a few bytes for each page, and one record of when events came."""
 
 import json
+import struct
 from collections.abc import Iterable, Sequence
-from enum import IntFlag
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _LAST_MINUTE = 2**32 - 1
 # A rate is stored as one byte, in steps of 9%.
 _STEPS_PER_DOUBLING = 8
 RATE_OF_CODE = 2 ** ((np.arange(256) - 128) / _STEPS_PER_DOUBLING)
+_CODE_ENDS = np.sqrt(RATE_OF_CODE[:-1] * RATE_OF_CODE[1:])
 
 # Times are minutes since the epoch. A figure that is not known yet is NaN.
 _RECORD = np.dtype(
@@ -39,7 +41,7 @@ _RECORD = np.dtype(
 )
 
 
-class Flag(IntFlag):
+class Flag(IntEnum):
     WATCHED_FOR_A_DAY = 1
     ALWAYS_CHANGES = 2
     NOTHING_NEW = 4
@@ -50,12 +52,11 @@ def page_key(name: str, marker_key: str) -> str:
     return f"page:{name}:{marker_key[-_HASH_LENGTH:]}"
 
 
-def encode_summary(flags: Flag, last_fetch: int, figures: Sequence[float], rates: Floats) -> bytes:
+def encode_summary(flags: int, last_fetch: int, figures: Sequence[float], rates: Floats) -> bytes:
     """`figures` are those of the record, in its order."""
-    codes = np.rint(np.log2(rates) * _STEPS_PER_DOUBLING + 128).clip(0, 255)
-    record = np.array([(FORMAT_VERSION, flags, last_fetch, *figures, codes, 0)], _RECORD)
-    record["checksum"] = _checksums(record)
-    return record.tobytes()
+    codes = _CODE_ENDS.searchsorted(rates).astype(np.uint8)
+    data = struct.pack("<HHI3f", FORMAT_VERSION, flags, last_fetch, *figures) + codes.tobytes()
+    return data + struct.pack("<I", sum(struct.unpack(f"<{len(data) // 4}I", data)) % 2**32)
 
 
 def _checksums(records: NDArray[Any]) -> NDArray[np.uint32]:
