@@ -89,4 +89,5 @@ class Inputs:
 
 def _first_of(problems: list[Problem]) -> str:
     more = " There is more: run `crawl-pipeline validate`." if len(problems) > 1 else ""
-    return f"{str(problems[0]).rstrip('.')}.{more}"
+    first = str(problems[0])
+    return first + ("" if first.endswith((".", "?")) else ".") + more
