@@ -68,9 +68,13 @@ def compute_due_items(context: dg.OpExecutionContext, inputs: TickInputs) -> Ite
 )
 def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[object]:
     backends = _backends(context, plan.inputs.settings)
+    sends = not plan.options.dry_run and any(of.sending_order for of in plan.decisions.values())
+    if sends:
+        run_tags.tag_sending(context.instance, context.run)
     report = yield from checked(context, lambda: tick.carry_out(plan, backends))
-    if not report.dry_run:
+    if sends:
         run_tags.tag_outcome(context.instance, context.run, report)
+    if not report.dry_run:
         yield from outcome_events(context, report)
     if not report.error:
         yield dg.Output(report, metadata=metadata.of_outcome(report))

@@ -46,7 +46,11 @@ def tag_start(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     count_for_partition(instance, run, is_real(run))
 
 
+def tag_sending(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    """This stays on a run that is cancelled or killed before it has counted."""
+    tag_run(instance, run.run_id, {SENT_TAG: "unknown"})
+
+
 def tag_outcome(instance: dg.DagsterInstance, run: dg.DagsterRun, report: Report) -> None:
     sent = [counted(of.published, NOUNS[k]) for k, of in report.counts.items() if of.published]
-    if sent:
-        tag_run(instance, run.run_id, {SENT_TAG: ", ".join(sent)})
+    tag_run(instance, run.run_id, {SENT_TAG: ", ".join(sent) or "nothing"})
