@@ -90,10 +90,11 @@ def _load(scope: Scope) -> TickInputs:
 
 
 def _log(context: dg.OpExecutionContext, report: Report, options: RunOptions) -> None:
-    for warning in report.warnings:
-        context.log.warning(warning)
+    # Only the last few lines are in view, and routine notes must not push a warning out.
     for note in report.notes:
         context.log.info(note)
+    for warning in report.warnings:
+        context.log.warning(warning)
     if options.dry_run and options.is_backfill:
         context.log.info(f"{report.summary}. {backfill.TICK_COMPLETED}")
     else:

@@ -1,7 +1,9 @@
+import logging
+
 import pytest
 
 from crawl_pipeline.definitions import build_definitions
-from crawl_pipeline_tests.support.samples import pages, write_list
+from crawl_pipeline_tests.support.samples import page, pages, write_list
 
 
 class Queue:
@@ -39,3 +41,10 @@ def test_a_run_that_died_while_publishing_would_not_claim_to_have_sent_nothing(
 
     tick(instance, on_publish)
     assert (meanwhile, sent(instance)) == (["unknown"], at_the_end)
+
+
+def test_warnings_stand_between_the_notes_and_the_last_line(instance):
+    write_list([page() | {"interval_minutes": 20}], unknown_key=1)
+    entries = instance.all_logs(tick(instance).run_id)
+    levels = [logging.getLevelName(e.level) for e in entries if not e.is_dagster_event]
+    assert levels == ["INFO", "WARNING", "INFO"]
