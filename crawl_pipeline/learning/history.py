@@ -153,7 +153,7 @@ class History:
         flags = {
             Flag.WATCHED_FOR_A_DAY: days_watched >= 1
             # A day that was mostly an outage, or a pause, says too little.
-            and self.observations.hours_watched >= 12,
+            and max(self.observations.hours_watched, minutes / 60) >= 12,
             Flag.ALWAYS_CHANGES: self.changes_in_a_row >= _CHANGES_IN_A_ROW,
             Flag.NOTHING_NEW: self.last_counted - self.last_new >= WEEK_DAYS * DAY_MINUTES,
             Flag.FELL: any(

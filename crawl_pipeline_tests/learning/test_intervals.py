@@ -141,3 +141,12 @@ def test_recording_and_ticking_are_the_whole_loop():
     busy, usual, silent = (Counter(job["url"] for job in outbox())[url] for url in sites)
     assert busy > 1.5 * usual > 4 * silent
     assert busy + usual + silent == pytest.approx(3 * 36, abs=3)
+
+
+def test_a_page_that_turns_over_is_learnt_once_some_of_its_links_stay(scheduler):
+    wire = Site("wire", range(1, 3 * DAY, 3))
+    watch([wire, USUAL], days=2, every=HOUR)
+    both = scheduler(wire, USUAL)
+    assert both.minutes(2 * DAY)[0] == 20
+    record_discoveries(wire.events(2 * DAY + 30))
+    assert both.minutes(2 * DAY + 30)[0] < 17
