@@ -137,12 +137,15 @@ class History:
         usual_gap, self.last_gap = self.last_gap, (gap := minute - previous)
         if gap > min(WEEK_DAYS * DAY_MINUTES, max(_OUTAGE_MINUTES, _OUTAGE_FACTOR * usual_gap)):
             return
-        if new is not None:
+        if new is None:
+            # Taken for none, a page too busy for its interval would seem to have fallen.
+            new = math.floor(self.observations.mean_per_hour * gap / 60)
+        else:
             self.observations.add(new, previous, minute)
         if (today := minute // DAY_MINUTES) not in self.days:
             self.days = {day: of for day, of in self.days.items() if day >= today - WEEK_DAYS}
         fetches, found, minutes = self.days.get(today, (0, 0, 0))
-        self.days[today] = fetches + 1, found + round(new or 0), minutes + gap
+        self.days[today] = fetches + 1, found + round(new), minutes + gap
 
     def _summary(self) -> bytes:
         usual_rates = self.observations.usual_rates()
@@ -156,7 +159,8 @@ class History:
             and max(self.observations.hours_watched, minutes / 60) >= 12,
             Flag.ALWAYS_CHANGES: self.changes_in_a_row >= _CHANGES_IN_A_ROW,
             Flag.NOTHING_NEW: self.last_counted - self.last_new >= WEEK_DAYS * DAY_MINUTES,
-            Flag.FELL: any(
+            Flag.FELL: self.changes_in_a_row < _CHANGES_IN_A_ROW
+            and any(
                 expected >= _FELL_FROM and seen < expected * _FELL_TO
                 for seen, expected in (lately, (new, usual_per_day * days))
             ),

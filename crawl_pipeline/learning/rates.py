@@ -55,6 +55,10 @@ class Observations:
     def hours_watched(self) -> float:
         return float(self.table[1].sum())
 
+    @property
+    def mean_per_hour(self) -> float:
+        return (float(self.table[0].sum()) + 0.5) / (self.hours_watched + 1)
+
     def add(self, articles: float, start: int, end: int) -> None:
         """Spread a fetch's articles over the minutes since the one before. Only this fades."""
         table = self.table
@@ -69,7 +73,7 @@ class Observations:
     def usual_rates(self) -> Floats:
         """Articles an hour in each slot: the page's mean, corrected where the evidence allows."""
         articles, hours = self.table[:2]
-        rates = np.full(SLOTS, (articles.sum() + 0.5) / (hours.sum() + 1))
+        rates = np.full(SLOTS, self.mean_per_hour)
         for near in _NEIGHBOURHOODS:
             rates *= surprise(near @ articles, near @ (rates * hours))
         return rates

@@ -7,6 +7,7 @@ from typing import Any
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.learning.intervals import PROBLEMS, Outlook, read_outlook
+from crawl_pipeline.learning.summary import Flag
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.settings.learning import LearningSettings
@@ -46,6 +47,7 @@ def page_rows(
     figures = outlook.summaries.records[
         ["last_fetch", "fetches_per_day", "new_per_day", "usual_per_day"]
     ]
+    always_changes = outlook.summaries.have(Flag.ALWAYS_CHANGES)
     rows = []
     for index in indexes:
         page, (last_fetch, fetches, new, usual) = pages[index], figures[index].item()
@@ -55,6 +57,8 @@ def page_rows(
             fetches, new = scheduled[index], 0
         elif not fetches > 0 or not scheduled[index]:
             fetches, new = scheduled[index], None
+        elif always_changes[index]:
+            new = None
         rows.append(
             {
                 "url": masked(page.url),

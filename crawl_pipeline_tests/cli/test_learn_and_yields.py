@@ -109,6 +109,19 @@ def test_yields_ranks_pages_and_hosts_and_names_those_that_stopped(cli, rules):
     assert "Nothing new for a week: 1 page, at 8 fetches a day" in text
 
 
+def test_a_page_too_busy_for_its_interval_has_not_fallen(cli):
+    wire = Site("wire", [*range(1, 2 * DAY, 20), *range(2 * DAY, 9 * DAY, 5)])
+    write_list([page(wire.url)])
+    watch([wire], days=8)
+    (row,) = yields(cli)["pages"]
+    assert (row["problem"], row["new_articles_per_day"]) == (None, None)
+
+    watch([wire], days=8 + 1 / 48, start=8 * DAY, every=30)
+    (row,) = yields(cli)["pages"]
+    assert row["problem"] is None
+    assert row["new_articles_per_day"] >= 60
+
+
 def test_yields_with_no_events_blames_no_page(cli):
     write_list([page(SITE.url)])
     assert "crawl-pipeline learn" in cli("yields").stdout
