@@ -30,7 +30,7 @@ REORDER_MINUTES = 2 * 60
 
 WEEK_DAYS = 7
 # A gap this long, and this many times the one before, hides what came and went in it.
-_OUTAGE_MINUTES, _OUTAGE_FACTOR = 6 * 60, 3
+LONG_GAP_MINUTES, _OUTAGE_FACTOR = 6 * 60, 3
 _CHANGES_IN_A_ROW = 3
 # A page fell if it gave under this part of the articles expected, and they were this many.
 _FELL_TO, _FELL_FROM = 1 / 3, 10
@@ -135,7 +135,7 @@ class History:
             self.last_new = minute
         self.changes_in_a_row = self.changes_in_a_row + 1 if new is None else 0
         usual_gap, self.last_gap = self.last_gap, (gap := minute - previous)
-        if gap > min(WEEK_DAYS * DAY_MINUTES, max(_OUTAGE_MINUTES, _OUTAGE_FACTOR * usual_gap)):
+        if gap > min(WEEK_DAYS * DAY_MINUTES, max(LONG_GAP_MINUTES, _OUTAGE_FACTOR * usual_gap)):
             return
         if new is None:
             # Taken for none, a page too busy for its interval would seem to have fallen.

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.learning.history import LONG_GAP_MINUTES
 from crawl_pipeline.learning.intervals import PROBLEMS, Outlook, read_outlook
+from crawl_pipeline.learning.rates import DAY_MINUTES
 from crawl_pipeline.learning.summary import Flag
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.planner import Planner
@@ -52,6 +54,9 @@ def page_rows(
     for index in indexes:
         page, (last_fetch, fetches, new, usual) = pages[index], figures[index].item()
         problem = next((name for name, has in outlook.problems.items() if has[index]), None)
+        # The learner takes a long pause for an outage, and so measures only the rest of the day.
+        if round(budget.stopped_share[index] * DAY_MINUTES) >= LONG_GAP_MINUTES:
+            fetches *= 1 - budget.stopped_share[index]
         # A fetch that shows no links sends no event, so only the schedule tells what it costs.
         if problem == "no_links":
             fetches, new = scheduled[index], 0

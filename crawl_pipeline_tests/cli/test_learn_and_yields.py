@@ -122,6 +122,16 @@ def test_a_page_too_busy_for_its_interval_has_not_fallen(cli):
     assert row["new_articles_per_day"] >= 60
 
 
+@pytest.mark.parametrize("hours", [3, 8])
+def test_a_nightly_pause_is_not_counted_in_what_a_page_costs(cli, rules, hours):
+    write_list([page(SITE.url)])
+    window = f'between = ["00:00", "0{hours}:00"]\ntimezone = "UTC"'
+    rules(f'[[rule]]\nname = "night"\n{window}\npause = true')
+    for day in range(5):
+        watch([SITE], days=day + 47 / 48, start=day * DAY + hours * HOUR, every=30)
+    assert yields(cli)["pages"][0]["fetches_per_day"] == pytest.approx(2 * (24 - hours), rel=0.05)
+
+
 def test_yields_with_no_events_blames_no_page(cli):
     write_list([page(SITE.url)])
     assert "crawl-pipeline learn" in cli("yields").stdout
