@@ -153,6 +153,8 @@ class History:
         fetches, new, minutes = map(sum, zip((0, 0, 0), *self.days.values(), strict=True))
         days = minutes / DAY_MINUTES or math.nan
         days_watched = (self.last_counted - self.first_fetch) / DAY_MINUTES
+        # Hours that sharpened from a day's quiet part to its busy part would overspend that day.
+        midnights = self.last_counted // DAY_MINUTES - self.first_fetch // DAY_MINUTES
         flags = {
             Flag.WATCHED_FOR_A_DAY: days_watched >= 1
             # A day that was mostly an outage, or a pause, says too little.
@@ -169,5 +171,5 @@ class History:
             sum(flag for flag, holds in flags.items() if holds),
             self.last_counted,
             (fetches / days, new / days, usual_per_day),
-            eased_in(usual_rates, days_watched) * surprise(*lately),
+            eased_in(usual_rates, midnights) * surprise(*lately),
         )

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from crawl_pipeline.diagnostics.replay import Fixed, Replay
+from crawl_pipeline.diagnostics.replay import Fixed, Learnt, Replay
 from crawl_pipeline.diagnostics.replay_trace import Trace, shifted
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.groups import PlanSettings
@@ -40,6 +40,14 @@ def test_learning_finds_the_same_news_as_fast_with_fewer_fetches(cli, env, tmp_p
     bars = ElementTree.parse("day.svg").findall(".//{*}g/{*}rect")
     assert len(bars) == 3 * 24
     assert sorted(path.name for path in tmp_path.iterdir()) == ["day.svg", "trace.csv"]
+
+
+def test_the_first_days_of_a_list_with_quiet_mornings_keep_to_the_budget():
+    sources = [articles(80, 4, hours=range(14, 24), seed=seed) for seed in range(8)]
+    trace = Trace([list(map(ms, times)) for times in sources], ms(0), ms(4 * DAY))
+    replay = Replay(trace, load(PlanSettings, {"TICK_MINUTES": 5, "PAGE_JOBS_PER_DAY": 346}))
+    days = [(t - ms(0)) // 60_000 // DAY for of in replay.play(Learnt, lambda: None) for t in of]
+    assert [days.count(day) for day in range(4)] == pytest.approx([346] * 4, rel=0.03)
 
 
 def test_a_short_file_is_replayed_with_a_warning(cli, env):
