@@ -1,6 +1,6 @@
 """The job `learn_yields`. It has a lease of its own, and no tick waits for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -47,7 +47,9 @@ def learning_definitions(
 
 
 @dg.op(description="Stores and then acks the waiting events, and shows what the pages yield.")
-def record_yields(context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]) -> None:
+def record_yields(
+    context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]
+) -> Iterator[dg.Output[None]]:
     from crawl_pipeline.learning.subscription import record_backlog
 
     settings = guarded(context, lambda: load(Settings, scope.variables))
@@ -58,11 +60,11 @@ def record_yields(context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]
             yields, warnings = _yields(settings, store)
         except ExpectedError as error:
             yields, warnings = {}, [f"The events are stored, but yields cannot be shown: {error}"]
+    shown = {"recorded": counts.recorded, "bad": counts.bad, "late": counts.late, **yields}
+    yield dg.Output(None, metadata=shown)
+    # After the output and its tables, since the UI opens a run at the end of its log.
     for warning in counts.warnings + warnings:
         context.log.warning(warning)
-    context.add_output_metadata(
-        {"recorded": counts.recorded, "bad": counts.bad, "late": counts.late, **yields}
-    )
     context.log.info(f"Recorded {counted(counts.recorded, 'event')}")
 
 

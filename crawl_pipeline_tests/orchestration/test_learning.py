@@ -56,6 +56,19 @@ def test_the_job_stores_acks_and_shows_yields_while_a_tick_holds_its_lease(serve
     assert shown["costliest_pages"].records[1].data["fetches_per_article"] == 4
 
 
+def test_a_runs_warnings_and_count_come_after_its_tables(server):
+    write_list([page(SITE.url)])
+    server.offer([*EVENTS[:10], b"\xff"])
+    job, _ = learning_definitions(Scope(), {})
+    with dg.DagsterInstance.ephemeral() as instance:
+        log = instance.all_logs(job.execute_in_process(instance=instance).run_id)
+    kinds = [entry.dagster_event_type for entry in log]
+    after = log[kinds.index(dg.DagsterEventType.STEP_OUTPUT) :]
+    said = [entry.user_message for entry in after if not entry.is_dagster_event]
+    assert said[0].startswith("Skipped 1 bad event")
+    assert said[-1] == "Recorded 10 events"
+
+
 def test_a_broken_list_does_not_stop_the_learning(server):
     server.offer(EVENTS[:10])
     assert run_job() == {"recorded": 10, "bad": 0, "late": 0}
