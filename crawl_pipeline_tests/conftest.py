@@ -1,8 +1,10 @@
+import gc
 import gzip
 import json
 import os
 import signal
 import socket
+import sqlite3
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +12,9 @@ from pathlib import Path
 # Before gRPC loads: tests start programs while its threads run.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
+import dagster as dg
 import pytest
+import sqlalchemy
 from click.testing import CliRunner
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
@@ -32,6 +36,19 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    # Otherwise the collector rescans Dagster and gRPC all through the run.
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "connect")
+def skip_waiting_for_the_disk(connection, _record):
+    """Dagster syncs its history after each event, which is much of a short run."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous = OFF")
+
+
 @pytest.fixture(autouse=True)
 def env(monkeypatch, tmp_path):
     """An empty folder and no settings. Call it to set some; None unsets one."""
@@ -47,6 +64,8 @@ def env(monkeypatch, tmp_path):
     set_variables(**dict.fromkeys(name.upper() for name in Settings.model_fields))
     set_variables(
         DAGSTER_DISABLE_TELEMETRY="true",
+        # Or each program that a test starts would compile the package again.
+        PYTHONDONTWRITEBYTECODE=None,
         no_proxy="127.0.0.1,localhost",
         # A Google client that strays fails on this, and never goes looking for credentials.
         GOOGLE_APPLICATION_CREDENTIALS=tmp_path / "no-credentials.json",
@@ -147,9 +166,22 @@ def rules(env):
     return write
 
 
+@pytest.fixture(scope="session")
+def history_in_memory():
+    instance = dg.DagsterInstance.ephemeral()
+    # Each command disposes of its instance when it ends.
+    instance.dispose = lambda: None
+    return instance
+
+
 @pytest.fixture
-def cli():
-    """The command, in this process."""
+def cli(request, monkeypatch):
+    """The command, in this process. Unless the test is about it, its history stays in memory."""
+    if "instance" not in request.fixturenames and not request.node.get_closest_marker("history"):
+        monkeypatch.setattr(
+            "crawl_pipeline.orchestration.instance.home.open_instance_with_room",
+            lambda _: request.getfixturevalue("history_in_memory"),
+        )
     handler = signal.getsignal(signal.SIGTERM)
     yield lambda *arguments: CliRunner().invoke(main, arguments, catch_exceptions=False)
     signal.signal(signal.SIGTERM, handler)

@@ -54,6 +54,7 @@ def test_a_repeated_filter_chooses_each_of_its_values(cli):
     assert published(cli, "--force", "--topic", "news", "--topic", "food") == (2, 0)
 
 
+@pytest.mark.history
 def test_the_password_in_a_named_url_goes_into_the_job_and_not_the_history(cli):
     write_list([page(url := "https://me:hunter2@a.example/")])
     assert published(cli, "--url", url) == (1, 0)
@@ -110,12 +111,14 @@ def test_text_from_the_list_cannot_steer_the_terminal_in_any_locale(env):
 
 
 @pytest.mark.parametrize("home", ["publishers.json/home", "/proc/home"])
+@pytest.mark.history
 def test_a_home_that_cannot_be_made_is_named(cli, env, home):
     env(CRAWL_PIPELINE_HOME=home)
     result = cli("tick")
     assert (result.exit_code, "CRAWL_PIPELINE_HOME" in result.stderr) == (2, True)
 
 
+@pytest.mark.history
 def test_a_damaged_run_history_is_named(cli):
     Path(".crawl-pipeline/history").mkdir(parents=True)
     Path(".crawl-pipeline/history/runs.db").write_text("not a database" * 100)
@@ -123,6 +126,7 @@ def test_a_damaged_run_history_is_named(cli):
     assert (result.exit_code, "run history" in result.stderr, outbox()) == (1, True, [])
 
 
+@pytest.mark.history
 def test_an_instance_config_of_ones_own_is_kept(cli, env, tmp_path):
     env(DAGSTER_HOME=tmp_path)
     Path("dagster.yaml").write_text("telemetry: {enabled: false}")
@@ -132,6 +136,7 @@ def test_an_instance_config_of_ones_own_is_kept(cli, env, tmp_path):
 
 
 @pytest.mark.parametrize("config", ["telemetry: [", "telemetri: {}"])
+@pytest.mark.history
 def test_a_bad_instance_config_is_a_bad_setting(cli, env, tmp_path, config):
     env(DAGSTER_HOME=tmp_path)
     Path("dagster.yaml").write_text(config)

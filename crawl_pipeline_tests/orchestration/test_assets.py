@@ -12,6 +12,12 @@ from crawl_pipeline_tests.support.samples import article, page, pages, write_lis
 PAGE_QUEUE, ARTICLE_QUEUE = "crawl_article_discovery", "crawl_article"
 
 
+@pytest.fixture
+def instance():
+    with dg.DagsterInstance.ephemeral() as in_memory:
+        yield in_memory
+
+
 def declared(**settings):
     (checks,) = build_definitions(settings=settings).asset_checks
     return {(key.asset_key.path[0], key.name) for key in checks.check_keys}

@@ -25,6 +25,12 @@ OF_BACKFILL = {"dagster/backfill": "first"}
 
 
 @pytest.fixture
+def instance():
+    with dg.DagsterInstance.ephemeral() as in_memory:
+        yield in_memory
+
+
+@pytest.fixture
 def backfill(instance):
     """Run a partition, after a tick has sent everything once."""
     write_list(PAGES, [article()])

@@ -67,6 +67,7 @@ def test_the_command_prunes_and_records_no_run(instance):
     assert instance.get_run_records() == []
 
 
+@pytest.mark.history
 def test_a_disk_that_fills_in_mid_run_gives_a_plain_error(cli, full_while, monkeypatch):
     handle = dg.DagsterInstance.handle_new_event
 
