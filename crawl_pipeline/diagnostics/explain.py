@@ -100,7 +100,7 @@ def in_words(result: dict[str, Any], *, plain: bool = False) -> str:
 def _entry_in_words(url: str, entry: dict[str, Any], plain: bool) -> str:
     source = {
         "setting": f"{entry['kind'].upper()}_REFRESH_MINUTES",
-        "learnt": "what was learnt of the page",
+        "learnt": "PAGE_INTERVALS=learnt",
     }.get(entry["set_by"]) or f"the {entry['set_by']} {quoted(entry['rule'])}"
     interval = (
         f"{round(minutes, 2):g} minutes" if (minutes := entry["interval_minutes"]) else "none"

@@ -78,6 +78,9 @@ def in_words(workers: Mapping[str, Any]) -> list[str]:
     for kind in KINDS:
         if not (of := workers[kind]):
             continue
+        if of["state"] == "unseen":
+            lines.append(f"Workers for {NOUNS[kind]}s are unseen.")
+            continue
         figures = [f"{of['never_taken_share']:.0%} of jobs were never taken up"]
         if of["median_wait_seconds"] is not None:
             median, p90 = (duration(of[f"{n}_wait_seconds"] * SECOND_MS) for n in ("median", "p90"))
