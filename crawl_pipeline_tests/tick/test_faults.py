@@ -1,4 +1,4 @@
-"""Faults, met by the real command in its own process. The slow ones wait out real deadlines."""
+"""Faults, met by the real command. The slow tests start processes, or wait out real deadlines."""
 
 import json
 import signal
@@ -23,13 +23,18 @@ def publishers():
     return write_list(pages(SIZE))
 
 
-def failed_tick():
-    result = run_cli("tick")
-    assert result.returncode == 1, result.stderr
-    assert "Traceback" not in result.stderr
-    return result.stderr
+@pytest.fixture
+def failed_tick(cli):
+    def run():
+        result = cli("tick")
+        assert result.exit_code == 1, result.stderr
+        assert "Traceback" not in result.stderr
+        return result.stderr
+
+    return run
 
 
+@pytest.mark.e2e
 def test_two_ticks_at_once_both_succeed_and_send_each_job_once(redis, pubsub):
     pubsub.stall_when(lambda number: number == 1)
     with started_cli("tick", "--json") as first, started_cli("tick", "--json") as second:
@@ -46,6 +51,7 @@ def test_two_ticks_at_once_both_succeed_and_send_each_job_once(redis, pubsub):
     assert sorted(pubsub.urls()) == sorted(URLS)
 
 
+@pytest.mark.e2e
 def test_two_first_ticks_in_local_mode_send_each_job_once():
     with started_cli("tick") as first, started_cli("tick") as second:
         assert [tick.wait(90) for tick in (first, second)] == [0, 0]
@@ -65,6 +71,7 @@ def test_a_kill_in_mid_publish_loses_nothing_and_repeats_at_most_1000(redis, pub
     assert len(pubsub.urls()) <= SIZE + 1_000
 
 
+@pytest.mark.e2e
 def test_a_terminated_tick_marks_what_is_in_flight_and_frees_the_lease(redis, pubsub):
     pubsub.stall_when(lambda number: number > 2)
     with started_cli("tick") as tick:
@@ -78,6 +85,7 @@ def test_a_terminated_tick_marks_what_is_in_flight_and_frees_the_lease(redis, pu
     assert not redis.client.exists(LEASE_KEY)
 
 
+@pytest.mark.e2e
 def test_a_former_holder_that_wakes_up_sends_no_further_batch(redis, pubsub):
     pubsub.stall_when(lambda number: number in (2, 3))
     with started_cli("tick") as tick:
@@ -91,7 +99,9 @@ def test_a_former_holder_that_wakes_up_sends_no_further_batch(redis, pubsub):
     assert (redis.client.get(LEASE_KEY), redis.client.ttl(LEASE_KEY)) == ("its successor", -1)
 
 
-def test_after_a_failure_part_way_exactly_the_acknowledged_are_marked(redis, pubsub):
+def test_after_a_failure_part_way_exactly_the_acknowledged_are_marked(
+    redis, pubsub, cli, failed_tick
+):
     pubsub.fail_when(lambda number: number > 3)
     error = failed_tick()
     assert PAGES in error
@@ -102,14 +112,12 @@ def test_after_a_failure_part_way_exactly_the_acknowledged_are_marked(redis, pub
         == set(map(page_enqueued_key, pubsub.urls()))
     )
     pubsub.fail_when(lambda number: False)
-    assert json.loads(run_cli("tick", "--json").stdout)["pages"] == 4_950
+    assert json.loads(cli("tick", "--json").stdout)["pages"] == 4_950
     assert Counter(pubsub.urls()) == Counter(URLS)
 
 
-@pytest.mark.parametrize(
-    "fault",
-    ["no topic", *(pytest.param(fault, marks=pytest.mark.e2e) for fault in ("down", "silent"))],
-)
+@pytest.mark.e2e
+@pytest.mark.parametrize("fault", ["no topic", "down", "silent"])
 def test_a_failing_pubsub_is_named_within_its_deadline(redis, pubsub, fault):
     if fault == "no topic":
         pubsub.topics, pubsub.may_create_topics = set(), False
@@ -133,7 +141,7 @@ def test_a_failing_pubsub_is_named_within_its_deadline(redis, pubsub, fault):
     ],
     ids=["down", "full", "read-only"],
 )
-def test_with_a_failing_redis_nothing_is_published(redis, pubsub, fault, cause):
+def test_with_a_failing_redis_nothing_is_published(redis, pubsub, failed_tick, fault, cause):
     fault(redis)
     error = failed_tick()
     assert f"Redis at 127.0.0.1:{redis.port}" in error
@@ -166,19 +174,19 @@ def test_a_redis_that_falls_silent_in_mid_tick_is_named_within_its_deadline(redi
     assert len(pubsub.urls()) <= 1_000
 
 
-def test_when_marking_fails_publishing_stops_at_once(redis, pubsub):
+def test_when_marking_fails_publishing_stops_at_once(redis, pubsub, failed_tick):
     pubsub.after = lambda *_: redis.client.config_set("maxmemory", 1)
     error = failed_tick()
     assert len(pubsub.urls()) <= 1_000
     assert f"{len(pubsub.urls()):,} could not be marked" in error
 
 
-def test_a_bad_marker_is_due_rewritten_and_counted(redis, pubsub, publishers):
+def test_a_bad_marker_is_due_rewritten_and_counted(redis, pubsub, cli, publishers):
     run_tick(publishers)
     keys = [page_enqueued_key(url) for url in sorted(URLS)[:6]]
     redis.client.mset(dict(zip(keys, ["soon", "Infinity", "NaN", b"\xff", 9e15], strict=False)))
     redis.client.delete(keys[5])
     redis.client.hset(keys[5], "wrong", "type")
-    report = json.loads(run_cli("tick", "--json").stdout)
+    report = json.loads(cli("tick", "--json").stdout)
     assert report["pages"] == report["counts"]["pages"]["bad_markers"] == 6
     assert all(abs(int(marker) / 1000 - time.time()) < 600 for marker in redis.client.mget(keys))

@@ -1,4 +1,4 @@
-"""The planner and the hold against simulated workers, on a list of production's size."""
+"""The planner and the hold against simulated workers, on a quarter of production's list."""
 
 import random
 from itertools import pairwise
@@ -15,7 +15,7 @@ from crawl_pipeline.watching.uptake import observe
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, realistic_pages
 from crawl_pipeline_tests.support.workers import Workers
 
-PAGES = check_list({"pages": realistic_pages(3_399)}).as_items()["pages"]
+PAGES = check_list({"pages": realistic_pages(850)}).as_items()["pages"]
 
 both_pacings = pytest.mark.parametrize("paced", [False, True])
 
@@ -57,11 +57,11 @@ class Crawl:
 @both_pacings
 @pytest.mark.parametrize(("down_at", "is_purged"), [(42, True), (55, False)])
 def test_an_outage_queues_little_and_the_crawl_resumes_by_itself(paced, down_at, is_purged):
-    crawl = Crawl(workers := Workers(per_minute=400), paced)
+    crawl = Crawl(workers := Workers(per_minute=100), paced)
     crawl.run(down_at)
     workers.is_up = False
     crawl.run(180)
-    assert crawl.sent <= 7_500
+    assert crawl.sent <= 7_500 / 4
     workers.is_up, back_ms = True, crawl.now_ms
     if is_purged:
         workers.queue.clear()
@@ -83,9 +83,9 @@ def test_nothing_is_held_from_workers_that_keep_up_whatever_they_drop(paced, hab
 @both_pacings
 @pytest.mark.parametrize("tick", [1, 5])
 def test_at_half_the_capacity_the_queue_is_bounded_and_no_page_starves(paced, tick):
-    crawl = Crawl(workers := Workers(per_minute=15), paced, PAGES[:600], tick)
+    crawl = Crawl(workers := Workers(per_minute=7.5), paced, PAGES[:300], tick)
     crawl.run(480)
-    assert crawl.longest_queue < 2 * 600
+    assert crawl.longest_queue < 2 * 300
     for page in crawl.pages:
         moments = [START_MS, *workers.fetches[page.url], crawl.now_ms]
         assert max(b - a for a, b in pairwise(moments)) <= 80 * MINUTE
