@@ -10,7 +10,7 @@ tick: .venv/.with-corpus ## Run one tick
 	@$(BIN)/crawl-pipeline tick $(ARGS)
 
 test: .venv/.with-dev ## The quick tests
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 e2e: .venv/.with-e2e ## The slow tests: the daemon, a browser, PostgreSQL and real deadlines
 	$(BIN)/pytest -m e2e -n 3 --dist loadfile $(ARGS)

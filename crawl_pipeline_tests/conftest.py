@@ -113,7 +113,11 @@ def emulator_address():
         yield address
 
 
-@pytest.fixture(params=["test server", "google emulator"])
+# One test process runs them all, since the emulator is slow to start.
+_EMULATOR = pytest.param("google emulator", marks=pytest.mark.xdist_group("emulator"))
+
+
+@pytest.fixture(params=["test server", _EMULATOR])
 def project(request, env):
     """A fresh project on each Pub/Sub that this machine has."""
     if request.param == "test server":

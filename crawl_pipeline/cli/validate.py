@@ -18,7 +18,7 @@ from crawl_pipeline.support.wording import counted, masked, printable
 
 if TYPE_CHECKING:
     from crawl_pipeline.planning.cadence import Rule
-    from crawl_pipeline.settings.groups import PlanSettings
+    from crawl_pipeline.settings import Settings
     from crawl_pipeline.sources.list_file import LoadedList
 
 
@@ -71,7 +71,7 @@ def validate(file: str | None, strict: bool, as_json: bool) -> None:
     raise SystemExit(0 if is_ok else output.BAD_INPUT)
 
 
-def _check(path: Path, settings: "PlanSettings") -> _Outcome:
+def _check(path: Path, settings: "Settings") -> _Outcome:
     from crawl_pipeline.sources.lint import all_warnings
     from crawl_pipeline.sources.list_file import load_with_document, naming
     from crawl_pipeline.sources.rules_file import load_rules
@@ -106,12 +106,13 @@ def _check(path: Path, settings: "PlanSettings") -> _Outcome:
 
 
 def _setting_warnings(
-    settings: "PlanSettings", rules: tuple["Rule", ...], loaded: "LoadedList"
+    settings: "Settings", rules: tuple["Rule", ...], loaded: "LoadedList"
 ) -> Iterator[Finding]:
+    from crawl_pipeline.tick import monitoring
     from crawl_pipeline.tick.load import policy_for, scheduled_items, setting_warnings
 
     items = scheduled_items(loaded, settings)
-    for warning in setting_warnings(settings, rules, items):
+    for warning in setting_warnings(settings, rules, items) + monitoring.check_settings(settings):
         yield Finding("setting", Problem("", warning))
     if settings.page_intervals == "learnt":
         from crawl_pipeline.learning.budget import budget_warning

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,7 +81,10 @@ def setting_warnings(
     """Find what is legal, and yet will not do what was meant."""
     in_use = {kind for kind in KINDS if items[kind]} if items else {"pages"}
     in_use |= {"live_articles"} if settings.corpus_api_jwk_json else set()
-    policies = (policy_for(kind, settings, rules) for kind in KINDS if kind in in_use)
+    policies = [policy_for(kind, settings, rules) for kind in KINDS if kind in in_use]
+    # Of the learnt intervals, only the floor cannot end early to allow for a late tick.
+    floor_ms = minutes_to_ms(settings.floor_minutes)
+    policies += [replace(each, interval_ms=floor_ms) for each in policies if each.ceiling_ms]
     stretches = [stretch for policy in policies for stretch in policy.stretches()]
     return [
         f"With TICK_MINUTES={settings.tick_minutes}, a tick that starts a few seconds late "

@@ -141,3 +141,10 @@ def test_every_setting_is_checked_though_nothing_is_due(
     env(**variables)
     result = cli(command)
     assert (result.exit_code, name in result.stderr) == (2, True)
+
+
+def test_monitoring_that_cannot_work_is_warned_of(cli, env):
+    write_list([page()])
+    env(SENTRY_DSN="hunter2")
+    result = cli("validate")
+    assert (result.exit_code, "SENTRY_DSN is not a valid DSN" in result.stderr) == (0, True)

@@ -198,6 +198,8 @@ def test_a_paced_tick_makes_up_for_up_to_two_skipped_ones(env):
         ({"TICK_MINUTES": 5}, 0, False),
         ({"TICK_MINUTES": 5}, 1, True),
         ({"TICK_MINUTES": 15}, 0, False),
+        ({"TICK_MINUTES": 5, "PAGE_INTERVALS": "learnt"}, 0, True),
+        ({"PAGE_INTERVALS": "learnt"}, 1, False),
     ],
 )
 def test_an_interval_that_one_late_tick_would_stretch_is_warned_of(
