@@ -6,18 +6,14 @@ Each is imported only when it is on. If one fails, the tick warns and goes by th
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from crawl_pipeline.contracts.items import Item, Kind
+from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.settings import Settings
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.errors import ExpectedError
-
-
-class Marked(NamedTuple):
-    planner: Planner
-    markers: Sequence[float | None]
 
 
 @dataclass
@@ -36,41 +32,26 @@ class Aids:
         by_page = dict(zip(self.pages, self.intervals_ms, strict=True))
         return [by_page[page] for page in pages]
 
-
-def are_any_on(settings: Settings) -> bool:
-    return settings.page_intervals == "learnt" or settings.worker_watch != "off"
-
-
-def consult(
-    marked: Mapping[Kind, Marked], settings: Settings, store: StateStore, now_ms: int
-) -> Aids:
-    aids = Aids(marked["pages"].planner.items)
-    if settings.page_intervals == "learnt":
-        with _never_stopping(aids, "Learning", "within_budget"):
+    def learn(self, pages: Planner, store: StateStore, settings: Settings, now_ms: int) -> None:
+        with _never_stopping(self, "Learning", "within_budget"):
             from crawl_pipeline.learning.intervals import learnt_intervals
 
-            learnt = learnt_intervals(marked["pages"].planner, store, settings, now_ms)
-            aids.intervals_ms = learnt.intervals_ms
-            aids.warnings += learnt.warnings
-            aids.checks |= learnt.checks
-    if settings.worker_watch != "off":
-        with _never_stopping(aids, "Watching the workers", "workers_keep_up"):
-            from crawl_pipeline.watching.watch import Watched, in_words, watch_workers
+            learnt = learnt_intervals(pages, store, settings, now_ms)
+            self.pages, self.intervals_ms = pages.items, learnt.intervals_ms
+            self.warnings += learnt.warnings
+            self.checks |= learnt.checks
 
-            watched = {
-                kind: Watched(
-                    planner,
-                    planner.cadences_at(now_ms, aids.intervals_ms if kind == "pages" else None),
-                    markers,
-                )
-                for kind, (planner, markers) in marked.items()
-            }
-            watch = watch_workers(watched, store, now_ms, settings)
-            aids.workers, aids.held = watch.workers, watch.held
-            aids.notes += in_words(watch.workers)
-            aids.warnings += watch.warnings
-            aids.checks["workers_keep_up"] = " ".join(watch.warnings) or None
-    return aids
+    def watch(
+        self, decisions: Mapping[Kind, Decisions], store: StateStore, settings: Settings
+    ) -> None:
+        with _never_stopping(self, "Watching the workers", "workers_keep_up"):
+            from crawl_pipeline.watching.watch import in_words, watch_workers
+
+            watch = watch_workers(decisions, store, settings)
+            self.workers, self.held = watch.workers, watch.held
+            self.notes += in_words(watch.workers)
+            self.warnings += watch.warnings
+            self.checks["workers_keep_up"] = " ".join(watch.warnings) or None
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The second step: choose the items that a run looks at, and ask the planner about each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crawl_pipeline.contracts.items import Items, Kind
@@ -13,9 +14,11 @@ from crawl_pipeline.sources.corpus.cache import (
 )
 from crawl_pipeline.state.heartbeat import Heartbeat, ListSizes, sizes_of_last_hour
 from crawl_pipeline.support.clock import minutes_to_ms
-from crawl_pipeline.tick.aids import Aids, Marked, are_any_on, consult
+from crawl_pipeline.tick.aids import Aids
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import TickInputs
+
+_Marked = dict[Kind, tuple[Planner, Sequence[float | None]]]
 
 
 @dataclass(frozen=True)
@@ -88,33 +91,44 @@ def decide(
     options: RunOptions,
     backends: Backends,
 ) -> tuple[dict[Kind, Decisions], Aids]:
-    def read(items: Items) -> dict[Kind, Marked]:
+    settings, store, aids = inputs.settings, backends.store, Aids()
+
+    def read(items: Items) -> _Marked:
         return {
-            kind: Marked(
+            kind: (
                 Planner(of, inputs.policy(kind)),
-                [None] * len(of) if options.force else backends.store.read([i.key for i in of]),
+                [None] * len(of) if options.force else store.read([item.key for item in of]),
             )
             for kind, of in items.items()
         }
 
-    marked, now_ms, aids = read(selected), backends.clock(), Aids()
+    def ask(marked: _Marked) -> dict[Kind, Decisions]:
+        return {
+            kind: planner.decide(
+                markers,
+                now_ms,
+                options.resend_before_ms,
+                since_last_tick_ms=now_ms - last_tick.planned_at_ms if last_tick else None,
+                intervals_ms=aids.intervals_of(planner.items) if kind == "pages" else None,
+                held=aids.held,
+            )
+            for kind, (planner, markers) in marked.items()
+        }
+
+    marked, now_ms = read(selected), backends.clock()
+    learns, watches = settings.page_intervals == "learnt", settings.worker_watch != "off"
     # What is sent regardless of its interval needs no aid.
-    if options.resend_before_ms is None and are_any_on(inputs.settings):
-        # A budget and a queue are shared by the whole list, whatever the filters.
-        whole = marked if selected == listed else read(listed)
-        aids = consult(whole, inputs.settings, backends.store, now_ms)
-    decisions = {
-        kind: planner.decide(
-            markers,
-            now_ms,
-            options.resend_before_ms,
-            since_last_tick_ms=now_ms - last_tick.planned_at_ms if last_tick else None,
-            intervals_ms=aids.intervals_of(planner.items) if kind == "pages" else None,
-            held=aids.held,
-        )
-        for kind, (planner, markers) in marked.items()
-    }
-    return decisions, aids
+    if options.resend_before_ms is not None or not (learns or watches):
+        return ask(marked), aids
+
+    # A budget and a queue are shared by the whole list, whatever the filters.
+    whole = marked if selected == listed else read(listed)
+    if learns:
+        aids.learn(whole["pages"][0], store, settings, now_ms)
+    decisions = ask(whole)
+    if watches:
+        aids.watch(decisions, store, settings)
+    return ask(marked) if aids.held or whole is not marked else decisions, aids
 
 
 def _live_articles(inputs: TickInputs, options: RunOptions, backends: Backends) -> LiveArticles:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item, Kind
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
-from crawl_pipeline.planning.cadence import Cadence
-from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, timestamp
@@ -95,18 +94,15 @@ def slack_ms(policy: Policy) -> float:
     return min(MINUTE_MS, policy.interval_ms / 4)
 
 
-def observe(
-    planner: Planner,
-    cadences: Sequence[Cadence],
-    markers: Sequence[float | None],
-    times: Sequence[float | None],
-    now_ms: int,
-) -> Uptake:
+def observe(decided: Decisions, times: Sequence[float | None], step: int = 1) -> Uptake:
+    """`times` are those of every `step`th item."""
+    now_ms, policy = decided.now_ms, decided.policy
+    columns = decided.items[::step], decided.cadences[::step], decided.markers[::step]
     oldest_ms, newest_ms = now_ms - _MAX_AGE_MS, now_ms + _MAX_AHEAD_MS
     valid = times_only(times, now_ms)
-    slack = slack_ms(planner.policy)
+    slack = slack_ms(policy)
     taken_items, sent_ms, taken_ms, outstanding = [], [], [], []
-    for item, cadence, sent, taken in zip(planner.items, cadences, markers, valid, strict=True):
+    for item, cadence, sent, taken in zip(*columns, valid, strict=True):
         if sent is None or cadence.interval_ms is None or not oldest_ms <= sent <= newest_ms:
             continue
         if taken is not None and taken > sent - slack:
@@ -118,9 +114,7 @@ def observe(
             outstanding.append(OutstandingJob(item, sent, cadence.interval_ms, is_learnt, taken))
     nonsense = valid.count(None) - times.count(None)
     latest_ms = max(filter(None, valid), default=NEVER)
-    return Uptake(
-        planner.policy, now_ms, nonsense, latest_ms, taken_items, sent_ms, taken_ms, outstanding
-    )
+    return Uptake(policy, now_ms, nonsense, latest_ms, taken_items, sent_ms, taken_ms, outstanding)
 
 
 def percentile(ordered: Sequence[float], percent: int) -> float:

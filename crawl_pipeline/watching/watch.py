@@ -1,12 +1,12 @@
 """The door to this folder: one look at the workers, for a tick."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
-from crawl_pipeline.planning.cadence import Cadence
-from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.settings import Settings
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, duration
@@ -14,16 +14,11 @@ from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.watching.health import ADVICE, STALLED_AFTER_MS, assess
 from crawl_pipeline.watching.hold import items_to_hold
-from crawl_pipeline.watching.uptake import observe, read_taken_up
+from crawl_pipeline.watching.uptake import Uptake, observe, read_taken_up
 
+SAMPLE_ITEMS = 10_000
 # Unless a job names a shorter window, workers may drop every live job for about an hour.
 _LIVE_WINDOW_MS = 65 * MINUTE_MS
-
-
-class Watched(NamedTuple):
-    planner: Planner
-    cadences: Sequence[Cadence]
-    markers: Sequence[float | None]
 
 
 @dataclass(frozen=True)
@@ -34,24 +29,20 @@ class Watch:
 
 
 def watch_workers(
-    watched: Mapping[Kind, Watched], store: StateStore, now_ms: int, settings: Settings
+    decisions: Mapping[Kind, Decisions], store: StateStore, settings: Settings
 ) -> Watch:
     """If their keys cannot be trusted, hold nothing and warn."""
     hold = settings.worker_watch == "hold"
     unheld = " Nothing is held." if hold else ""
     try:
-        uptakes = {
-            kind: observe(*of, read_taken_up(store, kind, of.planner.items), now_ms)
-            for kind, of in watched.items()
-            if of.planner.items
-        }
+        uptakes = {kind: _look(kind, of, store) for kind, of in decisions.items() if of.items}
     except ServiceError as error:
         warning = f"The workers' keys cannot be read.{unheld} {error}"
         return Watch({"state": "unseen", "advice": warning, **dict.fromkeys(KINDS)}, [warning])
 
     if len(uptakes) == len(KINDS) and settings.worker_window_percent == 100:
         pages, articles = uptakes["pages"], uptakes["live_articles"]
-        if pages.latest_ms > now_ms - pages.policy.interval_ms - STALLED_AFTER_MS:
+        if pages.latest_ms > pages.now_ms - pages.policy.interval_ms - STALLED_AFTER_MS:
             uptakes["live_articles"] = replace(articles, suspected_window_ms=_LIVE_WINDOW_MS)
 
     by_kind = {kind: assess(uptake) for kind, uptake in uptakes.items()}
@@ -67,9 +58,16 @@ def watch_workers(
             f"{counted(nonsense, 'key')} of the workers held no recent time in epoch "
             f"milliseconds. Find what writes them, and check its clock.{unheld}"
         )
-    held = set[Item]().union(*map(items_to_hold, uptakes.values() if hold and not nonsense else ()))
+    to_hold = (of for kind, of in uptakes.items() if hold and not nonsense and decisions[kind].due)
+    held = set[Item]().union(*map(items_to_hold, to_hold))
     figures: dict[str, Any] = {kind: by_kind.get(kind) for kind in KINDS}
     return Watch({"state": state, "advice": advice, **figures}, warnings, held)
+
+
+def _look(kind: Kind, decided: Decisions, store: StateStore) -> Uptake:
+    # With nothing due there is nothing to hold, and a sample gives the figures.
+    step = 1 if decided.due else math.ceil(len(decided.items) / SAMPLE_ITEMS)
+    return observe(decided, read_taken_up(store, kind, decided.items[::step]), step)
 
 
 def in_words(workers: Mapping[str, Any]) -> list[str]:

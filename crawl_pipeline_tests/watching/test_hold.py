@@ -29,7 +29,7 @@ class Crawl:
 
     def uptake(self, now_ms):
         times = [self.workers.keys.get(page.url) for page in self.pages]
-        return observe(self.planner, self.planner.cadences_at(now_ms), self.markers, times, now_ms)
+        return observe(self.planner.decide(self.markers, now_ms, among=()), times)
 
     def run(self, minutes):
         """Return the state after each tick, and count what was sent and held."""

@@ -124,6 +124,14 @@ def test_held_items_are_counted_and_explained_but_force_sends_them(history, cli,
     assert json.loads(cli("tick", "--json", "--force").stdout)["pages"] == 20
 
 
+def test_a_long_list_is_sampled_only_while_nothing_is_due(history, cli, monkeypatch):
+    monkeypatch.setattr("crawl_pipeline.watching.watch.SAMPLE_ITEMS", 10)
+    for age, share in ((15, 0), (25, 0.5)):
+        history((5, 4), (age, 44))
+        figures = json.loads(cli("status", "--json").stdout)["workers"]["pages"]
+        assert figures["never_taken_share"] == share
+
+
 def test_reporting_holds_nothing(history):
     history((25, 44))
     assert run_tick({"pages": PAGES}).pages == 20
