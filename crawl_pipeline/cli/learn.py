@@ -24,19 +24,15 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     Each FILE has article-discoveries events, as JSON lines or CSV, and may be gzipped. Only url,
     source_url and crawled_at are needed. Giving the same events again changes nothing.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from crawl_pipeline.learning.files import read_events
     from crawl_pipeline.learning.record import MAX_HELD_EVENTS, Recorder
     from crawl_pipeline.settings import Settings, load
     from crawl_pipeline.state import open_store
 
-    console = Console(stderr=True)
     with (
         output.plain_errors(as_json),
         closing(open_store(load(Settings))) as store,
-        Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
+        output.progress() as progress,
     ):
         recorder, task = Recorder(store), progress.add_task("")
         for number, path in enumerate(files, 1):

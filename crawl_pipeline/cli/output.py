@@ -7,15 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from crawl_pipeline.support.errors import ExpectedError, ServiceError, SettingsError
 from crawl_pipeline.support.wording import masked
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 SERVICE_FAILED = 1
 BAD_INPUT = 2
+DAYS_PER_MONTH = 30
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
 
@@ -100,15 +104,24 @@ def is_ascii_only() -> bool:
     return not sys.stdout.encoding.lower().startswith("utf")
 
 
-@contextmanager
-def progress_bar(description: str, steps: float) -> Iterator[Callable[[], None]]:
-    """Give a function to call after each step. The bar shows only on a terminal."""
+def progress() -> "Progress":
+    """It shows only on a terminal."""
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        yield partial(progress.advance, progress.add_task(description, total=steps))
+    return Progress(console=console, transient=True, disable=not console.is_terminal)
+
+
+@contextmanager
+def progress_bar(description: str, steps: float) -> Iterator[Callable[[], None]]:
+    """Give a function to call after each step."""
+    with progress() as bar:
+        yield partial(bar.advance, bar.add_task(description, total=steps))
+
+
+def cost_per_month(jobs_per_day: int, price_per_1000: float | None) -> float | None:
+    return price_per_1000 and round(jobs_per_day * DAYS_PER_MONTH * price_per_1000 / 1000, 2)
 
 
 def write_svg(path: Path, svg: str) -> None:

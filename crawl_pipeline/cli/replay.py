@@ -13,12 +13,11 @@ from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import DAY_MS
 from crawl_pipeline.support.wording import counted
 
-_DAYS_PER_MONTH = 30
 _FIGURES = {
     "fetches": ("fetches", ",d"),
     "fetches_per_day": ("fetches a day", ",d"),
     "busiest_day": ("on the busiest day", ",d"),
-    "cost_per_month": (f"cost per {_DAYS_PER_MONTH} days", ",.2f"),
+    "cost_per_month": (f"cost per {output.DAYS_PER_MONTH} days", ",.2f"),
     "mean_delay_minutes": ("mean delay (minutes)", ",.1f"),
     "p95_delay_minutes": ("95th-percentile delay", ",.1f"),
     "longest_delay_minutes": ("longest delay", ",.1f"),
@@ -44,8 +43,9 @@ def run_replay(
     with output.progress_bar("Replaying", days * len(STRATEGIES)) as advance:
         result = replay.run(advance)
     for name in STRATEGIES:
-        monthly = result[name]["fetches_per_day"] * _DAYS_PER_MONTH
-        result[name]["cost_per_month"] = price and round(monthly * price / 1000, 2)
+        result[name]["cost_per_month"] = output.cost_per_month(
+            result[name]["fetches_per_day"], price
+        )
     if svg:
         output.write_svg(svg, _svg(result))
     if as_json:

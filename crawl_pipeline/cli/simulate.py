@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from crawl_pipeline.settings.groups import PlanSettings
     from crawl_pipeline.sources.list_file import LoadedList
 
-DAYS_PER_MONTH = 30
 _MIN_ROUNDS = 6
 
 _FIGURES = {
@@ -31,7 +30,7 @@ _FIGURES = {
     "peak_per_host": ("peak for one host", ",.0f"),
     "mean_wait_minutes": ("mean wait (minutes)", ",.1f"),
     "longest_wait_minutes": ("longest wait (minutes)", ",.1f"),
-    "cost_per_month": (f"cost per {DAYS_PER_MONTH} days", ",.2f"),
+    "cost_per_month": (f"cost per {output.DAYS_PER_MONTH} days", ",.2f"),
 }
 
 
@@ -169,7 +168,7 @@ def _figures(outcome: "Outcome", price: float | None) -> dict[str, Any]:
         "peak_host": outcome.peak_host,
         "mean_wait_minutes": minutes(outcome.mean_wait_ms),
         "longest_wait_minutes": minutes(max(outcome.waits_ms, default=None)),
-        "cost_per_month": price and round(per_day * DAYS_PER_MONTH * price / 1000, 2),
+        "cost_per_month": output.cost_per_month(per_day, price),
         "jobs_per_day_by_rule": {r: outcome.per_day(n) for r, n in outcome.jobs_by_rule.items()},
     }
 
