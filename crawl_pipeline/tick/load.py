@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,7 +37,7 @@ class TickInputs:
     def policy(self, kind: Kind) -> Policy:
         return policy_for(kind, self.settings, self.rules)
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         warnings = [str(warning) for warning in self.loaded.warnings]
         warnings += setting_warnings(self.settings, self.rules, self.items)

@@ -24,7 +24,7 @@ HEAD_START_SECONDS = 2.0
 @dataclass
 class Delivery:
     acknowledged: Items = field(default_factory=lambda: {kind: [] for kind in KINDS})
-    unmarked: dict[Kind, int] = field(default_factory=dict)
+    unmarked: int = 0
     failures: dict[Kind, ServiceError] = field(default_factory=dict)
     resends: Resends = field(default_factory=Resends)
 
@@ -96,7 +96,7 @@ class _Sender:
             self._backends.store.mark([item.key for item in items], self._backends.clock())
         except ServiceError:
             with self._counting:
-                self._delivery.unmarked[kind] = self._delivery.unmarked.get(kind, 0) + len(items)
+                self._delivery.unmarked += len(items)
             raise
 
     def _settle(self, finished: "Future[None]") -> None:

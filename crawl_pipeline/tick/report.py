@@ -164,7 +164,7 @@ def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
                 "Run this again to send" if plan.options.resend_before_ms else "The next tick sends"
             )
             outcome += f" {again} the rest."
-        if unmarked := sum(delivery.unmarked.values()):
-            outcome += f" {unmarked:,} could not be marked, and will be sent again."
+        if delivery.unmarked:
+            outcome += f" {delivery.unmarked:,} could not be marked, and will be sent again."
         failures += [*dict.fromkeys(map(str, delivery.failures.values())), outcome]
     return "\n".join(str(failure) for failure in failures if failure) or None
