@@ -12,8 +12,14 @@ import numpy as np
 
 from benchmarks.rig import Rig, open_rig
 from crawl_pipeline import page_enqueued_key, record_discoveries
-from crawl_pipeline.learning.links import REMEMBERED
-from crawl_pipeline.learning.summary import FLOW_KEY, Flag, Flow, encode_summary, page_key
+from crawl_pipeline.features.learning.links import REMEMBERED
+from crawl_pipeline.features.learning.summary import (
+    EVENT_SPAN_KEY,
+    EventSpan,
+    Flag,
+    encode_summary,
+    page_key,
+)
 from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, system_clock
@@ -112,7 +118,7 @@ def _store_state(keys: list[str], variables: Mapping[str, object], now_ms: int) 
         for mean in rng.normal(-1, 1.5, 1_000)
     ]
     with closing(open_store(load(Settings, variables))) as store:
-        store.put_many({FLOW_KEY: Flow(minute, minute).encode()}, DAY_MS)
+        store.put_many({EVENT_SPAN_KEY: EventSpan(minute, minute).encode()}, DAY_MS)
         for start in range(0, len(keys), len(summaries)):
             part = keys[start : start + len(summaries)]
             store.mark(part, now_ms)

@@ -10,7 +10,7 @@ from contextlib import chdir
 
 from openpyxl import Workbook
 
-from crawl_pipeline.sources.sheet.markets import MARKETS
+from crawl_pipeline.editing.sheet.markets import MARKETS
 from crawl_pipeline_tests.support.samples import realistic_pages
 from crawl_pipeline_tests.support.sheets import HEADER, write_csv, write_workbook
 

@@ -58,7 +58,7 @@ __all__ = [
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 if TYPE_CHECKING:
-    from crawl_pipeline.learning.record import record_discoveries
+    from crawl_pipeline.features.learning.record import record_discoveries
     from crawl_pipeline.sources.list_file import load_publisher_list
     from crawl_pipeline.tick.run import run_tick
     from crawl_pipeline.worker import subscribe
@@ -66,7 +66,7 @@ else:
     # Loaded on first use, so that a worker that only validates needs the standard library alone.
     _LAZY = {
         "load_publisher_list": "crawl_pipeline.sources.list_file",
-        "record_discoveries": "crawl_pipeline.learning.record",
+        "record_discoveries": "crawl_pipeline.features.learning.record",
         "run_tick": "crawl_pipeline.tick.run",
         "subscribe": "crawl_pipeline.worker",
     }

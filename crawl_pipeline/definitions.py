@@ -5,6 +5,7 @@ from typing import cast
 
 import dagster as dg
 
+from crawl_pipeline.features import monitoring
 from crawl_pipeline.orchestration import assets, jobs
 from crawl_pipeline.orchestration.failures import dead_run_sensor
 from crawl_pipeline.orchestration.resources import DEFAULT_QUEUES, chosen_queues
@@ -13,7 +14,6 @@ from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.settings import load, read_variables
 from crawl_pipeline.settings.groups import ScheduleSettings
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.tick import monitoring
 
 __all__ = [
     "build_definitions",

@@ -9,7 +9,7 @@ from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.collector import collector_paused
 
 if TYPE_CHECKING:
-    from crawl_pipeline.diagnostics.diff import Diff
+    from crawl_pipeline.editing.diff import Diff
 
 
 @click.command()
@@ -34,11 +34,11 @@ def diff(
     as_json: bool,
 ) -> None:
     """Show what a change of the publisher list does to pages, rules, jobs and cost."""
-    from crawl_pipeline.diagnostics import diff_report
-    from crawl_pipeline.diagnostics.diff import compare
+    from crawl_pipeline.editing import diff_report
+    from crawl_pipeline.editing.diff import compare
+    from crawl_pipeline.editing.sheet.saved_list import read_saved
     from crawl_pipeline.settings import load
     from crawl_pipeline.settings.groups import PlanSettings
-    from crawl_pipeline.sources.sheet.saved_list import read_saved
     from crawl_pipeline.support.errors import SettingsError
 
     with output.plain_errors(as_json), collector_paused():
@@ -71,7 +71,7 @@ def removed_share(changes: "Diff") -> str:
 
 def print_diff(changes: "Diff", price: float | None = None, *, in_full: bool = True) -> None:
     """Print the totals last, where a long diff leaves them on the screen."""
-    from crawl_pipeline.diagnostics import diff_report
+    from crawl_pipeline.editing import diff_report
 
     for title, lines in diff_report.listings(changes) if in_full else ():
         click.echo("\n  ".join([f"{title}:", *lines]) + "\n")

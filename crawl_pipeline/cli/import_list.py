@@ -12,8 +12,8 @@ from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.wording import counted, quoted
 
 if TYPE_CHECKING:
-    from crawl_pipeline.diagnostics.diff import Diff
-    from crawl_pipeline.sources.sheet.reader import Sheet
+    from crawl_pipeline.editing.diff import Diff
+    from crawl_pipeline.editing.sheet.reader import Sheet
 
 MAX_REMOVED_PERCENT = 20
 
@@ -69,13 +69,13 @@ def import_list(
     FILE is an .xlsx workbook, the CSV file of one tab, or a plain table with the columns url,
     surface_id and topic.
     """
-    from crawl_pipeline.diagnostics import diff_report
-    from crawl_pipeline.diagnostics.diff import compare
+    from crawl_pipeline.editing import diff_report
+    from crawl_pipeline.editing.diff import compare
+    from crawl_pipeline.editing.sheet import saved_list
+    from crawl_pipeline.editing.sheet.reader import read_sheet
     from crawl_pipeline.settings import load
     from crawl_pipeline.settings.groups import PlanSettings
     from crawl_pipeline.sources.list_file import check_document
-    from crawl_pipeline.sources.sheet import saved_list
-    from crawl_pipeline.sources.sheet.reader import read_sheet
 
     path = None if path == Path("-") else path
     with output.plain_errors(as_json), collector_paused():

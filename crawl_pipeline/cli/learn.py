@@ -24,8 +24,8 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     Each FILE has article-discoveries events, as JSON lines or CSV, and may be gzipped. Only url,
     source_url and crawled_at are needed. Giving the same events again changes nothing.
     """
-    from crawl_pipeline.learning.files import read_events
-    from crawl_pipeline.learning.record import MAX_HELD_EVENTS, Recorder
+    from crawl_pipeline.features.learning.files import read_events
+    from crawl_pipeline.features.learning.record import MAX_HELD_EVENTS, Recorder
     from crawl_pipeline.settings import Settings, load
     from crawl_pipeline.state import open_store
 

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.diagnostics.replay import STRATEGIES, WARM_UP_DAYS, Replay
-from crawl_pipeline.diagnostics.replay_trace import read_trace
+from crawl_pipeline.features.learning.replay import STRATEGIES, WARM_UP_DAYS, Replay
+from crawl_pipeline.features.learning.replay_trace import read_trace
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import DAY_MS
 from crawl_pipeline.support.wording import counted

@@ -134,7 +134,7 @@ def _run(
 def _even_intervals(pages: "Planner", settings: "PlanSettings", start_ms: int) -> list[int] | None:
     if settings.page_intervals != "learnt":
         return None
-    from crawl_pipeline.learning.budget import Budget, even_intervals
+    from crawl_pipeline.features.learning.budget import Budget, even_intervals
 
     budget = Budget(pages, settings, start_ms)
     output.print_warning(

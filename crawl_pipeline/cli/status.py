@@ -59,7 +59,7 @@ def _print_status(result: dict[str, Any]) -> None:
         output.print_counts(result["counts"], always=("listed", "due", "overdue"))
     output.print_fields({"Markers": result["markers"], "Jobs": result["queue"]})
     if "workers" in result:
-        from crawl_pipeline.watching.watch import in_words
+        from crawl_pipeline.features.watching.watch import in_words
 
         click.echo("\n".join(["", *in_words(result["workers"])]))
     for warning in result.get("warnings", ()):

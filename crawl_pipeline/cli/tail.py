@@ -24,11 +24,11 @@ def tail(as_json: bool) -> None:
     with output.plain_errors(), suppress(KeyboardInterrupt):
         settings = load(QueueSettings)
         if settings.uses_outbox:
-            from crawl_pipeline.queues.watch_outbox import watch
+            from crawl_pipeline.queues.follow_outbox import follow
         else:
-            from crawl_pipeline.queues.watch_pubsub import watch
-        with watch(settings) as jobs:
-            click.echo(f"Watching the {describe_queue(settings)}", err=True)
+            from crawl_pipeline.queues.follow_pubsub import follow
+        with follow(settings) as jobs:
+            click.echo(f"Following the {describe_queue(settings)}", err=True)
             for kind, data in jobs:
                 try:
                     click.echo(_line(kind, data, as_json))

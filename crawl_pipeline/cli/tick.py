@@ -25,11 +25,11 @@ def tick(as_json: bool, dry_run: bool, force: bool, **filters: tuple[str, ...]) 
 
     Repeat --surface, --topic or --url to choose several.
     """
+    from crawl_pipeline.features import monitoring
     from crawl_pipeline.orchestration.instance.home import dagster_home, open_instance_with_room
     from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
     from crawl_pipeline.settings import load
     from crawl_pipeline.settings.groups import HistorySettings
-    from crawl_pipeline.tick import monitoring
 
     # The history keeps the config. A listed URL is found by its masked form too.
     chosen = {name: list(map(masked, values)) for name, values in filters.items() if values}

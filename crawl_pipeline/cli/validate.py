@@ -108,14 +108,14 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
 def _setting_warnings(
     settings: "Settings", rules: tuple["Rule", ...], loaded: "LoadedList"
 ) -> Iterator[Finding]:
-    from crawl_pipeline.tick import monitoring
+    from crawl_pipeline.features import monitoring
     from crawl_pipeline.tick.load import policy_for, scheduled_items, setting_warnings
 
     items = scheduled_items(loaded, settings)
     for warning in setting_warnings(settings, rules, items) + monitoring.check_settings(settings):
         yield Finding("setting", Problem("", warning))
     if settings.page_intervals == "learnt":
-        from crawl_pipeline.learning.budget import budget_warning
+        from crawl_pipeline.features.learning.budget import budget_warning
         from crawl_pipeline.planning.planner import Planner
 
         planner = Planner(items["pages"], policy_for("pages", settings, rules))

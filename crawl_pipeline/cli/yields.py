@@ -38,7 +38,7 @@ _HEADINGS = {
 @click.option("--csv", "as_csv", is_flag=True, help="Print every page as CSV, for a spreadsheet.")
 def yields(as_json: bool, as_csv: bool) -> None:
     """Rank pages and hosts by fetches for each new article, and name the broken ones."""
-    from crawl_pipeline.learning.yields import yields_report
+    from crawl_pipeline.features.learning.yields import yields_report
     from crawl_pipeline.planning.planner import Planner
     from crawl_pipeline.settings import Settings, load
     from crawl_pipeline.state import open_store

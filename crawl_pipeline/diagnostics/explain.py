@@ -60,7 +60,7 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
         "next_due": None if is_excluded or due_ms is None else timestamp(due_ms),
     }
     if inputs.settings.worker_watch != "off":
-        from crawl_pipeline.watching.uptake import last_fetched
+        from crawl_pipeline.features.watching.activity import last_fetched
 
         try:
             entry["last_fetched"] = last_fetched(backends.store, kind, item, decided.now_ms)
@@ -73,7 +73,7 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
 
 
 def _learning(page: Item, plan: TickPlan, backends: Backends) -> dict[str, Any] | None:
-    from crawl_pipeline.learning.explanation import explain_page
+    from crawl_pipeline.features.learning.explanation import explain_page
 
     inputs = plan.inputs
     planner = Planner(inputs.items["pages"], inputs.policy("pages"))
@@ -117,7 +117,7 @@ def _entry_in_words(url: str, entry: dict[str, Any], plain: bool) -> str:
         "Next due": soon.get(entry["state"]) or entry["next_due"] or "never",
     }
     if "learning" in entry:
-        from crawl_pipeline.learning.explanation import explanation_fields
+        from crawl_pipeline.features.learning.explanation import explanation_fields
 
         fields |= explanation_fields(entry["learning"], plain)
     lines = [f"{name + ':':14} {value}" for name, value in fields.items() if value]

@@ -108,7 +108,7 @@ def checked(
         )
         found: dict[str, str | None] = {"list_valid": None, "published": _unsent(cause)}
         if is_loading:
-            remedy = "Nothing is sent until this is mended. `crawl-pipeline validate` checks it."
+            remedy = "Nothing is sent until this is fixed. `crawl-pipeline validate` checks it."
             found = {"list_valid": f"{cause}\n{remedy}"}
         faults = {(kind, name): fault for name, fault in found.items() for kind in KINDS}
         yield from _evaluations(context, faults)
@@ -116,7 +116,7 @@ def checked(
 
 
 def _unsent(cause: object) -> str:
-    return f"{cause}\nOnce that is mended, the next tick sends what is due."
+    return f"{cause}\nOnce that is fixed, the next tick sends what is due."
 
 
 def _evaluations(

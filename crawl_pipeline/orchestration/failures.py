@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 import dagster as dg
 
+from crawl_pipeline.features import monitoring
 from crawl_pipeline.orchestration.dagster_internals import tag_run
 from crawl_pipeline.orchestration.run_tags import is_real
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.support.errors import ExpectedError, ServiceError
 from crawl_pipeline.support.wording import masked
-from crawl_pipeline.tick import monitoring
 from crawl_pipeline.tick.report import Report
 
 REPORTED_TAG = "crawl_pipeline/reported_to_sentry"

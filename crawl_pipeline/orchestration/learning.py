@@ -6,8 +6,8 @@ from typing import Any
 
 import dagster as dg
 
-from crawl_pipeline.learning.intervals import PROBLEMS
-from crawl_pipeline.learning.yields import yields_report
+from crawl_pipeline.features.learning.intervals import PROBLEMS
+from crawl_pipeline.features.learning.yields import yields_report
 from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.jobs import side_job
 from crawl_pipeline.orchestration.scope import Scope
@@ -50,7 +50,7 @@ def learning_definitions(
 def record_yields(
     context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]
 ) -> Iterator[dg.Output[None]]:
-    from crawl_pipeline.learning.subscription import record_backlog
+    from crawl_pipeline.features.learning.subscription import record_backlog
 
     settings = guarded(context, lambda: load(Settings, scope.variables))
     with closing(guarded(context, lambda: open_store(settings))) as store:

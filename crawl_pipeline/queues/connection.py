@@ -24,7 +24,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.max_reconnect_backoff_ms", 2_000),
 ]
-is_passing = if_exception_type(
+is_transient = if_exception_type(
     exceptions.Aborted,
     exceptions.Cancelled,
     exceptions.DeadlineExceeded,
@@ -57,7 +57,7 @@ def open_transport(transport_class: Any, settings: PubSubSettings) -> Any:
 def within_deadline() -> dict[str, Any]:
     """Arguments for a call. With `timeout` alone, Google's own retry goes on for ten minutes."""
     # Retries stop early, since an attempt begun in the last second gets the whole timeout anew.
-    retry = Retry(is_passing, initial=0.1, maximum=2, timeout=DEADLINE_SECONDS - 1.5)
+    retry = Retry(is_transient, initial=0.1, maximum=2, timeout=DEADLINE_SECONDS - 1.5)
     return {"retry": retry, "timeout": DEADLINE_SECONDS}
 
 

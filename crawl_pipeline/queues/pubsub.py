@@ -15,7 +15,7 @@ from crawl_pipeline.queues import connection
 from crawl_pipeline.queues.connection import (
     ensure_topic,
     explained,
-    is_passing,
+    is_transient,
     open_transport,
 )
 from crawl_pipeline.queues.resends import PAUSES_SECONDS, Resends
@@ -57,7 +57,7 @@ class PubSubQueue:
                 return
             except GoogleAPIError as error:
                 has_time = time.monotonic() + pause + 1 < give_up_at
-                if not (is_passing(error) and has_time and self._resends.allow(kind, jobs)):
+                if not (is_transient(error) and has_time and self._resends.allow(kind, jobs)):
                     raise
             time.sleep(pause)
 

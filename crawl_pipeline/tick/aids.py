@@ -34,7 +34,7 @@ class Aids:
 
     def learn(self, pages: Planner, store: StateStore, settings: Settings, now_ms: int) -> None:
         with _never_stopping(self, "Learning", "within_budget"):
-            from crawl_pipeline.learning.intervals import learnt_intervals
+            from crawl_pipeline.features.learning.intervals import learnt_intervals
 
             learnt = learnt_intervals(pages, store, settings, now_ms)
             self.pages, self.intervals_ms = pages.items, learnt.intervals_ms
@@ -45,7 +45,7 @@ class Aids:
         self, decisions: Mapping[Kind, Decisions], store: StateStore, settings: Settings
     ) -> None:
         with _never_stopping(self, "Watching the workers", "workers_keep_up"):
-            from crawl_pipeline.watching.watch import in_words, watch_workers
+            from crawl_pipeline.features.watching.watch import in_words, watch_workers
 
             watch = watch_workers(decisions, store, settings)
             self.workers, self.held = watch.workers, watch.held

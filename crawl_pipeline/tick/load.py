@@ -22,7 +22,7 @@ from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, minutes_to_ms
 from crawl_pipeline.support.errors import SettingsError
 
 if TYPE_CHECKING:
-    from crawl_pipeline.sources.corpus.api import CorpusApi
+    from crawl_pipeline.features.corpus.api import CorpusApi
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def corpus_api(settings: Settings) -> "CorpusApi | None":
     if settings.corpus_api_jwk_json is None:
         return None
     try:
-        from crawl_pipeline.sources.corpus.api import CorpusApi
+        from crawl_pipeline.features.corpus.api import CorpusApi
     except ImportError:
         raise SettingsError(
             "CORPUS_API_JWK_JSON is set, but the extra `corpus` is not installed. "

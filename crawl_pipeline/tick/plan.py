@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crawl_pipeline.contracts.items import Items, Kind
-from crawl_pipeline.planning.decisions import Decisions
-from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.planning.selection import EVERYTHING, Selection, select, unmatched
-from crawl_pipeline.sources.corpus.cache import (
+from crawl_pipeline.features.corpus.cache import (
     LiveArticles,
     current_live_articles,
     stored_live_articles,
 )
+from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.selection import EVERYTHING, Selection, select, unmatched
 from crawl_pipeline.state.heartbeat import Heartbeat, ListSizes, sizes_of_last_hour
 from crawl_pipeline.support.clock import minutes_to_ms
 from crawl_pipeline.tick.aids import Aids

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from crawl_pipeline.contracts.types import PublisherList
+from crawl_pipeline.features import monitoring
 from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.sources.list_file import check_document
 from crawl_pipeline.state.heartbeat import Heartbeat, read_heartbeat, write_heartbeat
 from crawl_pipeline.support.clock import fixed_clock, system_clock, timed
 from crawl_pipeline.support.errors import ServiceError
-from crawl_pipeline.tick import monitoring
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import TickInputs, load_inputs
 from crawl_pipeline.tick.plan import RunOptions, TickPlan, choose_items, decide

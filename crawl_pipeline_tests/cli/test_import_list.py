@@ -112,7 +112,7 @@ def test_a_broken_list_is_not_replaced(replace, content):
     LIST.write_text(content)
     result = replace(approved(*URLS), "--allow-shrink")
     assert (result.exit_code, LIST.read_text()) == (2, content)
-    assert "Mend it, or move it away" in result.stderr
+    assert "Fix it, or move it away" in result.stderr
 
 
 @pytest.mark.parametrize("content", ["", '{"pages": []}'])

@@ -66,7 +66,7 @@ def test_a_tick_runs_in_the_pod_and_each_probe_fails_for_its_own_part_only(
     for process in others:
         kill_tree(process)
 
-    # No daemon, no database and no Redis: restarting the code server would mend none of it.
+    # No daemon, no database and no Redis: restarting the code server would fix none of it.
     postgres.stop()
     redis.client.shutdown(nosave=True)
     assert not passes(STATUS["command"])

@@ -5,7 +5,7 @@ import dagster as dg
 import pytest
 
 from crawl_pipeline import ServiceError
-from crawl_pipeline.learning.subscription import record_backlog
+from crawl_pipeline.features.learning.subscription import record_backlog
 from crawl_pipeline.orchestration.learning import learning_definitions
 from crawl_pipeline.orchestration.scope import WRITER_TAG, Scope
 from crawl_pipeline.queues import pull

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from crawl_pipeline import ServiceError, run_tick
+from crawl_pipeline.queues.follow_outbox import follow
 from crawl_pipeline.queues.outbox import Outbox, bound_outbox
-from crawl_pipeline.queues.watch_outbox import watch
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline_tests.support.samples import outbox, page
@@ -50,7 +50,7 @@ def test_bounding_keeps_the_newest_whole_lines_and_needs_no_room(monkeypatch, fr
 
 def test_a_watcher_sees_each_new_job_once_across_pruning():
     append(b"old")
-    with watch(load(QueueSettings)) as jobs:
+    with follow(load(QueueSettings)) as jobs:
         append(b"1")
         assert next(jobs) == ("pages", b"1")
         append(b"2")

@@ -6,8 +6,8 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from crawl_pipeline.contracts.keys import page_enqueued_key
-from crawl_pipeline.learning.record import record_discoveries
-from crawl_pipeline.learning.summary import page_key
+from crawl_pipeline.features.learning.record import record_discoveries
+from crawl_pipeline.features.learning.summary import page_key
 from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.state import open_store
 

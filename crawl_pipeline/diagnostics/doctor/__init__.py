@@ -16,7 +16,7 @@ from crawl_pipeline.diagnostics.doctor.settings import (
     check_settings,
     check_topic_names,
 )
-from crawl_pipeline.diagnostics.doctor.traces import check_traces
+from crawl_pipeline.diagnostics.doctor.stored_state import check_stored_state
 from crawl_pipeline.settings import Settings, read_variables
 from crawl_pipeline.settings.redis import RedisSettings
 from crawl_pipeline.state import open_store
@@ -34,7 +34,7 @@ def examine() -> Iterator[Check]:
         reading = Reading(read_variables())
     except SettingsError as error:
         yield failed_with("settings", error)
-        yield unchecked("services", "any setting may be in that file. Mend it first.")
+        yield unchecked("services", "any setting may be in that file. Fix it first.")
         return
     settings, inputs = reading.settings, Inputs(reading.settings)
 
@@ -73,13 +73,13 @@ def _check_store(reading: Reading, items: Items | None) -> Iterator[Check]:
             yield from _guarded("redis.rights", rights)
             yield from _guarded("redis", check_servers(store, items))
         if answers and knows_keys:
-            yield from check_traces(store, settings, items)
+            yield from check_stored_state(store, settings, items)
         else:
             yield _skipped("workers")
 
 
 def _skipped(name: str) -> Check:
-    return unchecked(name, "it depends on what failed above. Mend that first.")
+    return unchecked(name, "it depends on what failed above. Fix that first.")
 
 
 def _check_queues(settings: Settings) -> Iterator[Check]:

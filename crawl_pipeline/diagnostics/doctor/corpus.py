@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from crawl_pipeline.diagnostics.doctor.checks import Check, failed, ok, unchecked, warning
+from crawl_pipeline.features.corpus.items import live_articles_in
 from crawl_pipeline.settings import Settings
-from crawl_pipeline.sources.corpus.items import live_articles_in
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted, printable
 from crawl_pipeline.tick.load import corpus_api
@@ -35,7 +35,7 @@ def check_corpus(settings: Settings) -> Iterator[Check]:
         found = f"{printable(surface)} has {counted(len(articles), 'live article')}"
         if skipped:
             malformed = counted(len(skipped), "malformed item")
-            yield warning(name, f"{found}, and {malformed} for its curators to mend: {skipped[0]}")
+            yield warning(name, f"{found}, and {malformed} for its curators to fix: {skipped[0]}")
         elif articles:
             yield ok(name, f"{found}.")
         else:

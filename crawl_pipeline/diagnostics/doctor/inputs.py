@@ -70,9 +70,9 @@ class Inputs:
 
     def check_budget(self) -> Iterator[Check]:
         if self.items is None or self.rules is None:
-            yield unchecked("budget", "mend the list and the rules first.")
+            yield unchecked("budget", "fix the list and the rules first.")
             return
-        from crawl_pipeline.learning.budget import Budget, budget_warning
+        from crawl_pipeline.features.learning.budget import Budget, budget_warning
 
         settings, now_ms = self._settings, system_clock()
         planner = Planner(self.items["pages"], policy_for("pages", settings, self.rules))

@@ -35,7 +35,7 @@ def _writable(name: str, description: str, *files: Path) -> Check:
         is_right_kind = nearest.is_file() if nearest == file else nearest.is_dir()
         if not is_right_kind or not os.access(nearest, os.W_OK):
             return failed(
-                name, f"Cannot write to {nearest}. Mend that, or change CRAWL_PIPELINE_HOME."
+                name, f"Cannot write to {nearest}. Fix that, or change CRAWL_PIPELINE_HOME."
             )
     if (free := shutil.disk_usage(nearest).free) < _LOW_DISK_BYTES:
         return (warning if free else failed)(

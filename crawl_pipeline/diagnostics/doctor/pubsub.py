@@ -24,7 +24,7 @@ from crawl_pipeline.diagnostics.doctor.checks import (
 from crawl_pipeline.diagnostics.doctor.settings import is_refused
 from crawl_pipeline.queues.connection import explained, open_transport
 from crawl_pipeline.queues.credentials import find_credentials
-from crawl_pipeline.queues.watch_pubsub import TAIL_PREFIX
+from crawl_pipeline.queues.follow_pubsub import TAIL_PREFIX
 from crawl_pipeline.settings import Settings
 from crawl_pipeline.support.errors import ExpectedError, ServiceError
 from crawl_pipeline.support.wording import printable
@@ -48,7 +48,7 @@ def check_pubsub(settings: Settings) -> Iterator[Check]:
     credentials = _credentials(settings)
     yield credentials
     if credentials.status == "failed":
-        yield unchecked("pubsub", "the topics need credentials. Mend those first.")
+        yield unchecked("pubsub", "the topics need credentials. Fix those first.")
         return
     with (
         PublisherClient(transport=open_transport(PublisherGrpcTransport, settings)) as topics,
@@ -91,7 +91,7 @@ class _Inspector:
     def check_topic(self, kind: Kind, topic: str) -> Iterator[Check]:
         name = f"pubsub.{kind}"
         if is_refused(topic):
-            yield unchecked(f"{name}.topic", "mend its name first.")
+            yield unchecked(f"{name}.topic", "fix its name first.")
             return
         yield (exists := self._ask(f"{name}.topic", self._exists, topic))
         if exists.status == "failed" or self._has_given_up:
@@ -111,7 +111,7 @@ class _Inspector:
 
     def _ask(self, name: str, question: Callable[[str, str], Check], path: str) -> Check:
         if self._has_given_up:
-            return unchecked(name, "Pub/Sub failed above. Mend that first.")
+            return unchecked(name, "Pub/Sub failed above. Fix that first.")
         try:
             with explained(f"look up {path}"):
                 try:

@@ -13,8 +13,8 @@ from redis import RedisCluster
 from redis.exceptions import NoPermissionError, ResponseError
 
 from crawl_pipeline.diagnostics.doctor.checks import Check, failed, ok
+from crawl_pipeline.features.corpus.record import CORPUS_KEY
 from crawl_pipeline.settings import Settings
-from crawl_pipeline.sources.corpus.record import CORPUS_KEY
 from crawl_pipeline.state.heartbeat import HEARTBEAT_KEY
 from crawl_pipeline.state.redis_store import RedisStore
 from crawl_pipeline.state.store import LEASE_KEY

@@ -8,11 +8,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.diagnostics.doctor.checks import Check, bad_input, ok, warning
+from crawl_pipeline.features import monitoring
 from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.settings.fields import Variables
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import quoted
-from crawl_pipeline.tick import monitoring
 
 _NEW_NAMES = {
     "LIVE_ARTICLE_INTERVAL_MINUTES": "LIVE_ARTICLE_REFRESH_MINUTES",

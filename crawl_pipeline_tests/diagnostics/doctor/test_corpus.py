@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from crawl_pipeline_tests.sources.test_corpus import US, approved, section
+from crawl_pipeline_tests.features.corpus.test_corpus import US, approved, section
 from crawl_pipeline_tests.support.http_servers import signing_key
 
 

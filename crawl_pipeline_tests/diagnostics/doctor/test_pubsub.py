@@ -5,7 +5,7 @@ import pytest
 from grpc import StatusCode
 
 from crawl_pipeline.diagnostics.doctor import pubsub as checks
-from crawl_pipeline.queues.watch_pubsub import watch
+from crawl_pipeline.queues.follow_pubsub import follow
 from crawl_pipeline.settings import Settings, load
 from crawl_pipeline_tests.support.http_servers import http_server, signing_key
 from crawl_pipeline_tests.support.pubsub_client import create_subscription
@@ -30,7 +30,7 @@ def test_a_topic_needs_a_subscription_that_is_not_tails(doctor, project):
     # The second time shows that the first created nothing.
     assert doctor().named("failed") == doctor().named("failed") == missing
 
-    with watch(load(Settings)):
+    with follow(load(Settings)):
         create_subscription(project, "crawl-article", "workers")
         found = doctor()
     assert (found.exit_code, found.named("failed")) == (1, {"pubsub.pages.subscriptions"})

@@ -1,0 +1,160 @@
+"""A diff as JSON, and as sections that a terminal or Markdown shows."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from crawl_pipeline.editing.diff import Contexts, Diff, Tally
+from crawl_pipeline.support.wording import counted, printable
+
+_MAX_HOSTS_SHOWN = 20
+_MAX_CONTEXTS_SHOWN = 20
+# GitHub takes 65,536 characters in a comment, and there are up to 14 sections.
+_MAX_SECTION_CHARACTERS = 4_500
+
+Show = Callable[[str], str]
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: list[list[str]]
+
+
+class Listing(NamedTuple):
+    title: str
+    lines: list[str]
+
+
+def as_json(diff: Diff, price: float | None = None) -> dict[str, Any]:
+    def before_and_after(before: float, after: float) -> dict[str, float]:
+        return {"before": before, "after": after}
+
+    def tallies(by_name: Mapping[str, Tally]) -> dict[str, dict[str, int]]:
+        return {name: tally._asdict() for name, tally in by_name.items()}
+
+    figures = _figures(diff, price)
+    return {
+        "added": diff.added,
+        "removed": diff.removed,
+        "changed": diff.changed,
+        "respelled": [
+            {"before": before, "after": after} for after, before in diff.former_spellings.items()
+        ],
+        "removed_percent": round(diff.removed_percent, 2),
+        "by_surface": tallies(diff.by_surface()),
+        "by_host": tallies(diff.by_host()),
+        **_names(diff),
+        "cost_per_day": None,
+        **{key: before_and_after(*pair) for key, pair in figures.items()},
+    }
+
+
+def headline(diff: Diff) -> str:
+    share = f" ({diff.removed_percent:.3g}%)" if diff.removed else ""
+    if not (diff.added or diff.removed or diff.changed or diff.former_spellings):
+        return "No page changes."
+    return (
+        f"{counted(len(diff.added), 'page')} added, {len(diff.removed):,} removed{share}, "
+        f"{len(diff.changed):,} changed, {len(diff.former_spellings):,} respelled."
+    )
+
+
+def tables(diff: Diff, price: float | None, show: Show = printable) -> Iterator[Table]:
+    """`show` makes the list's own text safe."""
+    rows = []
+    for key, (before, after) in _figures(diff, price).items():
+        style = ",.2f" if key == "cost_per_day" else ","
+        change = format(after - before, f"+{style}" if after != before else style)
+        rows.append([_title(key).lower(), format(before, style), format(after, style), change])
+    yield Table(["", "before", "after", "difference"], rows)
+
+    hosts = sorted(diff.by_host().items(), key=lambda host: -sum(host[1][2:]))
+    of_all = f" ({_MAX_HOSTS_SHOWN} of {len(hosts):,})" if hosts[_MAX_HOSTS_SHOWN:] else ""
+    for name, tallies in (
+        ("surface", list(diff.by_surface().items())),
+        (f"host{of_all}", hosts[:_MAX_HOSTS_SHOWN]),
+    ):
+        if tallies:
+            rows = [[show(key), *(f"{number:,}" for number in tally)] for key, tally in tallies]
+            yield Table([name, *Tally._fields], rows)
+
+
+def listings(diff: Diff, show: Show = printable) -> list[Listing]:
+    def named(contexts: Contexts) -> str:
+        pairs = [show(f"{s}/{t}") for s, t in sorted(contexts)[:_MAX_CONTEXTS_SHOWN]]
+        return ", ".join(pairs + ["..."] * (len(contexts) > len(pairs)))
+
+    def change(url: str) -> str:
+        before, after = diff.contexts_before(url), diff.new.contexts[url]
+        verbs = {"gains": after - before, "loses": before - after}
+        return "; ".join(f"{verb} {named(pairs)}" for verb, pairs in verbs.items() if pairs)
+
+    lines = {
+        **{_title(key): list(map(show, names)) for key, names in _names(diff).items()},
+        "Pages removed": [f"{show(u)} from {named(diff.old.contexts[u])}" for u in diff.removed],
+        "Pages added": [f"{show(url)} to {named(diff.new.contexts[url])}" for url in diff.added],
+        "Pages changed": [f"{show(url)} {change(url)}" for url in diff.changed],
+        "Pages respelled": [
+            f"{show(before)} is now {show(after)}"
+            for after, before in diff.former_spellings.items()
+        ],
+    }
+    return [Listing(f"{title} ({len(each):,})", each) for title, each in lines.items() if each]
+
+
+def as_markdown(diff: Diff, price: float | None, refusal: str | None = None) -> str:
+    blocks = ["### Changes to the publisher list", headline(diff)]
+    if refusal:
+        blocks.append(f"**{refusal}**")
+    for header, rows in tables(diff, price, lambda text: _code(text).replace("|", r"\|")):
+        rule = ["---", *["--:"] * (len(header) - 1)]
+        blocks.append(_within_limit([f"| {' | '.join(row)} |" for row in (header, rule, *rows)]))
+    for title, lines in listings(diff, _code):
+        blocks += [f"#### {title}", _within_limit([f"- {line}" for line in lines])]
+    return "\n\n".join(blocks)
+
+
+def _code(text: str) -> str:
+    """Only in a code span is nothing markup, a link, an emoji or a mention of somebody."""
+    shown = printable(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
+    padding = " " if not shown or shown != shown.strip("` ") else ""
+    return f"{fence}{padding}{shown}{padding}{fence}"
+
+
+def _within_limit(lines: list[str]) -> str:
+    lengths = accumulate(len(line) + 1 for line in lines)
+    kept = sum(length <= _MAX_SECTION_CHARACTERS for length in lengths)
+    more = [f"\nAnd {len(lines) - kept:,} more, which `--json` lists."] if lines[kept:] else []
+    return "\n".join(lines[:kept] + more)
+
+
+def _figures(diff: Diff, price: float | None) -> dict[str, tuple[float, float]]:
+    old, new = diff.old, diff.new
+    jobs = old.forecast.jobs_per_day, new.forecast.jobs_per_day
+    figures: dict[str, tuple[float, float]] = {
+        "pages": (len(old.contexts), len(new.contexts)),
+        "live_articles": (len(old.live_articles), len(new.live_articles)),
+        "jobs_per_day": jobs,
+    }
+    if price is not None:
+        figures["cost_per_day"] = round(jobs[0] * price / 1000, 2), round(jobs[1] * price / 1000, 2)
+    return figures
+
+
+def _names(diff: Diff) -> dict[str, list[str]]:
+    old, new = diff.old, diff.new
+    return {
+        "surfaces_removed": sorted(old.surfaces - new.surfaces),
+        "surfaces_added": sorted(new.surfaces - old.surfaces),
+        "topics_removed": sorted(old.topics - new.topics),
+        "topics_added": sorted(new.topics - old.topics),
+        "rules_no_longer_matching": diff.rules_no_longer_matching,
+        "live_articles_removed": sorted(old.live_articles - new.live_articles),
+        "live_articles_added": sorted(new.live_articles - old.live_articles),
+    }
+
+
+def _title(key: str) -> str:
+    return key.replace("_", " ").capitalize()

@@ -1,0 +1,131 @@
+"""What editors mean by a cell: a URL among notes, or an approval."""
+
+import re
+
+from crawl_pipeline.contracts.publisher_list import MAX_URL_CHARACTERS
+from crawl_pipeline.editing.sheet.tabs import Cell, folded, tidy
+from crawl_pipeline.planning.addresses import address_of, is_valid_host, parts_of
+from crawl_pipeline.support.wording import counted, quoted
+
+# A checkbox is saved in CSV as TRUE or FALSE, in the language of the spreadsheet.
+_YES = {"yes", "true", "wahr", "vrai", "vero", "verdadero", "prawda", "waar", *"☑✅✓✔☒"}
+_NO = {"", "no", "false", "falsch", "faux", "falso", "fałsz", "onwaar", *"☐❌✗✘"}
+
+_HYPERLINK = re.compile(r'=\s*HYPERLINK\s*\(\s*"((?:[^"]|"")*+)"\s*[,;)]', re.IGNORECASE)
+# A second scheme starts a second URL, unless it is a parameter or follows an archive's date.
+_URL = re.compile(
+    r"""(?: https?:// | (?<![^\s(\[,;]) www\. )
+        (?: (?<=[=?]) https?:// | (?<=\d{4}/) https?:// | (?!https?://) [^\s<>"“”„«»] )++""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_BRACKET = re.compile(r"[][(){}]")
+_CLOSING = {"(": ")", "[": "]", "{": "}"}
+
+
+class CellError(Exception):
+    """The text says what is wrong with a cell, without naming its place."""
+
+
+def approval(text: str) -> bool | None:
+    """Return None for a word that is neither a yes nor a no."""
+    word = folded(text)
+    return True if word in _YES else False if word in _NO else None
+
+
+def check_calculated(text: str) -> str:
+    if text.startswith("="):
+        raise CellError(
+            f"the formula {quoted(text)} has no saved result; "
+            "open the file in a spreadsheet program and save it again"
+        )
+    return text
+
+
+def formula_link(formula: str) -> str:
+    """Return the target of =HYPERLINK("target", ...), or nothing for any other formula."""
+    match = _HYPERLINK.match(formula)
+    return tidy(match[1].replace('""', '"')) if match else ""
+
+
+def has_url(cell: Cell) -> bool:
+    return bool(_URL.search(f"{cell.text} {cell.link}"))
+
+
+def url_in(cell: Cell) -> str:
+    """Return the one URL that a cell shows or links to, exactly as it is spelt there."""
+    if link := formula_link(cell.text):
+        cell = Cell("", link)
+    elif cell.text.endswith(("…", "...")) and cell.link.startswith(cell.text.rstrip("….")):
+        # The label is its link, shortened.
+        cell = Cell("", cell.link)
+    elif cell.link and re.search(r"\s[(\[]", cell.text) and _is_same(cell.text, cell.link):
+        # The link was made of the whole cell, note and all.
+        cell = Cell(cell.text)
+    found = _urls_in(cell.text) if cell.link else _urls_in(check_calculated(cell.text))
+    if _URL.match(cell.link) and not any(_is_same(url, cell.link) for url in _whole(found)):
+        if len(_whole(found)) == 1:
+            raise CellError(
+                f"two URLs: the cell shows {quoted(_whole(found)[0])} "
+                f"but links to {quoted(cell.link)}; make them agree, or remove the link"
+            )
+        # A label such as www.example.com is only a label.
+        found = [*_whole(found), cell.link]
+    urls = _whole(found)
+    if not urls:
+        seen = f" in {quoted(cell.text)}" if cell.text else ""
+        raise CellError(f"no URL{seen}; it must start with https:// or http://")
+    others = [u for u in found if u != urls[0] and (u in urls or not _is_same(u, urls[0]))]
+    if others:
+        raise CellError(
+            f"{'two URLs' if len(others) == 1 else counted(len(others) + 1, 'URL')}, "
+            f"{quoted(urls[0])} and {quoted(others[0])}; give each a row of its own"
+        )
+    if len(urls[0]) > MAX_URL_CHARACTERS:
+        raise CellError(f"the URL is longer than the limit of {MAX_URL_CHARACTERS:,} characters")
+    parts = parts_of(urls[0])
+    if not is_valid_host(parts["host"]) or not re.fullmatch(r"(:\d*)?", parts["port"]):
+        raise CellError(f"the URL in {quoted(cell.text or cell.link)} has no valid host and port")
+    return urls[0]
+
+
+def may_be_cut(cell: Cell, url: str) -> bool:
+    """Whether what follows the URL looks less like a note than like the rest of it."""
+    return bool(
+        re.match(r"[ \xa0]+(?:[?#&/.]?\w+[-./=]\w|\w+/|[?#&/]\w)", cell.text.partition(url)[2])
+    )
+
+
+def _is_same(url: str, other: str) -> bool:
+    whole = url if "://" in url else f"https://{url}"
+    return whole == other or address_of(whole) == address_of(other)
+
+
+def _whole(urls: list[str]) -> list[str]:
+    return [url for url in urls if url[0] in "hH"]
+
+
+def _urls_in(text: str) -> list[str]:
+    urls = []
+    for match in _URL.finditer(text):
+        url = _without_outer_brackets(match)
+        # A full stop ends a sentence only where there is one.
+        urls.append(url.rstrip(",;") if url == text else url.rstrip(",;:.!'\u2019|"))
+    return list(dict.fromkeys(urls))
+
+
+def _without_outer_brackets(match: re.Match[str]) -> str:
+    """Cut at a bracket that opened before the URL, or that closes after it."""
+    url, text = match[0], match.string
+    first = _BRACKET.search(text)
+    follows_a_bracket = first and first.start() < match.start()
+    opened: list[re.Match[str]] = []
+    for bracket in _BRACKET.finditer(url):
+        if bracket[0] in _CLOSING:
+            opened.append(bracket)
+        elif opened:
+            opened.pop()
+        elif follows_a_bracket or bracket.end() == len(url):
+            return url[: bracket.start()]
+    if opened and text.find(_CLOSING[opened[0][0]], match.end()) >= 0:
+        return url[: opened[0].start()]
+    return url

@@ -1,0 +1,52 @@
+"""The three kinds of table, and the search for their header."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from crawl_pipeline.editing.sheet.tabs import EMPTY, Row, folded
+
+TOPIC, SECTION_URL, APPROVED = MARKET_COLUMNS = ("Topic", "Section URL", "Approved")
+DISPLAY_VALUE, SECTION_ID = TOPICS_COLUMNS = ("Topic display value", "Section id")
+URL, SURFACE_ID, _ = PLAIN_COLUMNS = ("url", "surface_id", TOPIC)
+
+# No header is longer, and a CSV file split at the wrong character has long cells.
+_MAX_NAME_CHARACTERS = 100
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, folded(name[:_MAX_NAME_CHARACTERS])))
+
+
+_KNOWN = {_letters(name): name for name in (*MARKET_COLUMNS, *TOPICS_COLUMNS, *PLAIN_COLUMNS)}
+
+
+class Header(NamedTuple):
+    """A row, and where each name that we know stands in it."""
+
+    row: Row
+    columns: dict[str, list[int]]
+
+    def lacks(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if name not in self.columns]
+
+    def text(self, row: Row, name: str) -> str:
+        return row.cells.get(self.columns[name][0], EMPTY).text
+
+
+def as_header(row: Row) -> Header:
+    columns: dict[str, list[int]] = {}
+    for column, cell in row.cells.items():
+        if name := _KNOWN.get(_letters(cell.text)):
+            columns.setdefault(name, []).append(column)
+    return Header(row, columns)
+
+
+def likeliest_header(rows: Sequence[Row], names: Sequence[str]) -> Header:
+    """Return the first row that has all of `names`, or else the one that has most."""
+    best = Header(Row(0, {}), {})
+    for header in map(as_header, rows):
+        if len(header.lacks(names)) < len(best.lacks(names)):
+            best = header
+            if not best.lacks(names):
+                break
+    return best

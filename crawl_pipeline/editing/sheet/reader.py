@@ -1,0 +1,296 @@
+"""From tabs to pages, with every fault on the way."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from crawl_pipeline.contracts.types import Page
+from crawl_pipeline.editing.sheet import cells, headers
+from crawl_pipeline.editing.sheet.files import open_files
+from crawl_pipeline.editing.sheet.headers import Header, likeliest_header
+from crawl_pipeline.editing.sheet.markets import MARKETS
+from crawl_pipeline.editing.sheet.tabs import (
+    EMPTY,
+    MAX_ROWS,
+    TOO_MANY_ROWS,
+    Remark,
+    Row,
+    Tab,
+    folded,
+)
+from crawl_pipeline.planning.addresses import address_of
+from crawl_pipeline.sources.lint import lint
+from crawl_pipeline.sources.list_file import LoadedList
+from crawl_pipeline.support.text_file import UnreadableFileError
+from crawl_pipeline.support.wording import counted, did_you_mean, printable, quoted
+
+_MAX_LIST_WARNINGS = 20
+_TOPICS_TAB = "topics"
+_SCHEME_AND_WWW = re.compile(r"https?://(www\.)?", re.IGNORECASE)
+
+
+@dataclass
+class Sheet:
+    """What the files held. With errors, some rows are missing from `pages`."""
+
+    errors: list[Remark] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
+    skipped_tabs: list[Remark] = field(default_factory=list)
+    contexts: dict[str, set[tuple[str, str]]] = field(default_factory=lambda: defaultdict(set))
+    first_rows: dict[str, tuple[Tab, int]] = field(default_factory=dict)
+
+    def pages(self) -> list[Page]:
+        """Sorted, so that neither the order of rows nor that of files changes the list."""
+        return [
+            {"url": url, "contexts": [{"surface_id": s, "topic": t} for s, t in sorted(pairs)]}
+            for url, pairs in sorted(self.contexts.items(), key=lambda page: _sort_key(page[0]))
+        ]
+
+    def warn_of_new_pages(self, urls: list[str], document: dict[str, Any], new: LoadedList) -> None:
+        """Give the warnings of `validate` by tab and row. Those of old pages would come weekly."""
+        addresses = set(map(address_of, urls))
+        problems = (
+            problem
+            for problem in (lint(document, new.items) if urls else ())
+            if problem.url in self.first_rows and address_of(problem.url) in addresses
+        )
+        for number, problem in enumerate(problems):
+            if number == _MAX_LIST_WARNINGS:
+                self.warnings.append(
+                    Remark("There are more: `crawl-pipeline validate` lists them.")
+                )
+                break
+            tab, row = self.first_rows[problem.url or ""]
+            self.warnings.append(tab.remark(f"{quoted(problem.url or '')} {problem.message}", row))
+
+
+def _sort_key(url: str) -> tuple[str, str, int, str]:
+    bare = _SCHEME_AND_WWW.sub("", url, count=1)
+    return bare.lower(), bare, -len(url), url
+
+
+def read_sheet(paths: Sequence[Path], more_markets: Mapping[str, str]) -> Sheet:
+    surfaces = {folded(tab): surface for tab, surface in [*MARKETS.items(), *more_markets.items()]}
+    tabs, errors = open_files(paths, {*surfaces, _TOPICS_TAB})
+    sheet = Sheet(errors)
+    _Reader(sheet, surfaces).read(tabs)
+    found = [tab.name for tab in tabs]
+    for name in more_markets:
+        if folded(name) not in map(folded, found):
+            message = f"--tab names {quoted(name)}, but no tab does{did_you_mean(name, found)}"
+            sheet.warnings.append(Remark(message))
+    return sheet
+
+
+class _Reader:
+    def __init__(self, sheet: Sheet, surfaces: Mapping[str, str]) -> None:
+        self._sheet = sheet
+        self._surfaces = surfaces
+        self._rows_left = MAX_ROWS
+        # None until a Topics tab is read: without one, an error for each row would help nobody.
+        self._section_ids: dict[str, str] | None = None
+        self._needs_topics = False
+        self._hint = cache(lambda topic: did_you_mean(topic, self._section_ids or ()))
+
+    def read(self, tabs: list[Tab]) -> None:
+        first: dict[str, Tab] = {}
+        editors_files = {tab.file for tab in tabs if folded(tab.name) in self._surfaces}
+        for tab in sorted(tabs, key=lambda tab: folded(tab.name) != _TOPICS_TAB):
+            name = folded(tab.name)
+            try:
+                if name in self._surfaces or name == _TOPICS_TAB:
+                    if first.setdefault(name, tab) is not tab:
+                        self._fail(tab, f"{printable(first[name].file)} has this tab too; give one")
+                    elif name != _TOPICS_TAB:
+                        self._read_market(tab, self._surfaces[name])
+                    elif editors_files:
+                        self._read_topics(tab)
+                    else:
+                        self._read_other(tab)
+                elif name.startswith("draft "):
+                    self._sheet.skipped_tabs.append(tab.remark("a draft"))
+                elif tab.in_workbook and tab.file in editors_files:
+                    self._sheet.skipped_tabs.append(tab.remark("not a market"))
+                else:
+                    self._read_other(tab)
+            except UnreadableFileError as error:
+                self._fail(tab, str(error))
+            if self._rows_left < 0:
+                return
+        if self._needs_topics and _TOPICS_TAB not in first:
+            message = 'there is no tab "Topics" to map the topics; with CSV, give its file too'
+            self._sheet.errors.append(Remark(message))
+
+    def _read_topics(self, tab: Tab) -> None:
+        rows = self._rows(tab)
+        header = _checked(likeliest_header(rows, headers.TOPICS_COLUMNS), headers.TOPICS_COLUMNS)
+        self._section_ids = {}
+        for row in rows:
+            shown, section_id = (header.text(row, name) for name in headers.TOPICS_COLUMNS)
+            if shown and section_id and row is not header.row:
+                earlier = self._section_ids.setdefault(folded(shown), section_id)
+                if earlier != section_id:
+                    both = f"{quoted(earlier)} and {quoted(section_id)}"
+                    self._fail(tab, f"the topic {quoted(shown)} maps to both {both}", row.number)
+
+    def _read_market(self, tab: Tab, surface: str) -> None:
+        rows = self._rows(tab)
+        header = likeliest_header(rows, headers.MARKET_COLUMNS)
+        if header.lacks(headers.MARKET_COLUMNS):
+            if self._read_plain(tab, rows):
+                return
+            if not any(
+                cells.has_url(cell) or cells.approval(cell.text)
+                for row in rows
+                for cell in row.cells.values()
+            ):
+                self._sheet.skipped_tabs.append(tab.remark("it has no table"))
+                return
+        self._read_table(
+            tab,
+            rows,
+            _checked(header, headers.MARKET_COLUMNS),
+            headers.SECTION_URL,
+            lambda _: surface,
+            lambda row: self._section_id(_filled(header, row, headers.TOPIC)),
+        )
+
+    def _read_other(self, tab: Tab) -> None:
+        rows = self._rows(tab)
+        if self._read_plain(tab, rows):
+            return
+        if not likeliest_header(rows, headers.MARKET_COLUMNS).lacks(headers.MARKET_COLUMNS):
+            reason = "not a market; --tab NAME=SURFACE makes it one"
+        else:
+            lacking = likeliest_header(rows, headers.PLAIN_COLUMNS).lacks(headers.PLAIN_COLUMNS)
+            reason = f"not a market, and a plain table would need {_names(lacking).lower()}"
+        self._sheet.skipped_tabs.append(tab.remark(reason))
+
+    def _read_plain(self, tab: Tab, rows: list[Row]) -> bool:
+        """Return whether the tab is a plain table."""
+        header = likeliest_header(rows, headers.PLAIN_COLUMNS)
+        if header.lacks(headers.PLAIN_COLUMNS):
+            return False
+        self._read_table(
+            tab,
+            rows,
+            _checked(header, headers.PLAIN_COLUMNS),
+            headers.URL,
+            lambda row: _filled(header, row, headers.SURFACE_ID),
+            lambda row: _filled(header, row, headers.TOPIC),
+        )
+        return True
+
+    def _read_table(
+        self,
+        tab: Tab,
+        rows: list[Row],
+        header: Header,
+        url_column: str,
+        surface_of: Callable[[Row], str],
+        topic_of: Callable[[Row], str],
+    ) -> None:
+        def url_of(row: Row) -> str:
+            cell = row.cells.get(header.columns[url_column][0], EMPTY)
+            url = cells.url_in(cell)
+            if cells.may_be_cut(cell, url):
+                self._warn(tab, f"{quoted(cell.text)} is read only up to the space", row.number)
+            return url
+
+        if tab.is_hidden:
+            self._warn(tab, 'it is hidden, but was read; put "DRAFT " before its name to skip it')
+        for row in self._approved(tab, rows, header, url_column):
+            if row.width and max(row.cells) >= header.row.width:
+                message = "it has more cells than the header; is a comma outside quotes?"
+                self._warn(tab, message, row.number)
+            values = []
+            for value_of in (url_of, surface_of, topic_of):
+                try:
+                    values.append(value_of(row))
+                except cells.CellError as error:
+                    self._fail(tab, str(error), row.number)
+            with suppress(ValueError):
+                url, surface, topic = values
+                self._sheet.contexts[url].add((surface, topic))
+                self._sheet.first_rows.setdefault(url, (tab, row.number))
+
+    def _approved(
+        self, tab: Tab, rows: list[Row], header: Header, url_column: str
+    ) -> Iterator[Row]:
+        """In a plain table with no such column, every row is approved."""
+        used = [columns[0] for columns in header.columns.values()]
+        doubtful = defaultdict(list)
+        for row in rows:
+            url = row.cells.get(header.columns[url_column][0], EMPTY)
+            if not cells.has_url(url):
+                is_title = row.number < header.row.number
+                is_spacer = row.cells.keys().isdisjoint(used)
+                is_header_again = folded(url.text) == folded(header.text(header.row, url_column))
+                if is_title or is_spacer or is_header_again:
+                    continue
+            # Sorting a tab can leave real rows above its header.
+            elif row.number < header.row.number and len(row.cells) == 1:
+                continue
+            word = (
+                header.text(row, headers.APPROVED) if headers.APPROVED in header.columns else "yes"
+            )
+            try:
+                if is_approved := cells.approval(cells.check_calculated(word)):
+                    yield row
+                elif is_approved is None:
+                    doubtful[word].append(row.number)
+            except cells.CellError as error:
+                self._fail(tab, str(error), row.number)
+        for word, numbers in doubtful.items():
+            more = f", with {counted(len(numbers) - 1, 'more row')}" if numbers[1:] else ""
+            self._warn(tab, f'left out{more}: Approved is {quoted(word)}, not "yes"', numbers[0])
+
+    def _section_id(self, topic: str) -> str:
+        self._needs_topics = True
+        if self._section_ids is None:
+            return topic
+        if section_id := self._section_ids.get(folded(topic)):
+            return cells.check_calculated(section_id)
+        raise cells.CellError(
+            f'the topic {quoted(topic)} has no Section id in the tab "Topics"{self._hint(topic)}'
+        )
+
+    def _rows(self, tab: Tab) -> list[Row]:
+        rows = list(islice(tab.read(), self._rows_left + 1))
+        self._rows_left -= len(rows)
+        if self._rows_left < 0:
+            raise UnreadableFileError(TOO_MANY_ROWS)
+        return rows
+
+    def _fail(self, tab: Tab, message: str, row: int | None = None) -> None:
+        self._sheet.errors.append(tab.remark(message, row))
+
+    def _warn(self, tab: Tab, message: str, row: int | None = None) -> None:
+        self._sheet.warnings.append(tab.remark(message, row))
+
+
+def _checked(header: Header, names: Sequence[str]) -> Header:
+    if not header.columns:
+        raise UnreadableFileError(f"no row is a header with {_names(names)}")
+    place = f"the header in row {header.row.number}"
+    if lacking := header.lacks(names):
+        raise UnreadableFileError(f"{place} lacks {_names(lacking)}")
+    if twice := [n for n in {*names, headers.APPROVED} if len(header.columns.get(n, ())) > 1]:
+        raise UnreadableFileError(f"{place} repeats {_names(sorted(twice))}; rename one")
+    return header
+
+
+def _filled(header: Header, row: Row, column: str) -> str:
+    if text := header.text(row, column):
+        return " ".join(cells.check_calculated(text).split())
+    raise cells.CellError(f"no {column.lower()}")
+
+
+def _names(columns: Sequence[str]) -> str:
+    return f"the column{'s' * (len(columns) > 1)} {', '.join(map(quoted, columns))}"

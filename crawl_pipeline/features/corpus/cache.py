@@ -1,0 +1,201 @@
+"""When to read each surface of the Corpus API, and what to send if it fails or turns empty."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.contracts.publisher_list import article_item
+from crawl_pipeline.features.corpus.items import live_articles_in
+from crawl_pipeline.features.corpus.record import SurfaceList, load_lists, save_lists, source_of
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import HOUR_MS, duration
+from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.wording import counted, masked, printable
+
+if TYPE_CHECKING:
+    from crawl_pipeline.features.corpus.api import CorpusApi
+
+MAX_AGE_MS = 24 * HOUR_MS
+KEPT_WHEN_EMPTY_MS = HOUR_MS
+_MAX_SKIPPED_NAMED = 10
+# More are stored than are named, so that an item which stands in two surfaces counts once.
+_MAX_SKIPPED_STORED = 1_000
+
+
+@dataclass(frozen=True)
+class LiveArticles:
+    items: list[Item] = field(default_factory=list)
+    skipped: int = 0
+    warnings: list[str] = field(default_factory=list)
+    # Set when a surface has no list to use. The run raises it after the rest has gone out.
+    failure: ServiceError | None = None
+    # What is wrong and what to do, unless every surface has a fresh list with items in it.
+    stale: str | None = None
+
+
+class _Trouble(NamedTuple):
+    """The words on either side of the surfaces' names, so that an outage is told once."""
+
+    before: str
+    after: str
+    fails_the_run: bool = False
+
+
+def current_live_articles(
+    api: "CorpusApi", store: StateStore, refresh_ms: int, now_ms: int, *, save: bool
+) -> LiveArticles:
+    """Read each surface whose list is `refresh_ms` old, and fall back on it if that fails."""
+    stored = load_lists(store, api.endpoint, api.surfaces)
+    lists = {surface: stored[surface] for surface in api.surfaces if surface in stored}
+    due = [
+        surface
+        for surface in api.surfaces
+        if surface not in lists
+        or lists[surface].source != source_of(api.endpoint, surface)
+        or _age_ms(lists[surface].read_at_ms, now_ms) >= refresh_ms
+    ]
+    errors = {}
+    for surface, reading in api.read_surfaces(due).items():
+        if isinstance(reading, ServiceError):
+            errors[surface] = reading
+        else:
+            fresh = _new_list(api.endpoint, surface, reading, now_ms)
+            lists[surface] = _after_reading(lists.get(surface), fresh)
+    lists = {surface: _without_lapsed(kept, now_ms) for surface, kept in lists.items()}
+    if save and lists != stored:
+        save_lists(store, lists)
+    return _put_together(api.surfaces, lists, errors, now_ms)
+
+
+def stored_live_articles(store: StateStore) -> list[Item]:
+    return _items(load_lists(store).values())
+
+
+def _age_ms(at_ms: int, now_ms: int) -> int:
+    # A list from the future, after the clock was set back, must not stay fresh for ever.
+    return abs(now_ms - at_ms)
+
+
+def _new_list(endpoint: str, surface: str, sections: list[Any], now_ms: int) -> SurfaceList:
+    articles, skipped = live_articles_in({surface: sections})
+    return SurfaceList(
+        source_of(endpoint, surface),
+        now_ms,
+        articles,
+        len(skipped),
+        skipped[:_MAX_SKIPPED_STORED],
+        empty_since_ms=None if articles else now_ms,
+        had_items=bool(articles),
+    )
+
+
+def _after_reading(last: SurfaceList | None, fresh: SurfaceList) -> SurfaceList:
+    """An empty reply may be the API's mistake, so it does not replace a list that is in use."""
+    if fresh.live_articles or last is None:
+        return fresh
+    is_in_use = _age_ms(last.read_at_ms, fresh.read_at_ms) <= MAX_AGE_MS
+    return replace(
+        fresh,
+        live_articles=last.live_articles if is_in_use else [],
+        empty_since_ms=fresh.read_at_ms if last.empty_since_ms is None else last.empty_since_ms,
+        had_items=last.had_items,
+    )
+
+
+def _without_lapsed(kept: SurfaceList, now_ms: int) -> SurfaceList:
+    if kept.empty_since_ms is None or _age_ms(kept.empty_since_ms, now_ms) < KEPT_WHEN_EMPTY_MS:
+        return kept
+    return replace(kept, live_articles=[])
+
+
+def _put_together(
+    surfaces: Iterable[str],
+    lists: Mapping[str, SurfaceList],
+    errors: Mapping[str, ServiceError],
+    now_ms: int,
+) -> LiveArticles:
+    fresh, older = [], []
+    troubles: dict[_Trouble, list[str]] = defaultdict(list)
+    for surface in surfaces:
+        kept, error = lists.get(surface), errors.get(surface)
+        trouble = _failed(error, kept, now_ms) if error else _empty(lists[surface], now_ms)
+        if trouble is None:
+            fresh.append(lists[surface])
+            continue
+        troubles[trouble].append(printable(surface))
+        if kept and not trouble.fails_the_run:
+            older.append(kept)
+
+    told = {t: f"{t.before} {', '.join(names)}{t.after}" for t, names in troubles.items()}
+    failure = " ".join(text for trouble, text in told.items() if trouble.fails_the_run)
+    warnings = [text for trouble, text in told.items() if not trouble.fails_the_run]
+    skipped, named = _skipped([*fresh, *older])
+    if skipped:
+        number = counted(skipped, "malformed item")
+        warnings.append(f"Skipped {number} from the Corpus API: {masked('; '.join(named))}")
+    return LiveArticles(
+        # Where a URL stands in two lists, the fresh one's details go out.
+        _items([*fresh, *older]),
+        skipped,
+        warnings,
+        ServiceError(failure) if failure else None,
+        " ".join([*told.values(), "`crawl-pipeline doctor` tries the key and each surface."])
+        if told
+        else None,
+    )
+
+
+def _failed(error: ServiceError, kept: SurfaceList | None, now_ms: int) -> _Trouble:
+    if kept is None:
+        lack = "there is no earlier list"
+    else:
+        age_ms = _age_ms(kept.read_at_ms, now_ms)
+        age = f"the last good list is {duration(age_ms)} old"
+        if age_ms > MAX_AGE_MS:
+            lack = f"{age}, past the limit of 24 hours"
+        elif kept.live_articles:
+            return _Trouble(f"{error}. Live articles still go out for", f": {age}.")
+        else:
+            return _Trouble(f"{error}. No live articles go out for", f": {age}, and empty.")
+    before = f"{error}. Pages still go out, but no live articles for"
+    return _Trouble(before, f": {lack}.", fails_the_run=True)
+
+
+def _empty(kept: SurfaceList, now_ms: int) -> _Trouble | None:
+    if kept.empty_since_ms is None:
+        return None
+    empty_ms = _age_ms(kept.empty_since_ms, now_ms)
+    if kept.live_articles:
+        return _Trouble(
+            "The Corpus API's list has turned empty for",
+            f". The last good list still goes out for {duration(KEPT_WHEN_EMPTY_MS - empty_ms)}. "
+            "Check that a LIVE section has items.",
+        )
+    if kept.had_items:
+        return _Trouble(
+            "No live articles go out for",
+            f": the Corpus API's list has been empty for {duration(empty_ms)}. Check that a LIVE "
+            "section has items, or take the surface out of CORPUS_SCHEDULED_SURFACE_GUIDS.",
+        )
+    return _Trouble(
+        "The Corpus API has never had an item for",
+        ". A mistyped surface looks like that: check CORPUS_SCHEDULED_SURFACE_GUIDS.",
+    )
+
+
+def _items(lists: Iterable[SurfaceList]) -> list[Item]:
+    items: dict[str, Item] = {}
+    for kept in lists:
+        for item in map(article_item, kept.live_articles):
+            items.setdefault(item.key, item)
+    return list(items.values())
+
+
+def _skipped(lists: Iterable[SurfaceList]) -> tuple[int, list[str]]:
+    """Return how many items were skipped, and the first lines that name them."""
+    distinct = dict.fromkeys((kept.skipped, tuple(kept.skipped_named)) for kept in lists)
+    named = list(dict.fromkeys(line for _, lines in distinct for line in lines))
+    unnamed = sum(number - len(lines) for number, lines in distinct)
+    return len(named) + unnamed, named[:_MAX_SKIPPED_NAMED]

@@ -1,0 +1,83 @@
+"""Sharing the budget so that articles are found soonest.
+
+The mean delay is least when each page, in each hour, is fetched at a rate in proportion to the
+square root of the rate at which it publishes.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crawl_pipeline.features.learning.budget import Budget
+from crawl_pipeline.features.learning.rates import SHARE_OF_DAYS, SLOTS, Floats, slot_of
+from crawl_pipeline.features.learning.summary import RATE_OF_CODE
+from crawl_pipeline.planning.decisions import OVERDUE_AFTER_TICKS
+from crawl_pipeline.support.clock import HOUR_MS
+
+_WEIGHT_OF_CODE = np.sqrt(RATE_OF_CODE)
+
+
+class Allocation:
+    """The pages that are `learnt` average the even rate between them, and the others have it."""
+
+    def __init__(self, budget: Budget, codes: NDArray[np.uint8], learnt: NDArray[np.bool_]) -> None:
+        self._budget, self._codes, self._learnt = budget, codes, learnt
+        self._slowest = 1 / budget.most_ticks
+        if budget.policy.paced:
+            # Leave room under the ceiling for the ticks that pacing may add.
+            ticks = max(budget.most_ticks - OVERDUE_AFTER_TICKS, 1 / budget.even_rate)
+            self._slowest = 1 / ticks
+        self._rate_by_slot_and_code = self._rates(self._scales(), _WEIGHT_OF_CODE)
+        self.rates_in = cache(self._rates_in)
+
+    def ticks_at(self, now_ms: int) -> Floats:
+        """For each page, how far back one must go for its rates to add up to one fetch.
+
+        The rate of this hour alone would leave a busy hour's last articles to the next hour's wait.
+        """
+        tick_ms, (hour, span_ms) = self._budget.policy.tick_ms, divmod(now_ms, HOUR_MS)
+        ticks, left = np.zeros(len(self._codes)), np.ones(len(self._codes))
+        for back in range(self._budget.most_ticks * tick_ms // HOUR_MS + 2):
+            rates = self.rates_in(slot_of(hour - back))
+            step = np.minimum(left / rates, (HOUR_MS if back else span_ms) / tick_ms)
+            ticks += step
+            left -= step * rates
+        return ticks
+
+    def _rates_in(self, slot: int) -> Floats:
+        rates = self._rate_by_slot_and_code[slot][self._codes[:, slot]]
+        return np.where(self._learnt, rates, self._budget.even_rate)
+
+    def _rates(self, scales: Floats, weights: Floats) -> Floats:
+        return self._budget.bounded(np.maximum(scales[:, None] * weights, self._slowest))
+
+    def _scales(self) -> Floats:
+        """Each hour gets the same total on every day of the week, so any 24 hours spend alike."""
+        pages = np.zeros((SLOTS, len(_WEIGHT_OF_CODE)))
+        for stretch in self._budget.stretches:
+            codes = self._codes[stretch.free & self._learnt]
+            for slot, part in enumerate(np.tile(stretch.part_of_each_hour, 2)):
+                if part:
+                    pages[slot] += part * np.bincount(codes[:, slot], minlength=pages.shape[1])
+        in_use = pages.any(axis=0)
+        pages, weights = pages[:, in_use], _WEIGHT_OF_CODE[in_use]
+
+        def spent(scales: Floats) -> Floats:
+            by_slot: Floats = (pages * self._rates(scales, weights)).sum(axis=1)
+            return by_slot
+
+        for_the_day = pages.sum(axis=1) @ SHARE_OF_DAYS * self._budget.even_rate
+        scale = _solve(lambda scale: spent(scale) @ SHARE_OF_DAYS, np.array([for_the_day]))
+        by_hour = (spent(scale) * SHARE_OF_DAYS).reshape(2, 24).sum(axis=0)
+        return _solve(spent, np.tile(by_hour, 2))
+
+
+def _solve(rising: Callable[[Floats], Floats], targets: Floats) -> Floats:
+    """Bisect for each target's scale. The range covers any stored rate and any bounds."""
+    exponents, step = np.zeros(len(targets)), 16.0
+    while step > 1e-5:
+        exponents += np.where(rising(2**exponents) < targets, step, -step)
+        step /= 2
+    return 2**exponents

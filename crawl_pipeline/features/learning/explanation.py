@@ -1,0 +1,85 @@
+"""A page's part of `explain`: what it publishes, when, and the interval that follows."""
+
+import math
+from typing import Any
+
+from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.features.learning.intervals import PROBLEMS, PageEstimates, read_estimates
+from crawl_pipeline.features.learning.rates import slot_of
+from crawl_pipeline.features.learning.summary import RATE_OF_CODE, Flag, read_summaries
+from crawl_pipeline.features.learning.yields import page_rows
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.settings.learning import LearningSettings
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import HOUR_MS, MINUTE_MS, duration
+
+_BARS, _PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
+
+
+def explain_page(
+    page: Item, planner: Planner, store: StateStore, settings: LearningSettings, now_ms: int
+) -> dict[str, Any] | None:
+    """Return None if learning has nothing to say. `interval_minutes` is None unless it applies."""
+    is_on = settings.page_intervals == "learnt"
+    if page not in planner.items or not (is_on or read_summaries(store, [page]).found[0]):
+        return None
+    index, estimates = planner.items.index(page), read_estimates(planner, store, settings, now_ms)
+    (row,) = page_rows(estimates, planner.items, [index], settings)
+    rates = RATE_OF_CODE[estimates.summaries.records["codes"][index]].round(4).tolist()
+    minutes = int(estimates.ticks(now_ms)[index]) * planner.policy.tick_ms // MINUTE_MS
+    is_free = planner.cadences.at(now_ms)[index].rule is None
+    return {
+        **{name: row[name] for name in ("new_articles_per_day", "fetches_per_article", "problem")},
+        "interval_minutes": minutes if is_on and is_free else None,
+        "learnt_interval_minutes": minutes,
+        "why": _why(estimates, index, now_ms),
+        "articles_by_hour": {"weekday": rates[:24], "weekend": rates[24:]}
+        if estimates.summaries.have(Flag.WATCHED_FOR_A_DAY)[index]
+        else None,
+    }
+
+
+def explanation_fields(learning: dict[str, Any], plain: bool = False) -> dict[str, str]:
+    """Word the result of `explain_page`, as labels and their texts. `plain` keeps to ASCII."""
+    new, cost = learning["new_articles_per_day"], learning["fetches_per_article"]
+    found = "not measured yet" if new is None else f"{new:g} a day over the last week"
+    found += f", for {cost:g} fetches each" if cost else ""
+    found += f". It {PROBLEMS[learning['problem']]}." if learning["problem"] else ""
+    label = "Learnt" if learning["interval_minutes"] else "If learnt"
+    fields = {
+        "New articles": found,
+        label: f"{learning['learnt_interval_minutes']} minutes now. {learning['why']}",
+    }
+    if days := learning["articles_by_hour"]:
+        bars, top = _PLAIN_BARS if plain else _BARS, max(map(max, days.values())) or 1
+        for day, rates in days.items():
+            chart = "".join(bars[max(0, math.ceil(rate / top * len(bars)) - 1)] for rate in rates)
+            fields[day.capitalize()] = f"{chart}  up to {_figure(max(rates))} an hour"
+        fields["Hour (UTC)"] = "".join(f"{hour:<6}" for hour in range(0, 24, 6)).rstrip()
+    return fields
+
+
+def _why(estimates: PageEstimates, index: int, now_ms: int) -> str:
+    budget, summaries = estimates.budget, estimates.summaries
+    even = f"the even interval of {duration(budget.even_interval_ms)}"
+    if estimates.outage:
+        return f"Every page has {even}: {estimates.outage}."
+    if estimates.problems["no_links"][index]:
+        return f"It shows no links to learn from, so it has {even}."
+    if summaries.have(Flag.ALWAYS_CHANGES)[index]:
+        return f"Nearly all its links change at every fetch, so it has {even}."
+    if not estimates.learnt[index]:
+        return f"It has been watched for less than a day, so it has {even}."
+    rate = RATE_OF_CODE[summaries.records["codes"][index, slot_of(now_ms // HOUR_MS)]]
+    bound = {
+        budget.fewest_ticks: " MIN_PAGE_REFRESH_MINUTES allows no shorter one.",
+        budget.most_ticks: " MAX_PAGE_REFRESH_MINUTES allows no longer one.",
+    }.get(int(estimates.ticks(now_ms)[index]), "")
+    return (
+        f"It publishes about {_figure(rate)} an hour at this time, and busier pages get more of "
+        f"the {budget.jobs_per_day:,} jobs a day.{bound}"
+    )
+
+
+def _figure(rate: float) -> str:
+    return f"{float(f'{rate:.2g}'):g}"

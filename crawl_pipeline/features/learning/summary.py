@@ -1,0 +1,121 @@
+"""All that a tick reads: a few bytes for each page, and one record of when events came."""
+
+import json
+import struct
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.features.learning.rates import SLOTS, Floats
+from crawl_pipeline.state.store import StateStore
+
+FORMAT_VERSION = 1
+EVENT_SPAN_KEY = "crawl-pipeline:learning"
+# Events that stop for longer than this have had an outage.
+OUTAGE_MINUTES = 3 * 60
+
+_HASH_LENGTH = 64
+_LAST_MINUTE = 2**32 - 1
+
+# A rate is stored as one byte, in steps of 9%.
+_STEPS_PER_DOUBLING = 8
+RATE_OF_CODE = 2 ** ((np.arange(256) - 128) / _STEPS_PER_DOUBLING)
+_CODE_ENDS = np.sqrt(RATE_OF_CODE[:-1] * RATE_OF_CODE[1:])
+
+# Times are minutes since the epoch. A figure that is not known yet is NaN.
+_RECORD = np.dtype(
+    [
+        ("version", "<u2"),
+        ("flags", "<u2"),
+        ("last_fetch", "<u4"),
+        ("fetches_per_day", "<f4"),
+        ("new_per_day", "<f4"),
+        ("usual_per_day", "<f4"),
+        ("codes", "u1", SLOTS),
+        ("checksum", "<u4"),
+    ]
+)
+
+
+class Flag(IntEnum):
+    WATCHED_FOR_A_DAY = 1
+    ALWAYS_CHANGES = 2
+    NOTHING_NEW = 4
+    FELL = 8
+
+
+def page_key(name: str, marker_key: str) -> str:
+    return f"page:{name}:{marker_key[-_HASH_LENGTH:]}"
+
+
+def encode_summary(flags: int, last_fetch: int, figures: Sequence[float], rates: Floats) -> bytes:
+    """`figures` are those of the record, in its order."""
+    codes = _CODE_ENDS.searchsorted(rates).astype(np.uint8)
+    data = struct.pack("<HHI3f", FORMAT_VERSION, flags, last_fetch, *figures) + codes.tobytes()
+    return data + struct.pack("<I", sum(struct.unpack(f"<{len(data) // 4}I", data)) % 2**32)
+
+
+def _checksums(records: NDArray[Any]) -> NDArray[np.uint32]:
+    words = records.view("<u4").reshape(len(records), _RECORD.itemsize // 4)
+    checksums: NDArray[np.uint32] = words[:, :-1].sum(axis=1, dtype=np.uint32)
+    return checksums
+
+
+class Summaries:
+    """One record for each page. That of a page with none, or with a damaged one, is all zeros."""
+
+    def __init__(self, stored: Sequence[bytes | None]) -> None:
+        size, blank = _RECORD.itemsize, bytes(_RECORD.itemsize)
+        data = bytearray().join([v if v and len(v) == size else blank for v in stored])
+        self.records = records = np.frombuffer(data, _RECORD)
+        self.found: NDArray[np.bool_] = (records["version"] == FORMAT_VERSION) & (
+            records["checksum"] == _checksums(records)
+        )
+        records[~self.found] = np.zeros((), _RECORD)
+        self.damaged = len(stored) - stored.count(None) - int(self.found.sum())
+
+    def have(self, flag: Flag) -> NDArray[np.bool_]:
+        flagged: NDArray[np.bool_] = self.records["flags"] & int(flag) != 0
+        return flagged
+
+
+def read_summaries(store: StateStore, pages: Sequence[Item]) -> Summaries:
+    return Summaries(store.get_many([page_key("rates", page.key) for page in pages]))
+
+
+class EventSpan(NamedTuple):
+    """Events have come without an outage from the minute `since` to the minute `last`."""
+
+    since: int
+    last: int
+
+    def encode(self) -> bytes:
+        return json.dumps({"version": FORMAT_VERSION, **self._asdict()}).encode()
+
+
+def extended(event_span: EventSpan | None, minutes: Iterable[int]) -> EventSpan:
+    spans = [EventSpan(minute, minute) for minute in minutes] + ([event_span] if event_span else [])
+    event_span, *later = sorted(spans)
+    for since, last in later:
+        is_unbroken = since - event_span.last <= OUTAGE_MINUTES
+        event_span = EventSpan(
+            event_span.since if is_unbroken else since, max(last, event_span.last)
+        )
+    return event_span
+
+
+def read_event_span(store: StateStore) -> EventSpan | None:
+    """A damaged record counts as none: the next events write a new one."""
+    try:
+        stored = json.loads(store.get_many([EVENT_SPAN_KEY])[0] or "null")
+        event_span = EventSpan(int(stored["since"]), int(stored["last"]))
+        is_ours = stored["version"] == FORMAT_VERSION
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        return None
+    return (
+        event_span if is_ours and 0 <= event_span.since <= event_span.last < _LAST_MINUTE else None
+    )

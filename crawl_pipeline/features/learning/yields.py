@@ -1,0 +1,111 @@
+"""What each page and host gives for its fetches."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.features.learning.history import LONG_GAP_MINUTES
+from crawl_pipeline.features.learning.intervals import PROBLEMS, PageEstimates, read_estimates
+from crawl_pipeline.features.learning.rates import DAY_MINUTES
+from crawl_pipeline.features.learning.summary import Flag
+from crawl_pipeline.planning.addresses import site_of
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.settings.learning import LearningSettings
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import MINUTE_MS, timestamp
+from crawl_pipeline.support.wording import masked
+
+Row = dict[str, Any]
+
+
+def yields_report(
+    planner: Planner, store: StateStore, settings: LearningSettings, now_ms: int
+) -> dict[str, Any]:
+    """Rank pages and hosts, with the most fetches for each new article first."""
+    estimates = read_estimates(planner, store, settings, now_ms)
+    pages = _ranked(page_rows(estimates, planner.items, range(len(planner.items)), settings))
+    by_host = defaultdict(list)
+    for page in pages:
+        by_host[page["host"]].append(page)
+    warnings = [f"Yields may be out of date: {estimates.outage}."] if estimates.outage else []
+    return {
+        "last_event": estimates.event_span and timestamp(estimates.event_span.last * MINUTE_MS),
+        "total": _total(pages),
+        "problems": {name: _total([p for p in pages if p["problem"] == name]) for name in PROBLEMS},
+        "hosts": _ranked([{"host": host, **_total(of)} for host, of in by_host.items()]),
+        "pages": pages,
+        "warnings": warnings,
+    }
+
+
+def page_rows(
+    estimates: PageEstimates,
+    pages: Sequence[Item],
+    indexes: Sequence[int],
+    settings: LearningSettings,
+) -> list[Row]:
+    budget = estimates.budget
+    rate = budget.even_rate if settings.page_intervals == "learnt" else budget.fixed_rate
+    scheduled = budget.ruled_jobs + budget.free_share * budget.ticks_a_day * rate
+    figures = estimates.summaries.records[
+        ["last_fetch", "fetches_per_day", "new_per_day", "usual_per_day"]
+    ]
+    always_changes = estimates.summaries.have(Flag.ALWAYS_CHANGES)
+    rows = []
+    for index in indexes:
+        page, (last_fetch, fetches, new, usual) = pages[index], figures[index].item()
+        problem = next((name for name, has in estimates.problems.items() if has[index]), None)
+        # The learner takes a long pause for an outage, and so measures only the rest of the day.
+        if round(budget.stopped_share[index] * DAY_MINUTES) >= LONG_GAP_MINUTES:
+            fetches *= 1 - budget.stopped_share[index]
+        # A fetch that shows no links sends no event, so only the schedule tells what it costs.
+        if problem == "no_links":
+            fetches, new = scheduled[index], 0
+        elif not fetches > 0 or not scheduled[index]:
+            fetches, new = scheduled[index], None
+        elif always_changes[index]:
+            new = None
+        rows.append(
+            {
+                "url": masked(page.url),
+                "host": site_of(page.url),
+                "topics": sorted({topic for _, topic in page.context_set.pairs}),
+                **_figures(float(fetches), new),
+                "usual_articles_per_day": None if new is None or not usual else round(usual, 2),
+                "last_links": timestamp(last_fetch * MINUTE_MS) if last_fetch else None,
+                "problem": problem,
+            }
+        )
+    return rows
+
+
+def _figures(fetches: float, new: float | None, measured_fetches: float | None = None) -> Row:
+    return {
+        "fetches_per_day": round(fetches, 1),
+        "new_articles_per_day": None if new is None else round(new, 2),
+        "fetches_per_article": round((measured_fetches or fetches) / new, 2) if new else None,
+    }
+
+
+def _total(pages: Sequence[Row]) -> Row:
+    measured = [page for page in pages if page["new_articles_per_day"] is not None]
+    return {
+        "pages": len(pages),
+        **_figures(
+            sum(page["fetches_per_day"] for page in pages),
+            sum(page["new_articles_per_day"] for page in measured) if measured else None,
+            sum(page["fetches_per_day"] for page in measured),
+        ),
+    }
+
+
+def _ranked(rows: list[Row]) -> list[Row]:
+    """What yields nothing comes first, and what is not measured yet comes last."""
+
+    def waste(row: Row) -> tuple[bool, float, float]:
+        is_measured = row["new_articles_per_day"] is not None
+        return is_measured, row["fetches_per_article"] or math.inf, row["fetches_per_day"]
+
+    return sorted(rows, key=waste, reverse=True)

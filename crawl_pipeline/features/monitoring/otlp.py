@@ -1,0 +1,158 @@
+"""Metrics over OTLP/HTTP, in one request that ends before the run does.
+
+The SDK records and encodes them. Its exporter is not used: it adds the process's own headers to
+those of passed settings, logs a malformed one whole, and does not say why it failed.
+"""
+
+import gzip
+import os
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any
+from urllib.parse import unquote
+
+from crawl_pipeline.features.monitoring.metrics import Measurement
+from crawl_pipeline.settings.monitoring import MonitoringSettings
+from crawl_pipeline.support.errors import ExpectedError, ServiceError, SettingsError
+from crawl_pipeline.support.wording import quoted
+
+DEADLINE_SECONDS = 3.0
+
+# The SDK's own end at 10 s, and a tick may take 180.
+_TIMER_BUCKETS_MS = [100, 250, 500, 1_000, 2_500, 5_000, 10_000, 30_000, 60_000, 120_000]
+_NOT_SENT = "Metrics are not sent over OTLP: {}."
+
+
+def check(settings: MonitoringSettings) -> list[str]:
+    if settings.otlp_url is None:
+        return []
+    try:
+        _request_options(settings)
+        _pairs("OTEL_RESOURCE_ATTRIBUTES", settings.otel_resource_attributes)
+        import_module("opentelemetry.exporter.otlp.proto.common.metrics_encoder")
+    except SettingsError as error:
+        return [_NOT_SENT.format(error)]
+    except ImportError:
+        return [_NOT_SENT.format("the extra `otlp` is not installed")]
+    return []
+
+
+def send(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> list[str]:
+    """Return a warning if they could not be sent."""
+    if settings.otlp_url is None:
+        return []
+    try:
+        if warnings := check(settings):
+            return warnings
+        if body := _encode(settings, measurements):
+            _post(settings, body)
+    except Exception as error:
+        # A library's text can quote the URL or a header.
+        cause = error if isinstance(error, ExpectedError) else type(error).__name__
+        return [f"Metrics were not sent to {settings.otlp_option('endpoint')[0]}: {cause}."]
+    return []
+
+
+def _encode(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> bytes | None:
+    from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
+    from opentelemetry.sdk.metrics import Counter, Histogram, MeterProvider
+    from opentelemetry.sdk.metrics.export import AggregationTemporality, InMemoryMetricReader
+    from opentelemetry.sdk.resources import Resource
+
+    # A run knows only its own counts. As running totals they would start again every minute.
+    is_total = settings.otel_exporter_otlp_metrics_temporality_preference.lower() == "cumulative"
+    temporality = AggregationTemporality.CUMULATIVE if is_total else AggregationTemporality.DELTA
+    reader = InMemoryMetricReader({Counter: temporality, Histogram: temporality})
+    resource = {
+        "service.name": settings.sender_tags["service"],
+        "service.version": version("crawl-pipeline"),
+        "deployment.environment.name": settings.sender_tags["env"],
+    } | _pairs("OTEL_RESOURCE_ATTRIBUTES", settings.otel_resource_attributes)
+    if settings.otel_service_name:
+        resource["service.name"] = settings.otel_service_name
+    # Not Resource.create, whose random service.instance.id would make a new series of every run.
+    provider = MeterProvider([reader], Resource(resource), shutdown_on_exit=False)
+    try:
+        meter = provider.get_meter("crawl_pipeline")
+        for each in measurements:
+            name, unit, tags = each.metric.name, each.metric.unit, each.tags | settings.sender_tags
+            if "kind" in tags:
+                # What the workers that speak OTLP call it.
+                tags["item_type"] = tags["kind"]
+            if each.metric.type == "counter":
+                meter.create_counter(name, unit).add(each.value, tags)
+            elif each.metric.type == "gauge":
+                meter.create_gauge(name, unit).set(each.value, tags)
+            else:
+                meter.create_histogram(
+                    name, unit, explicit_bucket_boundaries_advisory=_TIMER_BUCKETS_MS
+                ).record(each.value, tags)
+        data = reader.get_metrics_data()
+    finally:
+        provider.shutdown()
+    return encode_metrics(data).SerializeToString() if data else None
+
+
+def _post(settings: MonitoringSettings, body: bytes) -> None:
+    """Try once: a second copy of a delta would be counted too."""
+    import requests
+
+    options = _request_options(settings)
+    if settings.otlp_option("compression")[1].lower() == "gzip":
+        body, options["headers"]["content-encoding"] = gzip.compress(body), "gzip"
+    outcome: SimpleQueue[int | Exception] = SimpleQueue()
+
+    def post() -> None:
+        try:
+            with requests.post(
+                data=body, timeout=2 * DEADLINE_SECONDS, allow_redirects=False, **options
+            ) as reply:
+                outcome.put(reply.status_code)
+        except Exception as error:
+            outcome.put(error)
+
+    # In a thread, since a socket's timeout bounds neither a name's look-up nor a reply that drips.
+    Thread(target=post, daemon=True).start()
+    try:
+        status = outcome.get(timeout=DEADLINE_SECONDS)
+    except Empty:
+        raise ServiceError(f"no answer within {DEADLINE_SECONDS:g} s") from None
+    if isinstance(status, Exception):
+        raise status
+    if status >= 300:
+        raise ServiceError(f"it answered HTTP {status}")
+
+
+def _request_options(settings: MonitoringSettings) -> dict[str, Any]:
+    variable, protocol = settings.otlp_option("protocol")
+    if protocol.lower() not in ("", "http/protobuf"):
+        raise SettingsError(
+            f"{variable} is {quoted(protocol)}, and must be http/protobuf, usually on port 4318"
+        )
+    if not re.match(r"(?i)https?://[^/]", settings.otlp_url or ""):
+        raise SettingsError(f"{settings.otlp_option('endpoint')[0]} must be an http(s) URL")
+    files = []
+    for name in ("certificate", "client_certificate", "client_key"):
+        variable, path = settings.otlp_option(name)
+        if path and not os.path.exists(path):  # noqa: PTH110 (Path's raises on a pasted key)
+            raise SettingsError(f"{variable} does not name a file")
+        files.append(path or None)
+    authority, certificate, key = files
+    headers = _pairs(*settings.otlp_option("headers"))
+    return {
+        "url": settings.otlp_url,
+        "headers": headers | {"content-type": "application/x-protobuf"},
+        "verify": authority or True,
+        "cert": certificate and (certificate, key),
+    }
+
+
+def _pairs(variable: str, text: str) -> dict[str, str]:
+    pairs = [pair.partition("=") for pair in text.split(",") if pair.strip()]
+    if not all(equals and re.fullmatch(r"\s*[^\s:]+\s*", name) for name, equals, _ in pairs):
+        raise SettingsError(f"{variable} must be name=value, with commas between the pairs")
+    return {name.strip(): unquote(value.strip()) for name, _, value in pairs}

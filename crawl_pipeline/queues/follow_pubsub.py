@@ -1,0 +1,80 @@
+"""Following the topics through subscriptions of our own, so that workers lose nothing."""
+
+import queue
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from google.api_core.exceptions import AlreadyExists, NotFound
+from google.pubsub_v1 import PublisherClient, SubscriberClient
+from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
+from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
+
+from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.queues.connection import (
+    ensure_topic,
+    explained,
+    open_transport,
+    within_deadline,
+)
+from crawl_pipeline.queues.stream import Stream
+from crawl_pipeline.settings.groups import QueueSettings
+
+TAIL_PREFIX = "crawl-pipeline-tail-"
+_MAX_MESSAGES = 50
+# The shortest that Pub/Sub allows. They clean up after a `tail` that was killed.
+_EXPIRY = {
+    "expiration_policy": {"ttl": {"seconds": 24 * 60 * 60}},
+    "message_retention_duration": {"seconds": 10 * 60},
+}
+
+
+@contextmanager
+def follow(settings: QueueSettings) -> Iterator[Iterator[tuple[Kind, bytes]]]:
+    """Give each job that is published from now on, without end."""
+    arrivals: queue.SimpleQueue[tuple[Kind, Any] | Exception] = queue.SimpleQueue()
+
+    def arrive(kind: Kind, message: Any) -> None:
+        arrivals.put((kind, message))
+
+    def jobs() -> Iterator[tuple[Kind, bytes]]:
+        while True:
+            try:
+                # A wait with no timeout can sleep through Ctrl-C when other threads run.
+                arrival = arrivals.get(timeout=0.2)
+            except queue.Empty:
+                continue
+            if isinstance(arrival, Exception):
+                raise arrival
+            kind, message = arrival
+            # Acked only now, so that a slow reader holds the stream back.
+            message.ack()
+            yield kind, message.data
+
+    with ExitStack() as stack:
+        for kind in KINDS:
+            path = stack.enter_context(_temporary_subscription(settings, settings.topic(kind)))
+            stream = Stream(settings, path, partial(arrive, kind), arrivals.put, _MAX_MESSAGES)
+            stack.callback(stream.stop)
+        yield jobs()
+
+
+@contextmanager
+def _temporary_subscription(settings: QueueSettings, topic: str) -> Iterator[str]:
+    path = f"projects/{settings.project}/subscriptions/{TAIL_PREFIX}{uuid.uuid4().hex}"
+    with SubscriberClient(transport=open_transport(SubscriberGrpcTransport, settings)) as client:
+        with explained(f"subscribe to the topic {topic}"), suppress(AlreadyExists):
+            if settings.pubsub_emulator_host:
+                transport = open_transport(PublisherGrpcTransport, settings)
+                with PublisherClient(transport=transport) as publisher:
+                    ensure_topic(publisher, topic)
+            client.create_subscription(
+                {"name": path, "topic": topic, **_EXPIRY}, **within_deadline()
+            )
+        try:
+            yield path
+        finally:
+            with explained(f"delete the subscription {path}"), suppress(NotFound):
+                client.delete_subscription(subscription=path, **within_deadline())
