@@ -17,7 +17,7 @@ from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted, masked, printable
 
 if TYPE_CHECKING:
-    from crawl_pipeline.planning.cadence import Rule
+    from crawl_pipeline.planning.rules import Rule
     from crawl_pipeline.settings import Settings
     from crawl_pipeline.sources.list_file import LoadedList
 

@@ -1,60 +1,12 @@
 """Cadence rules and blocks: the interval that each item has at a given time."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import time
-from functools import cache
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
-from zoneinfo import ZoneInfo
 
 from crawl_pipeline.contracts.items import ContextSet, Item
-from crawl_pipeline.planning.addresses import address_of, domains_of, host_of, site_of
-from crawl_pipeline.support.clock import to_datetime
-
-
-@dataclass(frozen=True)
-class Window:
-    """From `start` up to but not including `end`, on the wall clock of `zone`."""
-
-    start: time
-    end: time
-    zone: ZoneInfo
-
-    def is_open(self, now_ms: int) -> bool:
-        local = to_datetime(now_ms).astimezone(self.zone).time()
-        if self.start < self.end:
-            return self.start <= local < self.end
-        return local >= self.start or local < self.end
-
-
-@dataclass(frozen=True, eq=False)
-class Rule:
-    """A cadence rule, in which an empty condition always holds and no interval means a pause.
-
-    Or a block, which stops whatever is on one of its hosts or at one of its URLs.
-    """
-
-    name: str
-    interval_ms: int | None
-    surfaces: frozenset[str] = frozenset()
-    topics: frozenset[str] = frozenset()
-    hosts: frozenset[str] = frozenset()
-    window: Window | None = None
-    is_block: bool = False
-    urls: frozenset[str] = frozenset()
-    until_ms: int | None = None
-
-    def is_active(self, now_ms: int) -> bool:
-        if self.until_ms is not None:
-            return now_ms < self.until_ms
-        return not self.window or self.window.is_open(now_ms)
-
-    def covers_context(self, surface: str, topic: str) -> bool:
-        return (not self.surfaces or surface in self.surfaces) and (
-            not self.topics or topic in self.topics
-        )
+from crawl_pipeline.planning.rules import Rule, rules_by_url
 
 
 class Cadence(NamedTuple):
@@ -111,7 +63,7 @@ class Cadences:
             yield [[r for r in rules if r.covers_context(*pair)] for pair in pairs], sizes[group]
 
     def _group(self, items: Sequence[Item]) -> list[int]:
-        rules_for = _rules_by_url(self._rules)
+        rules_for = rules_by_url(self._rules)
         return [
             self._groups.setdefault(
                 _Group(item.context_set, rules_for(item.url)), len(self._groups)
@@ -133,32 +85,3 @@ class Cadences:
             for pair in group.context_set.pairs
         ]
         return min(by_context, key=lambda c: c.interval_ms or math.inf, default=self._default)
-
-
-def _rules_by_url(rules: tuple[Rule, ...]) -> Callable[[str], tuple[Rule, ...]]:
-    """Index the rules by host and address, so that a long file costs no more for each item."""
-    everywhere = tuple(rule for rule in rules if not rule.hosts and not rule.urls)
-    if len(everywhere) == len(rules):
-        return lambda _: everywhere
-    place = {rule: number for number, rule in enumerate(rules)}
-    by_domain, by_address = defaultdict(list), defaultdict(list)
-    for rule in rules:
-        for host in rule.hosts:
-            by_domain[host].append(rule)
-        for url in rule.urls:
-            by_address[address_of(url)].append(rule)
-    sites = {site_of(url) for rule in rules for url in rule.urls}
-
-    @cache
-    def on_host(host: str) -> tuple[Rule, ...]:
-        found = [rule for domain in domains_of(host) for rule in by_domain.get(domain, ())]
-        found += [rule for rule in by_domain.get(f"www.{host}", ()) if rule.is_block]
-        return tuple(sorted({*everywhere, *found}, key=place.__getitem__)) if found else everywhere
-
-    def rules_for(url: str) -> tuple[Rule, ...]:
-        host = host_of(url)
-        if sites and host.removeprefix("www.") in sites:
-            return (*on_host(host), *by_address.get(address_of(url), ()))
-        return on_host(host)
-
-    return rules_for

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from crawl_pipeline.planning.cadence import Rule
+from crawl_pipeline.planning.rules import Rule
 
 # A run starts, and has its jobs acknowledged, within this long of its schedule.
 USUAL_LATENESS_MS = 30_000

@@ -9,7 +9,7 @@ from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Items, Kind
 from crawl_pipeline.contracts.problems import Finding, Problem
 from crawl_pipeline.contracts.types import Author, CorpusItem, LiveArticle, Page, PageContext
 from crawl_pipeline.planning.addresses import address_of
-from crawl_pipeline.planning.cadence import Rule
+from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.sources.list_file import LoadedList
 from crawl_pipeline.sources.rule_lint import lint_rules
 from crawl_pipeline.sources.url_lint import url_faults

@@ -8,7 +8,8 @@ from itertools import islice
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.problems import Finding, Problem
 from crawl_pipeline.planning.addresses import address_of, domains_of, host_of, near_matches, site_of
-from crawl_pipeline.planning.cadence import Cadences, Rule, Window
+from crawl_pipeline.planning.cadence import Cadences
+from crawl_pipeline.planning.rules import Hours, Rule
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, timestamp
 from crawl_pipeline.support.wording import counted, did_you_mean, quoted
 
@@ -57,14 +58,14 @@ def shadowed_pauses(pages: Sequence[Item], rules: Sequence[Rule]) -> Iterator[Pr
 def _losses(matching: list[Rule]) -> Iterator[tuple[Rule, Rule]]:
     for place, earlier in enumerate(matching):
         for later in matching[place + 1 :] if earlier.interval_ms else ():
-            if later.interval_ms is None and _overlap(earlier.window, later.window):
+            if later.interval_ms is None and _overlap(earlier.hours, later.hours):
                 yield later, earlier
-        if earlier.window is None:
+        if earlier.hours is None:
             return
 
 
 @cache
-def _overlap(one: Window | None, other: Window | None) -> bool:
+def _overlap(one: Hours | None, other: Hours | None) -> bool:
     minutes = (ms for day in _WINTER_AND_SUMMER_MS for ms in range(day, day + DAY_MS, MINUTE_MS))
     return not one or not other or any(one.is_open(ms) and other.is_open(ms) for ms in minutes)
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.planning.addresses import bare_host, host_of
-from crawl_pipeline.planning.cadence import Rule, Window
+from crawl_pipeline.planning.rules import Hours, Rule
 from crawl_pipeline.settings.fields import Interval
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import fixed_clock, minutes_to_ms
@@ -135,7 +135,7 @@ def _rule(table: _RuleTable, page_refresh_minutes: float) -> Rule:
     interval_ms = minutes_to_ms(minutes) if minutes else None
     surfaces, topics = frozenset(table.surfaces), frozenset(table.topics)
     hosts = frozenset(map(_host, table.hosts))
-    return Rule(table.name, interval_ms, surfaces, topics, hosts, _window(table))
+    return Rule(table.name, interval_ms, surfaces, topics, hosts, _hours(table))
 
 
 def _block(table: _BlockTable) -> Rule:
@@ -172,7 +172,7 @@ def _host(name: str) -> str:
     return host
 
 
-def _window(table: _RuleTable) -> Window | None:
+def _hours(table: _RuleTable) -> Hours | None:
     if table.between is None and table.timezone is None:
         return None
     if table.between is None or table.timezone is None:
@@ -181,7 +181,7 @@ def _window(table: _RuleTable) -> Window | None:
     if start == end:
         raise RulesError("between starts and ends at the same time; leave it out for all day")
     try:
-        return Window(start, end, ZoneInfo(table.timezone))
+        return Hours(start, end, ZoneInfo(table.timezone))
     except (LookupError, ValueError, OSError):
         hint = did_you_mean(table.timezone, available_timezones())
         raise RulesError(f"unknown timezone {quoted(table.timezone)}{hint}") from None

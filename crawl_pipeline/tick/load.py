@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crawl_pipeline.contracts.items import KINDS, Items, Kind
-from crawl_pipeline.planning.cadence import Rule
 from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
+from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.planning.selection import limit_pages
 from crawl_pipeline.queues import check_credentials_file
 from crawl_pipeline.settings import Settings

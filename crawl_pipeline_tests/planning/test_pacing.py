@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.addresses import host_of
-from crawl_pipeline.planning.cadence import Rule
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline_tests.support.samples import (
     MINUTE,
     PROJECT_ROOT,

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crawl_pipeline.contracts.publisher_list import check_list
-from crawl_pipeline.planning.cadence import Rule, Window
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.planning.rules import Hours, Rule
 from crawl_pipeline.planning.selection import Selection, limit_pages, select
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page, pages
 
@@ -91,7 +91,7 @@ def test_the_page_limit_keeps_the_lowest_hashes_in_any_order():
 @pytest.mark.parametrize(("minutes_after", "overdue"), [(0, 0), (20, 0), (25, 1)])
 @pytest.mark.parametrize("night_interval", [None, 180 * MINUTE])
 def test_an_item_is_not_late_because_a_rule_has_just_ended(night_interval, minutes_after, overdue):
-    night = Rule("night", night_interval, window=Window(time(1), time(8, 15), ZoneInfo("UTC")))
+    night = Rule("night", night_interval, hours=Hours(time(1), time(8, 15), ZoneInfo("UTC")))
     items = check_list({"pages": [page()]}).as_items()["pages"]
     planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(night,)))
     decided = planner.decide([START_MS - 100 * MINUTE], START_MS + minutes_after * MINUTE)

@@ -13,8 +13,8 @@ from crawl_pipeline.diagnostics.doctor.checks import (
     unchecked,
     warning,
 )
-from crawl_pipeline.planning.cadence import Rule
 from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.settings import Settings
 from crawl_pipeline.sources.lint import all_warnings
 from crawl_pipeline.sources.list_file import load_with_document
