@@ -1,18 +1,15 @@
 """One tab, saved as CSV."""
 
-import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from crawl_pipeline.editing.sheet.headers import as_header
+from crawl_pipeline.editing.sheet.headers import ALL_COLUMNS
 from crawl_pipeline.editing.sheet.tabs import Cell, Row, folded, tidy
+from crawl_pipeline.support import csv_table
 from crawl_pipeline.support.text_file import UnreadableFileError, decode
 
-_DELIMITERS = ",;\t|"
-_SAMPLE_CHARACTERS = 50_000
 # What a browser adds to a second download.
 _COPY_NUMBER = re.compile(r" ?\(\d+\)$")
 
@@ -36,32 +33,6 @@ def read_rows(data: bytes) -> Iterator[Row]:
     text = decode(data)
     if "\0" in text:
         raise UnreadableFileError("this is not text; save it as .xlsx, or as CSV in UTF-8")
-    sample = text.lstrip(f"{_DELIMITERS}\r\n")[:_SAMPLE_CHARACTERS]
-    return _rows(text, max(_DELIMITERS, key=lambda delimiter: _names_found(sample, delimiter)))
-
-
-def _names_found(text: str, delimiter: str) -> int:
-    """The right delimiter is the one that gives a header."""
-    most = 0
-    with suppress(UnreadableFileError):
-        for row in _rows(text, delimiter):
-            most = max(most, len(as_header(row).columns))
-    return most
-
-
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    # Unless strict, a stray quote swallows the rows after it.
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = 0
-    try:
-        for number, fields in enumerate(reader, 1):
-            if not any(fields):
-                continue
-            if cells := {n: Cell(shown) for n, shown in enumerate(map(tidy, fields)) if shown}:
-                yield Row(number, cells, len(fields))
-    except csv.Error as error:
-        raise UnreadableFileError(
-            f'row {number + 1} has a quote (") that is not closed or not doubled, '
-            f"or a cell that is too long ({error})"
-        ) from None
+    for row in csv_table.read_rows(io.StringIO(text, newline=""), ALL_COLUMNS):
+        if cells := {n: Cell(shown) for n, shown in enumerate(map(tidy, row.cells)) if shown}:
+            yield Row(row.number, cells, len(row.cells))

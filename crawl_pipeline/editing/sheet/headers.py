@@ -3,21 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from crawl_pipeline.editing.sheet.tabs import EMPTY, Row, folded
+from crawl_pipeline.editing.sheet.tabs import EMPTY, Row
+from crawl_pipeline.support.csv_table import column_key
 
 TOPIC, SECTION_URL, APPROVED = MARKET_COLUMNS = ("Topic", "Section URL", "Approved")
 DISPLAY_VALUE, SECTION_ID = TOPICS_COLUMNS = ("Topic display value", "Section id")
 URL, SURFACE_ID, _ = PLAIN_COLUMNS = ("url", "surface_id", TOPIC)
+ALL_COLUMNS = {*MARKET_COLUMNS, *TOPICS_COLUMNS, *PLAIN_COLUMNS}
 
-# No header is longer, and a CSV file split at the wrong character has long cells.
-_MAX_NAME_CHARACTERS = 100
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, folded(name[:_MAX_NAME_CHARACTERS])))
-
-
-_KNOWN = {_letters(name): name for name in (*MARKET_COLUMNS, *TOPICS_COLUMNS, *PLAIN_COLUMNS)}
+_KNOWN = {column_key(name): name for name in ALL_COLUMNS}
 
 
 class Header(NamedTuple):
@@ -36,7 +30,7 @@ class Header(NamedTuple):
 def as_header(row: Row) -> Header:
     columns: dict[str, list[int]] = {}
     for column, cell in row.cells.items():
-        if name := _KNOWN.get(_letters(cell.text)):
+        if name := _KNOWN.get(column_key(cell.text)):
             columns.setdefault(name, []).append(column)
     return Header(row, columns)
 
