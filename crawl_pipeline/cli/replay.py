@@ -1,12 +1,11 @@
 """`simulate --replay`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from crawl_pipeline.cli import output
+from crawl_pipeline.cli import chart, output
 from crawl_pipeline.features.learning.replay import STRATEGIES, WARM_UP_DAYS, Replay
 from crawl_pipeline.features.learning.replay_trace import read_trace
 from crawl_pipeline.settings.groups import PlanSettings
@@ -24,7 +23,6 @@ _FIGURES = {
     "missed_articles": ("articles gone before a fetch", ",d"),
     "fetches_relative_to_fixed": ("fetches, relative to a fixed interval as fast", ".3f"),
 }
-_LEFT, _HOUR_WIDTH, _BAR_HEIGHT, _PANEL_HEIGHT = 64, 32, 120, 190
 
 
 def run_replay(
@@ -81,37 +79,11 @@ def _svg(result: dict[str, Any]) -> str:
             result["fixed"]["fetches_by_hour"],
         )
     )
+    most_fetches = max(learnt + fixed)
     panels = [
-        ("Articles published", articles, max(articles), "#047857"),
-        ("Fetches, with learnt intervals", learnt, max(learnt + fixed), "#0369a1"),
-        ("Fetches, with the fixed interval", fixed, max(learnt + fixed), "#c2410c"),
+        chart.Panel("Fetches per hour, with the fixed interval", fixed, most_fetches),
+        chart.Panel("Fetches per hour, with learnt intervals", learnt, most_fetches),
+        chart.Panel("Articles published per hour", articles, max(articles)),
     ]
-    width, height = _LEFT + 25 * _HOUR_WIDTH, len(panels) * _PANEL_HEIGHT
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-            f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12" fill="#333">',
-            "<title>Articles and fetches by hour of the day</title>",
-            f'<rect width="{width}" height="{height}" fill="white"/>',
-            *(
-                f'<g transform="translate({_LEFT} {row * _PANEL_HEIGHT + 36})">{_bars(*panel)}</g>'
-                for row, panel in enumerate(panels)
-            ),
-            "</svg>\n",
-        ]
-    )
-
-
-def _bars(title: str, by_hour: Sequence[float], top: float, colour: str) -> str:
-    heights = [value / (top or 1) * _BAR_HEIGHT for value in by_hour]
-    return (
-        f'<text y="-12" font-size="14" font-weight="bold">{title}, by hour of the day (UTC)</text>'
-        f'<text x="-6" y="10" text-anchor="end">{top:,.{0 if top >= 10 else 1}f}</text>'
-        f'<text x="-6" y="{_BAR_HEIGHT}" text-anchor="end">0</text>'
-    ) + "".join(
-        f'<rect x="{hour * _HOUR_WIDTH + 2}" y="{_BAR_HEIGHT - height:.1f}" '
-        f'width="{_HOUR_WIDTH - 4}" height="{height:.1f}" fill="{colour}"/>'
-        f'<text x="{(hour + 0.5) * _HOUR_WIDTH:g}" y="{_BAR_HEIGHT + 16}" '
-        f'text-anchor="middle">{hour}</text>'
-        for hour, height in enumerate(heights)
-    )
+    title = "Articles and fetches by hour of the day"
+    return chart.svg_panels(title, panels, "hour of the day (UTC)", values_per_hour=1)

@@ -37,8 +37,8 @@ def test_learning_finds_the_same_news_as_fast_with_fewer_fetches(cli, env, tmp_p
     assert learnt["fetches_relative_to_fixed"] < min(0.5, nutch["fetches_relative_to_fixed"])
     assert fixed["longest_delay_minutes"] <= 20 < learnt["longest_delay_minutes"] <= 120
     assert learnt["fetches_by_hour"][12] > 1.5 * learnt["fetches_by_hour"][2]
-    bars = ElementTree.parse("day.svg").findall(".//{*}g/{*}rect")
-    assert len(bars) == 3 * 24
+    titles = [panel.findtext("{*}text") for panel in ElementTree.parse("day.svg").iterfind("{*}g")]
+    assert [title.split()[-1] for title in titles] == ["interval", "intervals", "hour"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["day.svg", "trace.csv"]
 
 
