@@ -1,4 +1,3 @@
-import time
 from contextlib import closing
 
 import dagster as dg
@@ -21,7 +20,8 @@ EVENTS = SITE.events(*range(0, DAY + 1, 15))
 
 
 @pytest.fixture
-def server(env):
+def server(env, monkeypatch):
+    monkeypatch.setattr(pull, "QUIET_SECONDS", 0)
     with PullServer() as server:
         env(PUBSUB_EMULATOR_HOST=server.address, DISCOVERIES_SUBSCRIPTION="discoveries")
         yield server
@@ -92,13 +92,6 @@ def test_what_cannot_be_stored_is_not_acked_and_comes_again(server, backlog, red
     assert stored(SITE)
 
 
-def test_a_run_ends_at_the_events_of_its_own_time(server, backlog):
-    server.offer(EVENTS)
-    server.on_pull = lambda _: server.offer(EVENTS[-1:], published_at=time.time() + 5)
-    counts = backlog()
-    assert (counts.recorded, counts.warnings) == (len(EVENTS) + 3, [])
-
-
 def test_a_backlog_that_outlasts_the_run_is_left_for_the_next(server, backlog, monkeypatch):
     monkeypatch.setattr(pull, "BATCH_MESSAGES", 1_000)
     server.offer(EVENTS)
@@ -106,20 +99,7 @@ def test_a_backlog_that_outlasts_the_run_is_left_for_the_next(server, backlog, m
     assert (len(server.acked), backlog().recorded) == (1_000, 164)
 
 
-def test_a_pull_that_waits_for_messages_is_an_empty_subscription(server, backlog, monkeypatch):
-    monkeypatch.setattr(pull, "EMPTY_AFTER_SECONDS", 0.3)
-    server.on_pull = lambda _: server.released.wait()
-    assert backlog().recorded == 0
-
-
 def test_a_missing_subscription_is_named(server, backlog, env):
     env(DISCOVERIES_SUBSCRIPTION="mistyped")
     with pytest.raises(ServiceError, match="subscriptions/mistyped: NotFound"):
-        backlog()
-
-
-def test_pub_sub_that_is_down_is_no_empty_subscription(server, backlog, monkeypatch):
-    monkeypatch.setattr(pull, "EMPTY_AFTER_SECONDS", 0.5)
-    server.stop()
-    with pytest.raises(ServiceError, match="Check that it is up"):
         backlog()

@@ -17,6 +17,7 @@ class PullServer(PubSubServer):
         super().__init__()
         self.waiting, self.delivered = [], []
         self.on_pull = lambda context: None
+        self.waits_when_empty = False
 
     def offer(self, events, published_at=0):
         for event in events:
@@ -28,6 +29,8 @@ class PullServer(PubSubServer):
         self.on_pull(context)
         while self.nacked:
             self.waiting.append(self.delivered[int(self.nacked.pop())])
+        if self.waits_when_empty and not self.waiting and not request.return_immediately:
+            self.released.wait()
         response = pubsub_v1.PullResponse.pb()()
         for message in self.waiting[: request.max_messages]:
             response.received_messages.add(ack_id=str(len(self.delivered)), message=message)

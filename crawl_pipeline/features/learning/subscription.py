@@ -12,7 +12,7 @@ from crawl_pipeline.support.errors import SettingsError
 def record_backlog(
     settings: Settings, store: StateStore, run_id: str, max_seconds: float
 ) -> DiscoveryCounts:
-    """A message is acked once it is stored, or found to be bad, which no retry would fix."""
+    """A message is acked once it is stored. A bad one is acked too, as no retry would fix it."""
     subscription = settings.discoveries_path(settings.project)
     if subscription is None:
         raise SettingsError(
@@ -34,5 +34,5 @@ def record_backlog(
     is_drained = drain(settings, subscription, record, max_seconds)
     counts = recorder.counts()
     if not is_drained:
-        counts.warnings.append("More events wait in the subscription. The next run goes on.")
+        counts.warnings.append("More events wait in the subscription. The next run will read them.")
     return counts
