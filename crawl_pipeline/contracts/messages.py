@@ -72,12 +72,12 @@ def validate_article_discovery_event(value: object) -> ArticleDiscoveryEvent:
 
 
 def time_problem(text: str) -> str | None:
+    expected = "must be a time with its zone, such as 2026-01-31T08:15:02Z"
     try:
-        if datetime.fromisoformat(text).tzinfo:
-            return None
+        zone = datetime.fromisoformat(text).tzinfo
     except ValueError:
-        pass
-    return f"must be a time with its zone, such as 2026-01-31T08:15:02Z, not {quoted(text)}"
+        return f"{expected}, not {quoted(text)}"
+    return None if zone else f"{expected}, but {quoted(text)} has no time zone"
 
 
 def check_page(check: Checker, fields: dict[str, Any], path: str) -> Page:
