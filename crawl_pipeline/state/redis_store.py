@@ -24,6 +24,8 @@ TIMEOUT_SECONDS = 3.0
 READ_CHUNK = 5_000
 # Several times what the two batches in flight need to be marked.
 MIN_FREE_BYTES = 1_000_000
+# Optional data must leave this share of maxmemory free, and at least this many bytes.
+RESERVED_SHARE, RESERVED_BYTES = 0.2, 3 * MIN_FREE_BYTES
 
 _SET_ALL = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end"
 
@@ -135,6 +137,15 @@ class RedisStore:
         with self.connected() as client:
             client.eval(_RELEASE_LEASE, 1, self.prefix + key, token)
 
+    def has_spare_room(self, size_bytes: int) -> bool:
+        # The eviction policy does not matter: a full server that evicts would drop markers.
+        with self.connected() as client:
+            return all(
+                _free_bytes(memory) - size_bytes >= max(limit * RESERVED_SHARE, RESERVED_BYTES)
+                for memory in self._memory_of_each_server(client)
+                if (limit := memory.get("maxmemory"))
+            )
+
     def close(self) -> None:
         if self._client is not None:
             self._client.close()
@@ -215,8 +226,12 @@ class RedisStore:
 def is_nearly_full(memory: dict[str, Any]) -> bool:
     if not memory.get("maxmemory") or memory.get("maxmemory_policy") != "noeviction":
         return False
+    return _free_bytes(memory) < MIN_FREE_BYTES
+
+
+def _free_bytes(memory: dict[str, Any]) -> int:
     used = memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0)
-    return bool(memory["maxmemory"] - used < MIN_FREE_BYTES)
+    return int(memory["maxmemory"] - used)
 
 
 def set_each(client: Any, values: Mapping[str, bytes], lifetime_ms: int) -> None:

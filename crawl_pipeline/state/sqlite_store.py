@@ -87,6 +87,9 @@ class SqliteStore:
         with self._transaction() as db:
             db.execute("DELETE FROM entries WHERE key = ? AND value = ?", (key, token))
 
+    def has_spare_room(self, size_bytes: int) -> bool:
+        return True
+
     def close(self) -> None:
         with self._in_use:
             if self._connection is not None:

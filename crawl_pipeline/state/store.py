@@ -42,6 +42,9 @@ class StateStore(Protocol):
     def release_lease(self, token: str, key: str = LEASE_KEY) -> None:
         """End the lease, if the token still holds it."""
 
+    def has_spare_room(self, size_bytes: int) -> bool:
+        """Whether this much optional data leaves ample memory for ticks. True if it is unknown."""
+
     def close(self) -> None: ...
 
 

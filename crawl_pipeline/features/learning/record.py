@@ -1,4 +1,4 @@
-"""Taking in what the workers found."""
+"""Adding the workers' discovery events to each page's stored history."""
 
 import logging
 from array import array
@@ -25,6 +25,7 @@ from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
 from crawl_pipeline.state.store import MARKER_LIFETIME_MS, StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, Clock, fixed_clock, system_clock
+from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted, quoted
 
 logger = logging.getLogger(__name__)
@@ -112,6 +113,7 @@ class Recorder:
             lease.acquire()
             for start in range(0, len(keys), _PAGES_A_WRITE):
                 values = self._updated(keys[start : start + _PAGES_A_WRITE])
+                self._require_room(sum(map(len, values.values())))
                 lease.confirm()
                 self._store.put_many(values, MARKER_LIFETIME_MS)
                 on_part_done(start / len(keys))
@@ -134,6 +136,14 @@ class Recorder:
                 "damaged, or written by another version."
             )
         return DiscoveryCounts(self._recorded, self._bad, self._late, warnings)
+
+    def _require_room(self, size_bytes: int) -> None:
+        if not self._store.has_spare_room(size_bytes):
+            raise ServiceError(
+                f"Learning stopped writing to {self._store.description}, to keep the rest of its "
+                "maxmemory free for ticks. Give it more memory, or check that the events are for "
+                "your pages: each distinct source_url takes up to 8 KB for 30 days."
+            )
 
     def _checked_minute(self, crawled_at: str) -> int:
         minute = int(datetime.fromisoformat(crawled_at).timestamp() // 60)

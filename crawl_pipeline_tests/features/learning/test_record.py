@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from crawl_pipeline import MessageValidationError, ServiceError
+from crawl_pipeline import MessageValidationError, ServiceError, run_tick
 from crawl_pipeline.contracts.messages import validate_article_discovery_event
 from crawl_pipeline.features.learning import record
 from crawl_pipeline.features.learning.history import History
@@ -14,6 +14,7 @@ from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
 from crawl_pipeline_tests.support.news import DAY, HOUR, Site, event, stored, watch, when
+from crawl_pipeline_tests.support.samples import pages
 
 SITE = Site("a", range(30, 30 * DAY, HOUR))
 EVENT = event(SITE.url, "https://a.example/story", 0)
@@ -123,6 +124,38 @@ def test_a_long_stream_is_stored_in_parts(monkeypatch):
 
     assert record_discoveries(events()).recorded == 84
     assert new_per_day() == 24
+
+
+def limit_memory(client, free_bytes, stack):
+    limit = client.info("memory")["used_memory"] + free_bytes
+    client.config_set("maxmemory", limit)
+    stack.callback(client.config_set, "maxmemory", 0)
+
+
+@pytest.mark.parametrize("kind", ["noeviction", "volatile-lru", "cluster"])
+def test_learning_stops_while_redis_still_has_room_for_a_tick(kind, request, env, stack):
+    env(JOB_SINK="outbox")
+    if kind == "cluster":
+        client = request.getfixturevalue("cluster")[-1].client
+    else:
+        client = request.getfixturevalue("redis").client
+        client.config_set("maxmemory-policy", kind)
+    limit_memory(client, 3_500_000, stack)
+    events = (event(f"https://a.example/{n}", "https://a.example/story", 0) for n in range(9_000))
+    with pytest.raises(ServiceError, match=r"Learning stopped writing to Redis.*more memory"):
+        record_discoveries(events)
+    assert client.dbsize() > 0
+    assert run_tick({"pages": pages(1_000)}).pages == 1_000
+    assert client.info("stats")["evicted_keys"] == 0
+
+
+def test_learning_goes_on_where_redis_denies_info(redis, env, stack):
+    env(JOB_SINK="outbox")
+    limit_memory(redis.client, 2_000_000, stack)
+    with pytest.raises(ServiceError, match="Learning stopped"):
+        record_discoveries([EVENT])
+    redis.client.execute_command("ACL SETUSER default -info")
+    assert record_discoveries([EVENT]).recorded == 1
 
 
 def test_a_store_that_is_down_is_a_service_error(redis, env):
