@@ -14,7 +14,13 @@ from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
 from crawl_pipeline.state import redis_url
-from crawl_pipeline.state.store import GARBAGE, LEASE_KEY, MARKER_LIFETIME_MS, parse_marker
+from crawl_pipeline.state.store import (
+    GARBAGE,
+    LEASE_KEY,
+    MARKER_LIFETIME_MS,
+    Change,
+    parse_marker,
+)
 from crawl_pipeline.support.errors import ServiceError
 
 logger = logging.getLogger(__name__)
@@ -28,6 +34,16 @@ MIN_FREE_BYTES = 1_000_000
 RESERVED_SHARE, RESERVED_BYTES = 0.2, 3 * MIN_FREE_BYTES
 
 _SET_ALL = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end"
+
+# Compare and set, where an empty string is an absent key. The client repeats a call whose reply
+# was lost, and that repeat must not look like a conflict, or the change would be applied twice.
+_REPLACE = """
+local stored = redis.call('GET', KEYS[1]) or ''
+if stored ~= ARGV[1] then return stored == ARGV[2] end
+if ARGV[2] == '' then return redis.call('DEL', KEYS[1]) + 1 end
+return redis.call('SET', KEYS[1], unpack(ARGV, 2))
+"""
+_UPDATE_TRIES = 100
 
 # Unlike GET, MGET takes a key of the wrong type as absent, so that it is replaced.
 # A lease that would outlast a lifetime is cut to one, and not taken: its holder may be alive.
@@ -56,6 +72,7 @@ _RELEASE_LEASE = _IF_HOLDER + "redis.call('DEL', KEYS[1])"
 _ADVICE = {
     r"OutOfMemoryError|\bOOM ": "It is full: give it more memory.",
     r"ReadOnlyError|READONLY ": "It is read-only: point REDIS_URL at the primary.",
+    r"WRONGTYPE": "Another program has replaced one of the crawl-pipeline:* keys: delete that key.",
     r"AuthenticationError": "Check the password in REDIS_URL.",
     r"NoPermissionError|no permissions|ACL failure|user executing the script": (
         "Its ACL denies this user a command or a key. "
@@ -114,6 +131,15 @@ class RedisStore:
     def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
         with self.connected() as client:
             self._write(client, {self.prefix + key: v for key, v in values.items()}, lifetime_ms)
+
+    def update(self, key: str, change: Change, lifetime_ms: int | None = None) -> None:
+        key, expiry = self.prefix + key, ("PX", lifetime_ms) if lifetime_ms else ()
+        with self.connected() as client:
+            for _ in range(_UPDATE_TRIES):
+                stored = client.get(key)
+                if client.eval(_REPLACE, 1, key, stored or b"", change(stored) or b"", *expiry):
+                    return
+        raise ServiceError(f"{self._place} failed: another writer keeps changing {key}.")
 
     def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         with self.connected() as client:

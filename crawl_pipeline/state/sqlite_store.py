@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from crawl_pipeline.state.store import LEASE_KEY, MARKER_LIFETIME_MS, parse_marker
-from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.state.store import LEASE_KEY, MARKER_LIFETIME_MS, Change, parse_marker
+from crawl_pipeline.support.clock import YEAR_9999_MS, system_clock
 from crawl_pipeline.support.errors import ServiceError
 
 FORMAT_VERSION = 1
@@ -54,6 +54,15 @@ class SqliteStore:
     def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
         # A TEXT column keeps bytes as they are.
         self._set(values, lifetime_ms)
+
+    def update(self, key: str, change: Change, lifetime_ms: int | None = None) -> None:
+        with self._transaction() as db:
+            db.execute("BEGIN IMMEDIATE")
+            value = change(*_select(db, [key]))
+            db.execute("DELETE FROM entries WHERE key = ?", (key,))
+            if value is not None:
+                expires_at_ms = system_clock() + lifetime_ms if lifetime_ms else YEAR_9999_MS
+                db.execute("INSERT INTO entries VALUES (?, ?, ?)", (key, value, expires_at_ms))
 
     def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         with self._transaction() as db:
@@ -101,12 +110,7 @@ class SqliteStore:
         if not self._path.exists():
             return [None] * len(keys)
         with self._transaction() as db:
-            rows = db.execute(
-                "SELECT key, CAST(value AS BLOB) FROM entries "
-                f"WHERE key IN ({','.join('?' * len(keys))}) AND expires_at_ms > ?",
-                (*keys, system_clock()),
-            )
-            return list(map(dict(rows).get, keys))
+            return _select(db, keys)
 
     def _set(self, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
         expires_at_ms = system_clock() + lifetime_ms
@@ -144,3 +148,12 @@ class SqliteStore:
                 db.close()
                 raise
         return db
+
+
+def _select(db: sqlite3.Connection, keys: Sequence[str]) -> list[bytes | None]:
+    rows = db.execute(
+        "SELECT key, CAST(value AS BLOB) FROM entries "
+        f"WHERE key IN ({','.join('?' * len(keys))}) AND expires_at_ms > ?",
+        (*keys, system_clock()),
+    )
+    return list(map(dict(rows).get, keys))

@@ -1,7 +1,7 @@
 """What a tick needs of a marker store."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
@@ -10,6 +10,9 @@ from crawl_pipeline.support.clock import DAY_MS
 MARKER_LIFETIME_MS = MARKER_LIFETIME_DAYS * DAY_MS
 LEASE_KEY = "crawl-pipeline:lease"
 GARBAGE = math.nan
+
+# From a key's value to its next one. None is an absent key.
+Change = Callable[[bytes | None], bytes | None]
 
 
 class StateStore(Protocol):
@@ -32,6 +35,13 @@ class StateStore(Protocol):
 
     def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
         """After a failure, some of the values may have been stored."""
+
+    def update(self, key: str, change: Change, lifetime_ms: int | None = None) -> None:
+        """Change a value atomically. With no lifetime, it never expires.
+
+        `change` is called again if another writer came first. Finding the new value already there
+        counts as success, so a counter must also hold something that is unique to each write.
+        """
 
     def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         """Store the token, unless another is there. No lease can block for ever unrenewed."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 Clock = Callable[[], int]
 
@@ -41,6 +41,17 @@ def minutes_to_ms(minutes: float) -> int:
 
 def to_datetime(epoch_ms: float) -> datetime:
     return _EPOCH + timedelta(milliseconds=epoch_ms)
+
+
+def to_date(epoch_ms: float) -> date:
+    return to_datetime(epoch_ms).date()
+
+
+def parse_time(text: str) -> int:
+    """Read an ISO 8601 time that has an offset, or raise a ValueError."""
+    if (epoch_ms := fixed_clock(datetime.fromisoformat(text))()) not in range(YEAR_9999_MS):
+        raise ValueError("the year must be from 1970 to 9998")
+    return epoch_ms
 
 
 def timestamp(epoch_ms: float) -> str:
