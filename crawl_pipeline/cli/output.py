@@ -1,5 +1,7 @@
 """How every command prints and fails."""
 
+import csv
+import io
 import json
 import math
 import sys
@@ -12,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from crawl_pipeline.support.errors import ExpectedError, ServiceError, SettingsError
-from crawl_pipeline.support.wording import masked
+from crawl_pipeline.support.wording import masked, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -71,6 +73,25 @@ def print_json(value: object) -> None:
     click.echo(masked(json.dumps(value, indent=2)))
 
 
+def print_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Print rows for a spreadsheet, with no cell that it would run as a formula."""
+    text = io.StringIO()
+    # Quoted, since a spreadsheet may split at semicolons too, and so start a cell inside a URL.
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow(columns)
+    writer.writerows([_not_a_formula(row[column]) for column in columns] for row in rows)
+    # Excel reads UTF-8 only after a byte order mark, which other readers may trip on.
+    encoding = "utf-8" if text.getvalue().isascii() else "utf-8-sig"
+    click.echo(text.getvalue().encode(encoding), nl=False)
+
+
+def _not_a_formula(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell, limit=len(cell))
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else text
+
+
 def print_fields(fields: Mapping[str, object]) -> None:
     width = max(map(len, fields)) + 1
     for name, value in fields.items():
@@ -82,7 +103,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     from rich.console import Console
     from rich.table import Column, Table
 
-    figures = (Column(name, justify="right") for name in header[1:])
+    # A column with no heading holds bars, which start at the left.
+    figures = (Column(name, justify="right" if name else "left") for name in header[1:])
     table = Table(header[0], *figures, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))

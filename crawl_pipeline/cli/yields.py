@@ -1,5 +1,3 @@
-import csv
-import io
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
@@ -57,7 +55,8 @@ def yields(as_json: bool, as_csv: bool) -> None:
     for warning in report["warnings"]:
         output.print_warning(warning)
     if as_csv:
-        click.echo(_csv(report["pages"]), nl=False)
+        pages = (page | {"topics": ", ".join(page["topics"])} for page in report["pages"])
+        output.print_csv(_CSV_COLUMNS, pages)
     elif report["last_event"]:
         _print_report(report)
     else:
@@ -91,22 +90,3 @@ def _print_rows(heading: str, name: str, rows: Sequence[dict[str, Any]]) -> None
     )
     if len(rows) > _ROWS_SHOWN:
         click.echo(f"... and {len(rows) - _ROWS_SHOWN:,} more, which --json lists")
-
-
-def _csv(pages: Sequence[dict[str, Any]]) -> bytes:
-    text = io.StringIO()
-    # Quoted, since a spreadsheet may split at semicolons too, and so start a cell inside a URL.
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerow(_CSV_COLUMNS)
-    for page in pages:
-        row = page | {"topics": ", ".join(page["topics"])}
-        writer.writerow(_not_a_formula(row[column]) for column in _CSV_COLUMNS)
-    # Excel reads UTF-8 only after a byte order mark, which other readers may trip on.
-    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
-
-
-def _not_a_formula(cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
-    text = printable(cell, limit=len(cell))
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else text
