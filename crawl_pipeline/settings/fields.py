@@ -16,7 +16,8 @@ from pydantic import (
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.support.text_file import NOT_A_PATH, is_address
 
-_TOPIC = re.compile(r"(projects/[^/\s]+/topics/)?[A-Za-z][A-Za-z0-9_.~+%-]{2,254}")
+_TOPIC_NAME = "[A-Za-z][A-Za-z0-9_.~+%-]{2,254}"
+_TOPIC = rf"(projects/[^/\s]+/topics/)?{_TOPIC_NAME}"
 
 
 def _within_marker_lifetime(minutes: float) -> float:
@@ -29,6 +30,11 @@ def _absolute(path: str | Path) -> Path:
     if is_address(path):
         raise ValueError(NOT_A_PATH)
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
+def is_valid_topic(path: str) -> bool:
+    """Would Pub/Sub accept the name? It reserves the prefix "goog", which the outbox allows."""
+    return bool(re.fullmatch(f"(?!goog){_TOPIC_NAME}", path.rpartition("/")[2]))
 
 
 def matching(pattern: str | re.Pattern[str], expected: str) -> AfterValidator:

@@ -1,4 +1,4 @@
-"""Pub/Sub, by look-ups alone: nothing is published, pulled or created."""
+"""Checks of Pub/Sub. They only look things up: nothing is published, pulled or created."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -21,22 +21,27 @@ from crawl_pipeline.diagnostics.doctor.checks import (
     unchecked,
     warning,
 )
-from crawl_pipeline.diagnostics.doctor.settings import is_refused
 from crawl_pipeline.queues.connection import explained, open_transport
 from crawl_pipeline.queues.credentials import find_credentials
 from crawl_pipeline.queues.follow_pubsub import TAIL_PREFIX
 from crawl_pipeline.settings import Settings
+from crawl_pipeline.settings.fields import is_valid_topic
 from crawl_pipeline.support.errors import ExpectedError, ServiceError
 from crawl_pipeline.support.wording import printable
 
 LOOK_UP_SECONDS = 6.0
 
+_EXPORTS = {
+    "bigquery_config": "BigQuery",
+    "cloud_storage_config": "Cloud Storage",
+    "bigtable_config": "Bigtable",
+}
 _RIGHTS = {
     "publish to": ("pubsub.topics.publish", "roles/pubsub.publisher"),
     "pull from": ("pubsub.subscriptions.consume", "roles/pubsub.subscriber"),
 }
-# After one of these, every further look-up would end the same way.
-_HOPELESS = (
+# After one of these errors, every further look-up would fail the same way.
+_FATAL_ERRORS = (
     exceptions.DeadlineExceeded,
     exceptions.RetryError,
     exceptions.ServiceUnavailable,
@@ -90,32 +95,34 @@ class _Inspector:
 
     def check_topic(self, kind: Kind, topic: str) -> Iterator[Check]:
         name = f"pubsub.{kind}"
-        if is_refused(topic):
+        if not is_valid_topic(topic):
             yield unchecked(f"{name}.topic", "fix its name first.")
             return
-        yield (exists := self._ask(f"{name}.topic", self._exists, topic))
+        yield (exists := self._run(f"{name}.topic", self._exists, topic))
         if exists.status == "failed" or self._has_given_up:
             return
-        yield self._ask(f"{name}.publish", partial(self._may, "publish to"), topic)
+        yield self._run(f"{name}.publish", partial(self._has_permission, "publish to"), topic)
         readers: list[str] = []
-        yield self._ask(f"{name}.subscriptions", partial(self._is_read, readers), topic)
+        yield self._run(f"{name}.subscriptions", partial(self._has_workers, readers), topic)
         for subscription in readers:
-            yield self._ask(f"{name}.dead_letter", self._has_dead_letters, subscription)
+            yield self._run(f"{name}.dead_letter", self._has_dead_letters, subscription)
 
     def check_discoveries(self, subscription: str, settings: Settings) -> Iterator[Check]:
         name = "pubsub.discoveries"
         job_topics = [settings.topic(kind) for kind in KINDS]
-        yield (found := self._ask(name, partial(self._gets_events, job_topics), subscription))
+        yield (found := self._run(name, partial(self._gets_events, job_topics), subscription))
         if found.status != "failed" and not self._has_given_up:
-            yield self._ask(f"{name}.pull", partial(self._may, "pull from"), subscription)
+            yield self._run(
+                f"{name}.pull", partial(self._has_permission, "pull from"), subscription
+            )
 
-    def _ask(self, name: str, question: Callable[[str, str], Check], path: str) -> Check:
+    def _run(self, name: str, check: Callable[[str, str], Check], path: str) -> Check:
         if self._has_given_up:
             return unchecked(name, "Pub/Sub failed above. Fix that first.")
         try:
             with explained(f"look up {path}"):
                 try:
-                    return question(name, path)
+                    return check(name, path)
                 except exceptions.PermissionDenied:
                     reason = "To check it, use credentials with roles/pubsub.viewer."
                     return unchecked(name, f"no right to look at {path}. {reason}")
@@ -124,7 +131,7 @@ class _Inspector:
                 except exceptions.NotFound:
                     remedy = "Create it, or correct the settings that name it."
                     return failed(name, f"{path} does not exist. {remedy}")
-                except _HOPELESS:
+                except _FATAL_ERRORS:
                     self._has_given_up = True
                     raise
         except ServiceError as error:
@@ -134,23 +141,35 @@ class _Inspector:
         self._topics.get_topic(topic=topic, **self._deadline)
         return ok(name, f"{topic} exists.")
 
-    def _may(self, action: str, name: str, path: str) -> Check:
+    def _has_permission(self, action: str, name: str, path: str) -> Check:
         permission, role = _RIGHTS[action]
-        # Either client can ask this of any resource, and asking needs no right.
+        # Either client can make this call for any resource, and it needs no permission.
         request = {"resource": path, "permissions": [permission]}
         if permission in self._topics.test_iam_permissions(request, **self._deadline).permissions:
             return ok(name, f"These credentials may {action} it.")
         return failed(name, f"These credentials may not {action} {path}. Grant them {role}.")
 
-    def _is_read(self, readers: list[str], name: str, topic: str) -> Check:
-        readers += self._readers(topic)
+    def _has_workers(self, readers: list[str], name: str, topic: str) -> Check:
+        """Add the subscriptions that workers could read to `readers`."""
+        exports = {path: self._exports_to(path) for path in self._subscriptions_of(topic)}
+        readers += [path for path, service in exports.items() if not service]
         if readers:
             return ok(name, f"It is read by {printable(', '.join(map(_short, readers)))}.")
+        ignored = [f"{_short(path)} exports to {service}" for path, service in exports.items()]
+        reasons = "; ".join([*ignored, "tail's do not count"])
         return failed(
             name,
-            f"{topic} has no subscription that workers could read (tail's do not count), so it "
-            "drops every job. Create one.",
+            f"{topic} has no subscription that workers could read ({reasons}), so no job is "
+            "fetched. Create one.",
         )
+
+    def _exports_to(self, path: str) -> str | None:
+        try:
+            subscription = self._subscriptions.get_subscription(subscription=path, **self._deadline)
+        except (exceptions.PermissionDenied, exceptions.MethodNotImplemented):
+            # The dead-letter check makes the same call, and reports that it was refused.
+            return None
+        return _export_service(subscription)
 
     def _has_dead_letters(self, name: str, path: str) -> Check:
         subscription = self._subscriptions.get_subscription(subscription=path, **self._deadline)
@@ -162,7 +181,7 @@ class _Inspector:
             )
         found = f"{_short(path)} has the dead-letter topic {_short(topic)}"
         try:
-            if not self._readers(topic):
+            if not self._subscriptions_of(topic):
                 return warning(name, f"{found}, which has no subscription to keep them. Add one.")
         except exceptions.NotFound:
             return warning(name, f"{found}, which does not exist. Create it, with a subscription.")
@@ -178,6 +197,8 @@ class _Inspector:
             fault = "has lost its topic, and gets no events"
         elif subscription.push_config.push_endpoint:
             fault = "pushes its messages, so they cannot be pulled"
+        elif service := _export_service(subscription):
+            fault = f"exports its messages to {service}, so they cannot be pulled"
         else:
             return ok(name, f"{path} reads {_short(subscription.topic)}.")
         return failed(
@@ -186,9 +207,13 @@ class _Inspector:
             "the workers' topic article-discoveries.",
         )
 
-    def _readers(self, topic: str) -> list[str]:
+    def _subscriptions_of(self, topic: str) -> list[str]:
         paths = self._topics.list_topic_subscriptions(topic=topic, **self._deadline)
         return [path for path in paths if not _short(path).startswith(TAIL_PREFIX)]
+
+
+def _export_service(subscription: Any) -> str | None:
+    return next((service for key, service in _EXPORTS.items() if getattr(subscription, key)), None)
 
 
 def _short(path: str) -> str:

@@ -10,7 +10,7 @@ from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.diagnostics.doctor.checks import Check, bad_input, ok, warning
 from crawl_pipeline.features import monitoring
 from crawl_pipeline.settings import Settings, load
-from crawl_pipeline.settings.fields import Variables
+from crawl_pipeline.settings.fields import Variables, is_valid_topic
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import quoted
 
@@ -78,7 +78,7 @@ def check_monitoring(settings: Settings) -> Iterator[Check]:
 
 def check_topic_names(settings: Settings) -> Iterator[Check]:
     for kind in KINDS:
-        if is_refused(topic := settings.topic(kind)):
+        if not is_valid_topic(topic := settings.topic(kind)):
             variable = _TOPIC_VARIABLES[kind]
             source = variable if getattr(settings, variable.lower()) else "ENVIRONMENT"
             # The outbox takes any name, so there it is only a trap for later.
@@ -87,7 +87,3 @@ def check_topic_names(settings: Settings) -> Iterator[Check]:
                 f"Pub/Sub would refuse the topic {quoted(topic)}: a name has 3 to 255 ASCII "
                 f'letters, digits or -_.~+%, and does not start with "goog". Change {source}.',
             )
-
-
-def is_refused(path: str) -> bool:
-    return not re.fullmatch(r"(?!goog)[A-Za-z][\w.~+%-]{2,254}", path.split("/")[-1], re.ASCII)

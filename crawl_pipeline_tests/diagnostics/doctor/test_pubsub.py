@@ -41,6 +41,30 @@ def test_a_topic_needs_a_subscription_that_is_not_tails(doctor, project):
     assert doctor().exit_code == 0
 
 
+@pytest.mark.parametrize(
+    ("service", "fields"),
+    [
+        ("BigQuery", {"bigquery_config": {"table": "a.b.c"}}),
+        ("Cloud Storage", {"cloud_storage_config": {"bucket": "archive"}}),
+        ("Bigtable", {"bigtable_config": {"table": "projects/a/instances/b/tables/c"}}),
+    ],
+)
+def test_a_subscription_that_exports_is_no_worker(doctor, env, pubsub, service, fields):
+    pubsub.subscribe("archive", PAGES, **fields)
+    pubsub.subscribe("articles-dead", f"{ARTICLES}-dead", **fields)
+    found = doctor()
+    assert (found.exit_code, found.named("warning")) == (0, set())
+    assert found.said("pubsub.pages.subscriptions") == "It is read by pages."
+
+    pubsub.subscriptions.pop("projects/local/subscriptions/pages")
+    pubsub.subscribe("events", EVENTS, **fields)
+    env(DISCOVERIES_SUBSCRIPTION="events")
+    found = doctor()
+    assert found.named("failed") == {"pubsub.pages.subscriptions", "pubsub.discoveries"}
+    assert f"archive exports to {service}" in found.said("pubsub.pages.subscriptions")
+    assert service in found.said("pubsub.discoveries")
+
+
 def test_no_right_to_publish_fails(doctor, pubsub):
     pubsub.denied_permissions.add("pubsub.topics.publish")
     found = doctor()
