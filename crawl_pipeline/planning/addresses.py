@@ -1,7 +1,7 @@
 """Comparing URLs, by the normal form of the WHATWG URL standard.
 
-Nothing here changes a URL that is sent or hashed. Host and path are put in normal form apart, so
-that a fault elsewhere in a URL, such as a bad port, does not take it out of a block.
+Nothing here changes a URL that is sent or hashed. The host and the path are normalised separately,
+so that a URL with a fault elsewhere, such as a bad port, still matches a block.
 """
 
 import difflib
@@ -16,20 +16,20 @@ from crawl_pipeline.contracts.keys import JS_WHITESPACE
 
 _MAX_NEAR_MATCHES = 5
 _MAX_COMPARED = 20_000
-# DNS takes no longer name, and Punycode's time grows with the square of the length.
+# The limit of DNS. Longer hosts are not parsed, because Punycode takes quadratic time.
 _MAX_HOST_CHARACTERS = 254
 
 # Nearly every URL is in normal form as it stands, and this is twenty times faster than the parser.
 _NORMAL_HOST = re.compile(r"https?://([a-z0-9.-]*\.[a-z]+)(?![^/?#])")
 _NORMAL_URL = re.compile(r"https?://([a-z0-9.-]*\.[a-z]+)((?:/[\w-][\w.-]*+)*+)/*", re.ASCII)
-# It takes any text.
+# Splits a URL into its parts. It matches any text, however malformed.
 _PARTS = re.compile(
     r"(?P<scheme>(?:[^/\\?#@.:]*:[/\\]{2,}|https?:[/\\]*|//)*+)(?P<user>[^/\\?#]*@)?"
     r"(?P<host>\[[^\]/]*\]|[^/\\?#:]*)(?P<port>[^/\\?#]*)(?P<path>[^?#]*)\??(?P<query>[^#]*)",
     re.IGNORECASE,
 )
 _BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)*")
-# Escaped, these mean something else.
+# These stay escaped, because unescaping them would change the meaning of the URL.
 _DELIMITERS = str.maketrans({character: f"%{ord(character):X}" for character in "%/?&="})
 
 
@@ -68,7 +68,7 @@ def address_of(url: str) -> str:
     from ada_url import URL
 
     parts = parts_of(url)
-    # The scheme does not count, so neither does either scheme's port.
+    # The scheme is ignored, so the default ports of http and https are too.
     port = re.sub(r"^:0*(80|443)?$|(?<=^:)0+", "", parts["port"])
     path = URL(f"https://host{parts['path'].encode(errors='replace').decode()}?").pathname
     path = "/".join(map(_unescaped, path.split("/"))).rstrip("/")
@@ -78,7 +78,7 @@ def address_of(url: str) -> str:
 
 
 def is_normal(url: str) -> bool:
-    """A quick test that passes only URLs with nothing odd about them, though not all of those."""
+    """Test quickly for a plain, well-formed URL. False means that it needs a closer look."""
     normal = _NORMAL_URL.fullmatch(url)
     return bool(
         normal and len(normal[1]) < _MAX_HOST_CHARACTERS and _BARE_HOST.fullmatch(normal[1])
@@ -86,17 +86,19 @@ def is_normal(url: str) -> bool:
 
 
 def parts_of(url: str) -> re.Match[str]:
-    # Browsers and fetchers drop tabs and line ends wherever they stand.
+    # Browsers and fetchers drop tabs and line ends anywhere in a URL.
     match = _PARTS.match(re.sub(r"[\t\n\r]", "", url.strip(JS_WHITESPACE)))
     assert match is not None, "every group may be empty"
     return match
 
 
 def near_matches(url: str, listed: Sequence[str]) -> list[str]:
-    """Return the closest of the listed URLs, with other spellings of the same address first."""
+    """Return the closest listed URLs: the same address, then the same path, then similar ones."""
     site, address = site_of(url), address_of(url)
     on_site = [other for other in listed if site_of(other) == site]
-    same = [other for other in on_site if address_of(other) == address]
+    path = address.partition("?")[0]
+    same = [other for other in on_site if address_of(other).partition("?")[0] == path]
+    same.sort(key=lambda other: address_of(other) != address)
     by_address: dict[str, list[str]] = {}
     for other in (on_site or listed)[:_MAX_COMPARED]:
         by_address.setdefault(address_of(other)[:200], []).append(other)
@@ -112,7 +114,7 @@ def _normal_host(host: str) -> str:
 
 @lru_cache(maxsize=1_024)
 def _parsed_host(host: str) -> str:
-    """Return nothing for a host that the standard refuses."""
+    """Return an empty string for a host that the URL standard rejects."""
     from ada_url import URL
 
     if len(unquote(host)) <= _MAX_HOST_CHARACTERS:

@@ -100,6 +100,15 @@ def test_another_spelling_is_the_nearest_match_even_on_a_large_site():
     assert near_matches("http://www.a.example/20050/", listed)[0] == "https://a.example/20050"
 
 
+@pytest.mark.parametrize(
+    ("asked", "same_path"),
+    [("", "?ref=menu"), ("?ref=menu", ""), ("/?a=1", "/?ref=a-long-name-of-a-menu")],
+)
+def test_the_same_path_is_a_nearer_match_than_a_similar_one(asked, same_path):
+    listed = [f"https://example.com/{path}" for path in (f"cultures{asked}", f"culture{same_path}")]
+    assert near_matches(f"https://example.com/culture{asked}", listed) == listed[::-1]
+
+
 def test_a_tick_of_plain_urls_does_not_load_the_url_library(rules):
     rules('[[rule]]\nname = "slow"\ntopics = ["news"]\nrefresh_minutes = 60')
     code = """import sys, crawl_pipeline
