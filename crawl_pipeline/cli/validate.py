@@ -9,7 +9,7 @@ import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS, NOUNS
-from crawl_pipeline.contracts.problems import Finding, MessageValidationError, Problem
+from crawl_pipeline.contracts.problems import MessageValidationError, Problem
 from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.collector import collector_paused
@@ -75,6 +75,7 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
     from crawl_pipeline.sources.lint import all_warnings
     from crawl_pipeline.sources.list_file import load_with_document, naming
     from crawl_pipeline.sources.rules_file import load_rules
+    from crawl_pipeline.tick.load import policy_for
     from crawl_pipeline.tick.report import pages_by_surface_and_topic
 
     try:
@@ -85,8 +86,9 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
         with naming(path):
             loaded, document = load_with_document(path)
             lists_articles = not settings.corpus_api_jwk_json
+            policy = policy_for("pages", settings, rules)
             findings = all_warnings(
-                loaded, document, rules, system_clock(), lists_articles=lists_articles
+                loaded, document, policy, system_clock(), lists_articles=lists_articles
             )
             warnings, counts = _sample(chain(_setting_warnings(settings, rules, loaded), findings))
     except MessageValidationError as error:
@@ -107,30 +109,30 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
 
 def _setting_warnings(
     settings: "Settings", rules: tuple["Rule", ...], loaded: "LoadedList"
-) -> Iterator[Finding]:
+) -> Iterator[Problem]:
     from crawl_pipeline.features import monitoring
     from crawl_pipeline.tick.load import policy_for, scheduled_items, setting_warnings
 
     items = scheduled_items(loaded, settings)
     for warning in setting_warnings(settings, rules, items) + monitoring.check_settings(settings):
-        yield Finding("setting", Problem("", warning))
+        yield Problem("", warning, kind="setting")
     if settings.page_intervals == "learnt":
         from crawl_pipeline.features.learning.budget import budget_warning
         from crawl_pipeline.planning.planner import Planner
 
         planner = Planner(items["pages"], policy_for("pages", settings, rules))
         if out_of_range := budget_warning(planner, settings, system_clock()):
-            yield Finding("setting", Problem("", out_of_range))
+            yield Problem("", out_of_range, kind="setting")
 
 
-def _sample(findings: Iterable[Finding]) -> tuple[list[Problem], Counter[str]]:
+def _sample(warnings: Iterable[Problem]) -> tuple[list[Problem], Counter[str]]:
     """Count them all, and keep the first of each kind, so that a common kind hides no rare one."""
     counts: Counter[str] = Counter()
     ranked: list[tuple[int, int, Problem]] = []
-    for kind, problem in findings:
-        counts[kind] += 1
-        if counts[kind] <= MAX_PROBLEMS:
-            ranked.append((counts[kind], len(ranked), problem))
+    for problem in warnings:
+        counts[problem.kind] += 1
+        if counts[problem.kind] <= MAX_PROBLEMS:
+            ranked.append((counts[problem.kind], len(ranked), problem))
     kept = sorted(ranked)[:MAX_PROBLEMS]
     return [problem for _, _, problem in sorted(kept, key=lambda entry: entry[1])], counts
 
@@ -147,7 +149,9 @@ def _totals(outcome: _Outcome) -> str:
 
 
 def _as_json(problems: list[Problem]) -> list[dict[str, str | None]]:
-    return [{**p._asdict(), "url": p.url and printable(p.url)} for p in problems]
+    return [
+        {"path": p.path, "message": p.message, "url": p.url and printable(p.url)} for p in problems
+    ]
 
 
 def _print_summary(name: str, summary: dict[str, Any]) -> None:

@@ -8,21 +8,17 @@ from crawl_pipeline.support.wording import masked, printable
 
 
 class Problem(NamedTuple):
+    """An error or a warning about a file. `validate` counts warnings by `kind`."""
+
     path: str
     message: str
     url: str | None = None
+    kind: str = ""
 
     def __str__(self) -> str:
         place = f"{self.path}: " if self.path else ""
         entry = f" (in {printable(self.url)})" if self.url else ""
         return f"{place}{self.message}{entry}"
-
-
-class Finding(NamedTuple):
-    """A warning, and the kind under which it is counted."""
-
-    kind: str
-    problem: Problem
 
 
 class MessageValidationError(ExpectedError, ValueError):
@@ -34,7 +30,7 @@ class MessageValidationError(ExpectedError, ValueError):
 
 
 def validation_error(problems: Sequence[Problem], source: str = "") -> MessageValidationError:
-    """Word the first few problems as one error; `source` names the file that they are in."""
+    """Make one error of the first few problems. `source` names the file that they are in."""
     source, lines = masked(source), [str(problem) for problem in problems[:5]]
     if len(problems) > len(lines):
         lines.append("There are more: `crawl-pipeline validate` lists them.")

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from crawl_pipeline.planning.addresses import address_of, domains_of, host_of, site_of
 from crawl_pipeline.support.clock import to_datetime
+from crawl_pipeline.support.wording import quoted
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,10 @@ class Hours:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A cadence rule, in which an empty condition always holds and no interval means a pause.
+    """A cadence rule or a block.
 
-    Or a block, which stops whatever is on one of its hosts or at one of its URLs.
+    In a cadence rule, every condition that is given must hold, and no interval means a pause.
+    In both, `hosts` and `urls` are one condition: a URL needs to match only one of them.
     """
 
     name: str
@@ -43,6 +45,10 @@ class Rule:
     urls: frozenset[str] = frozenset()
     until_ms: int | None = None
     from_ms: int | None = None
+
+    @property
+    def label(self) -> str:
+        return f"the {'block' if self.is_block else 'rule'} {quoted(self.name)}"
 
     def is_active(self, now_ms: int) -> bool:
         if self.from_ms is not None and now_ms < self.from_ms:
@@ -59,7 +65,10 @@ class Rule:
 
 
 def rules_by_url(rules: tuple[Rule, ...]) -> Callable[[str], tuple[Rule, ...]]:
-    """Index the rules by host and address, so that a long file costs no more for each item."""
+    """Return a function that gives the rules for a URL, with cadence rules in the file's order.
+
+    The rules are indexed by host and address, so that a long file costs no more for each item.
+    """
     everywhere = tuple(rule for rule in rules if not rule.hosts and not rule.urls)
     if len(everywhere) == len(rules):
         return lambda _: everywhere
@@ -80,8 +89,10 @@ def rules_by_url(rules: tuple[Rule, ...]) -> Callable[[str], tuple[Rule, ...]]:
 
     def rules_for(url: str) -> tuple[Rule, ...]:
         host = host_of(url)
-        if sites and host.removeprefix("www.") in sites:
-            return (*on_host(host), *by_address.get(address_of(url), ()))
+        if sites and host.removeprefix("www.") in sites and address_of(url) in by_address:
+            found = dict.fromkeys([*on_host(host), *by_address[address_of(url)]])
+            # Blocks keep this order, so that one by host is named before one by URL.
+            return tuple(sorted(found, key=lambda r: len(rules) if r.is_block else place[r]))
         return on_host(host)
 
     return rules_for

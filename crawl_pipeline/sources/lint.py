@@ -1,66 +1,61 @@
-"""What is legal in a list, but probably wrong. The list has passed validation."""
+"""Warnings about a list that is valid, but probably not what was meant."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any
 from unicodedata import normalize
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Items, Kind
-from crawl_pipeline.contracts.problems import Finding, Problem
+from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.contracts.types import Author, CorpusItem, LiveArticle, Page, PageContext
 from crawl_pipeline.planning.addresses import address_of
-from crawl_pipeline.planning.rules import Rule
+from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.sources.list_file import LoadedList
 from crawl_pipeline.sources.rule_lint import lint_rules
 from crawl_pipeline.sources.url_lint import url_faults
 from crawl_pipeline.support.wording import counted, did_you_mean, printable, quoted
 
-_MAX_TWINS_NAMED = 5
+_MAX_DUPLICATES_NAMED = 5
 
 
 def all_warnings(
     loaded: LoadedList,
     document: dict[str, Any],
-    rules: Sequence[Rule],
+    page_policy: Policy,
     now_ms: int,
     *,
     lists_articles: bool = True,
-) -> Iterator[Finding]:
+) -> Iterator[Problem]:
     """Check a list and its rules. `lists_articles` is false if the Corpus API replaces them."""
-    yield from (Finding("unknown_key", problem) for problem in loaded.warnings)
-    yield from (Finding("ignored_interval", problem) for problem in loaded.notes)
+    yield from (problem._replace(kind="unknown_key") for problem in loaded.warnings)
+    yield from (problem._replace(kind="ignored_interval") for problem in loaded.notes)
     articles = loaded.items["live_articles"] if lists_articles else []
-    yield from lint_rules(loaded.items["pages"], articles, rules, now_ms)
-    yield from _findings(document, loaded.items)
+    yield from lint_rules(loaded.items["pages"], articles, page_policy, now_ms)
+    yield from lint(document, loaded.items)
 
 
 def lint(document: dict[str, Any], items: Items) -> Iterator[Problem]:
-    return (finding.problem for finding in _findings(document, items))
-
-
-def _findings(document: dict[str, Any], items: Items) -> Iterator[Finding]:
     for kind in KINDS:
-        yield from (Finding("twins", problem) for problem in _near_duplicates(kind, items[kind]))
-    yield from (Finding("near_name", problem) for problem in _near_names(items["pages"]))
+        yield from _near_duplicates(kind, items[kind])
+    yield from _near_names(items["pages"])
     for kind in KINDS:
         for index, item in enumerate(items[kind]):
             path = f"{kind}[{index}]"
             for fault, message in url_faults(item.url):
-                yield Finding(fault, Problem(f"{path}.url", message, item.url))
-            for problem in _repeated_contexts(item, path):
-                yield Finding("repeated_context", problem)
+                yield Problem(f"{path}.url", message, item.url, fault)
+            yield from _repeated_contexts(item, path)
             for fields, known, fields_path in _objects(kind, document[kind][index], path):
                 for key in fields:
                     if key not in known:
                         message = f"unknown key, ignored{did_you_mean(key, known)}"
-                        problem = Problem(f"{fields_path}.{printable(key)}", message, item.url)
-                        yield Finding("unknown_key", problem)
+                        key_path = f"{fields_path}.{printable(key)}"
+                        yield Problem(key_path, message, item.url, "unknown_key")
 
 
 def _objects(kind: Kind, entry: Any, path: str) -> Iterator[tuple[Any, Collection[str], str]]:
     """Yield each object of an entry, with the keys that it may have and its path."""
     if kind == "pages":
-        # The loader has one warning for all of a list's interval_minutes.
+        # The loader already reports interval_minutes, once for the whole list.
         yield entry, (*Page.__annotations__, "interval_minutes"), path
         for index, context in enumerate(entry["contexts"]):
             yield context, PageContext.__annotations__, f"{path}.contexts[{index}]"
@@ -76,11 +71,12 @@ def _repeated_contexts(page: Item, path: str) -> Iterator[Problem]:
     for index, pair in enumerate(page.context_set.pairs):
         first = first_index.setdefault(pair, index)
         if first != index:
-            yield Problem(f"{path}.contexts[{index}]", f"repeats contexts[{first}]", page.url)
+            message = f"repeats contexts[{first}]"
+            yield Problem(f"{path}.contexts[{index}]", message, page.url, "repeated_context")
 
 
 def _near_names(pages: list[Item]) -> Iterator[Problem]:
-    """Report each rarer spelling of a surface or topic once, where it first stands."""
+    """Report each rarer spelling of a surface or topic once, where it first appears."""
     for column, field in enumerate(("surface_id", "topic")):
         uses = Counter(pair[column] for page in pages for pair in page.context_set.pairs)
         usual: dict[str, str] = {}
@@ -97,6 +93,7 @@ def _near_names(pages: list[Item]) -> Iterator[Problem]:
                         f"{quoted(name)} ({counted(uses[name], 'use')}) differs from "
                         f"{quoted(rare.pop(name))} only by case, spaces or Unicode form",
                         page.url,
+                        "near_name",
                     )
 
 
@@ -104,12 +101,14 @@ def _near_duplicates(kind: Kind, items: list[Item]) -> Iterator[Problem]:
     groups = defaultdict(list)
     for index, item in enumerate(items):
         groups[address_of(item.url)].append(index)
-    for first, *twins in groups.values():
-        if twins:
-            named = [f"{kind}[{i}] {quoted(items[i].url)}" for i in twins[:_MAX_TWINS_NAMED]]
+    for first, *others in groups.values():
+        if others:
+            named = [f"{kind}[{i}] {quoted(items[i].url)}" for i in others[:_MAX_DUPLICATES_NAMED]]
+            count = counted(len(others), f"other {NOUNS[kind]}")
             yield Problem(
                 f"{kind}[{first}].url",
                 "is the same address, in another spelling, as "
-                f"{counted(len(twins), 'other ' + NOUNS[kind])}, each paid for: {', '.join(named)}",
+                f"{count}, each paid for: {', '.join(named)}",
                 items[first].url,
+                "twins",
             )

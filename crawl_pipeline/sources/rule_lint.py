@@ -1,79 +1,47 @@
 """Rules and blocks that are legal, but will not do what they seem to."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Collection, Iterator
+from functools import cached_property
 from itertools import islice
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.contracts.problems import Finding, Problem
+from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.planning.addresses import address_of, domains_of, host_of, near_matches, site_of
 from crawl_pipeline.planning.cadence import Cadences
-from crawl_pipeline.planning.rules import Hours, Rule
-from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, timestamp
-from crawl_pipeline.support.wording import counted, did_you_mean, quoted
+from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.planning.rules import Rule
+from crawl_pipeline.sources.rule_conflicts import rule_conflicts
+from crawl_pipeline.support.clock import timestamp
+from crawl_pipeline.support.wording import did_you_mean, quoted
 
 _MAX_NAMED = 5
 _MAX_HOSTS_COMPARED = 20_000
-# A guess at a host or a URL searches the whole list.
+# Each suggestion for a host or a URL searches the whole list, so only the first few get one.
 _MAX_SEARCHES = 10
-# 15 January and 15 July 2026, for zones that change their clocks on one side only.
-_WINTER_AND_SUMMER_MS = (20_468 * DAY_MS, 20_649 * DAY_MS)
 
 
 def lint_rules(
-    pages: list[Item], articles: list[Item], rules: Sequence[Rule], now_ms: int
-) -> Iterator[Finding]:
-    for problem in shadowed_pauses(pages, rules):
-        yield Finding("shadowed_pause", problem)
-    in_force = []
-    for rule in rules:
-        if rule.until_ms is not None and not rule.is_active(now_ms):
-            message = f"{_label(rule)} ended at {timestamp(rule.until_ms)}, and stops nothing"
-            yield Finding("ended_block", Problem("", message))
+    pages: list[Item], articles: list[Item], policy: Policy, now_ms: int
+) -> Iterator[Problem]:
+    """Check the rules and blocks of the policy for pages."""
+    yield from rule_conflicts(pages, policy, now_ms)
+    rules: list[Rule] = []
+    blocks: list[Rule] = []
+    for rule in policy.rules:
+        if rule.until_ms is not None and rule.has_ended(now_ms):
+            effect = "stops nothing" if rule.is_block else "can be removed"
+            message = f"{rule.label} ended at {timestamp(rule.until_ms)}, and {effect}"
+            yield Problem("", message, kind="ended_block" if rule.is_block else "ended_rule")
         else:
-            in_force.append(rule)
-    yield from _unmatched([r for r in in_force if not r.is_block], pages, "no page")
-    blocks = [rule for rule in in_force if rule.is_block]
+            (blocks if rule.is_block else rules).append(rule)
+    yield from _unmatched(rules, pages, "no page")
     yield from _unmatched(blocks, pages + articles, "nothing in the list")
 
 
-def shadowed_pauses(pages: Sequence[Item], rules: Sequence[Rule]) -> Iterator[Problem]:
-    """Find each pause that loses, on some page, to an earlier rule."""
-    pauses = [rule.interval_ms is None for rule in rules if not rule.is_block]
-    if pauses == sorted(pauses, reverse=True):
-        return
-    shadowed: Counter[tuple[Rule, Rule]] = Counter()
-    for by_context, size in Cadences(pages, 0, rules).contests():
-        losses = dict.fromkeys(loss for matching in by_context for loss in _losses(matching))
-        shadowed.update(dict.fromkeys(losses, size))
-    for (pause, winner), size in shadowed.items():
-        yield Problem(
-            "",
-            f"the pause {quoted(pause.name)} is shadowed on {counted(size, 'page')} by the earlier "
-            f"rule {quoted(winner.name)}, which keeps sending; move the pause up, or use [[block]]",
-        )
-
-
-def _losses(matching: list[Rule]) -> Iterator[tuple[Rule, Rule]]:
-    for place, earlier in enumerate(matching):
-        for later in matching[place + 1 :] if earlier.interval_ms else ():
-            if later.interval_ms is None and _overlap(earlier.hours, later.hours):
-                yield later, earlier
-        if earlier.hours is None:
-            return
-
-
-@cache
-def _overlap(one: Hours | None, other: Hours | None) -> bool:
-    minutes = (ms for day in _WINTER_AND_SUMMER_MS for ms in range(day, day + DAY_MS, MINUTE_MS))
-    return not one or not other or any(one.is_open(ms) and other.is_open(ms) for ms in minutes)
-
-
-def _unmatched(rules: list[Rule], items: list[Item], nothing: str) -> Iterator[Finding]:
+def _unmatched(rules: list[Rule], items: list[Item], nothing: str) -> Iterator[Problem]:
     if not rules:
         return
-    idle, listed = set(Cadences(items, 0, rules).unmatched_rules()), _Listed(items, rules)
+    idle, listed = set(Cadences(items, 0, rules).unmatched_rules()), _ListedNames(items, rules)
     for rule in rules:
         unknown = list(listed.unknown_names(rule))
         named = [
@@ -82,18 +50,14 @@ def _unmatched(rules: list[Rule], items: list[Item], nothing: str) -> Iterator[F
         more = f", and {len(unknown) - len(named):,} more" if len(unknown) > len(named) else ""
         detail = f"nothing listed has {', '.join(named)}{more}"
         if rule in idle:
-            message = f"{_label(rule)} matches {nothing}" + (f": {detail}" if unknown else "")
-            yield Finding("idle_block" if rule.is_block else "idle_rule", Problem("", message))
+            message = f"{rule.label} matches {nothing}" + (f": {detail}" if unknown else "")
+            yield Problem("", message, kind="idle_block" if rule.is_block else "idle_rule")
         elif unknown:
-            yield Finding("unmatched_name", Problem("", f"{_label(rule)}: {detail}"))
+            yield Problem("", f"{rule.label}: {detail}", kind="unmatched_name")
 
 
-def _label(rule: Rule) -> str:
-    return f"the {'block' if rule.is_block else 'rule'} {quoted(rule.name)}"
-
-
-class _Listed:
-    """The names that a list has."""
+class _ListedNames:
+    """The surfaces, topics, hosts and URLs in a list."""
 
     def __init__(self, items: list[Item], rules: list[Rule]) -> None:
         self._urls = [item.url for item in items]

@@ -1,4 +1,4 @@
-"""The TOML in which cadence rules and blocks are written."""
+"""Reading the TOML file of cadence rules and blocks."""
 
 import re
 import tomllib
@@ -14,17 +14,23 @@ from crawl_pipeline.planning.addresses import bare_host, host_of
 from crawl_pipeline.planning.rules import Hours, Rule
 from crawl_pipeline.settings.fields import Interval
 from crawl_pipeline.settings.groups import PlanSettings
-from crawl_pipeline.support.clock import fixed_clock, minutes_to_ms
+from crawl_pipeline.support.clock import (
+    MINUTE_MS,
+    SECOND_MS,
+    fixed_clock,
+    minutes_to_ms,
+    system_clock,
+)
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
 from crawl_pipeline.support.wording import did_you_mean, printable, quoted
 
 MAX_RULES_BYTES = 1_000_000
 _NAMES = '{} must be an array of one or more strings, such as ["a", "b"]'
+_MOMENT = "{} must be a date and a time with its offset, such as 2027-03-01T00:00:00Z"
 _ADVICE = {
     "rule": "start each rule with [[rule]], in double brackets",
     "block": "start each block with [[block]], in double brackets",
-    "until": "until must be a date and a time with its offset, such as 2027-03-01T00:00:00Z",
     "name": 'it needs a name, such as name = "evergreen"',
     "between": 'between must be a start and an end, such as ["23:00", "06:00"]',
     "timezone": 'between needs a timezone, such as "Europe/Berlin" or "UTC"',
@@ -37,7 +43,7 @@ _Names = Annotated[list[_Text], Field(min_length=1)]
 
 
 class RulesError(Exception):
-    """The text names the rule, but not the file."""
+    """The message names the rule. The caller adds the name of the file."""
 
 
 class _Table(BaseModel, strict=True, extra="forbid", defer_build=True):
@@ -46,7 +52,9 @@ class _Table(BaseModel, strict=True, extra="forbid", defer_build=True):
         try:
             return cls.model_validate(table)
         except ValidationError as error:
-            keys, known = [str(fault["loc"][0]) for fault in error.errors()], cls.model_fields
+            keys = [str(fault["loc"][0]) for fault in error.errors()]
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        # Report an unknown key first, since a misspelt key also makes the right one go missing.
         if (key := min(keys, key=known.__contains__)) in known:
             raise RulesError(_ADVICE.get(key, _NAMES).format(key))
         hint = did_you_mean(key, known) or f" (known: {', '.join(known)})"
@@ -63,6 +71,9 @@ class _RuleTable(_Table):
     surfaces: _Names = []
     topics: _Names = []
     hosts: _Names = []
+    urls: _Names = []
+    from_: object = Field(None, alias="from")
+    until: object = None
     between: list[object] | None = Field(None, min_length=2, max_length=2)
     timezone: str | None = None
     refresh_minutes: Interval | None = None
@@ -77,14 +88,36 @@ class _BlockTable(_Table):
     until: object = None
 
 
-def load_rules(settings: PlanSettings) -> tuple[Rule, ...]:
+def load_rules(settings: PlanSettings, now_ms: int | None = None) -> tuple[Rule, ...]:
     path = settings.cadence_rules_path
     if path is None:
         return ()
+    now_ms = system_clock() if now_ms is None else now_ms
     try:
-        return parse_rules(decode(read_bytes(path, MAX_RULES_BYTES)), settings.page_refresh_minutes)
+        text = decode(read_bytes(path, MAX_RULES_BYTES))
+        rules = parse_rules(text, settings.page_refresh_minutes)
+        # An ended rule must not stop a tick, even if the settings have changed since.
+        for rule in (rule for rule in rules if not rule.has_ended(now_ms)):
+            _check_speed(rule, settings)
     except (UnreadableFileError, RulesError) as error:
         raise SettingsError(f"{path} (CADENCE_RULES_PATH): {error}") from None
+    return rules
+
+
+def _check_speed(rule: Rule, settings: PlanSettings) -> None:
+    if not rule.interval_ms or rule.interval_ms >= minutes_to_ms(settings.page_refresh_minutes):
+        return
+    interval = f"rule {quoted(rule.name)}: refresh_minutes = {rule.interval_ms / MINUTE_MS:g}"
+    if rule.interval_ms < settings.tick_minutes * MINUTE_MS:
+        raise RulesError(
+            f"{interval} is faster than one tick. Raise it to TICK_MINUTES "
+            f"({settings.tick_minutes}), or tick more often."
+        )
+    if rule.interval_ms <= settings.due_tolerance_seconds * SECOND_MS:
+        raise RulesError(
+            f"{interval} must be longer than DUE_TOLERANCE_SECONDS "
+            f"({settings.due_tolerance_seconds:g}), or its pages would be due at every tick."
+        )
 
 
 def parse_rules(text: str, page_refresh_minutes: float) -> tuple[Rule, ...]:
@@ -111,7 +144,7 @@ def _each(
 
 
 def _parse_toml(text: str) -> dict[str, Any]:
-    # A save that failed must not lift every pause.
+    # A failed save can leave an empty file, which must not lift every pause and block.
     if not text.strip():
         raise RulesError("the file is empty; for no rules, leave a # comment in it")
     try:
@@ -126,41 +159,56 @@ def _rule(table: _RuleTable, page_refresh_minutes: float) -> Rule:
     minutes = table.refresh_minutes
     if table.pause == (minutes is not None):
         raise RulesError("it needs either refresh_minutes or pause = true, and not both")
-    if minutes and minutes < page_refresh_minutes:
+    from_ms, until_ms = _moment_ms("from", table.from_), _moment_ms("until", table.until)
+    if from_ms is not None and until_ms is not None and from_ms >= until_ms:
+        raise RulesError("until must be later than from")
+    if minutes and minutes < page_refresh_minutes and until_ms is None:
         raise RulesError(
             f"refresh_minutes = {minutes:g} is faster than PAGE_REFRESH_MINUTES "
-            f"({page_refresh_minutes:g}). A rule can only slow a page down: "
-            "workers drop jobs that come sooner."
+            f"({page_refresh_minutes:g}), so the rule must end by itself. Add an until, "
+            "such as until = 2027-03-01T00:00:00Z"
         )
-    interval_ms = minutes_to_ms(minutes) if minutes else None
-    surfaces, topics = frozenset(table.surfaces), frozenset(table.topics)
-    hosts = frozenset(map(_host, table.hosts))
-    return Rule(table.name, interval_ms, surfaces, topics, hosts, _hours(table))
+    return Rule(
+        table.name,
+        minutes_to_ms(minutes) if minutes else None,
+        surfaces=frozenset(table.surfaces),
+        topics=frozenset(table.topics),
+        hosts=frozenset(map(_host, table.hosts)),
+        urls=frozenset(map(_url, table.urls)),
+        hours=_hours(table),
+        from_ms=from_ms,
+        until_ms=until_ms,
+    )
 
 
 def _block(table: _BlockTable) -> Rule:
     if not table.hosts and not table.urls:
         raise RulesError('it needs hosts or urls, such as hosts = ["example.com"]')
-    for url in table.urls:
-        if not host_of(url):
-            raise RulesError(f"urls: {quoted(url)} has no host; give the whole URL")
-    hosts, urls = frozenset(map(_host, table.hosts)), frozenset(table.urls)
-    until_ms = None if table.until is None else _until_ms(str(table.until))
+    hosts, urls = frozenset(map(_host, table.hosts)), frozenset(map(_url, table.urls))
+    until_ms = _moment_ms("until", table.until)
     return Rule(table.name, None, hosts=hosts, is_block=True, urls=urls, until_ms=until_ms)
 
 
-def _until_ms(text: str) -> int:
+def _moment_ms(key: str, value: object) -> int | None:
+    if value is None:
+        return None
     try:
-        moment = datetime.fromisoformat(text.strip().upper())
+        moment = datetime.fromisoformat(str(value).strip().upper())
         if moment.tzinfo:
             return fixed_clock(moment.astimezone(UTC))()
     except (ValueError, OverflowError):
-        raise RulesError(_ADVICE["until"]) from None
-    # A guess could lift a takedown up to a day early.
+        raise RulesError(_MOMENT.format(key)) from None
+    # Guessing the time or the zone could lift a block up to a day early.
     raise RulesError(
-        f"until needs a time and its offset: write until = {moment.isoformat()}Z for UTC, "
+        f"{key} needs a time and its offset: write {key} = {moment.isoformat()}Z for UTC, "
         "or an offset such as +01:00 in place of the Z"
     )
+
+
+def _url(url: str) -> str:
+    if not host_of(url):
+        raise RulesError(f"urls: {quoted(url)} has no host; give the whole URL")
+    return url
 
 
 def _host(name: str) -> str:

@@ -1,4 +1,4 @@
-"""What is probably wrong with one URL."""
+"""Warnings about a single URL."""
 
 import re
 from collections.abc import Iterator
@@ -33,13 +33,13 @@ def url_faults(url: str) -> Iterator[tuple[str, str]]:
 
 
 def _malformation(url: str) -> tuple[str, str] | None:
-    """Name the likeliest cause alone, since one slip upsets the parts after it too."""
+    """Report only the likeliest cause, since one mistake also breaks the parts after it."""
     parts = parts_of(url)
     if invisible := next(filter(_is_invisible, unquote(url)), None):
         return "invisible", f"has the invisible character U+{ord(invisible):04X}"
     if re.match(r"(https?:?/+){2}", url, re.IGNORECASE):
         return "doubled_scheme", "has its scheme twice"
-    # As a parameter's value, a second URL is usual.
+    # A second URL after "=" is the value of a parameter, which is normal.
     if re.search(r"[^=]https?://|[\s,;|]www\.", url, re.IGNORECASE):
         return "two_urls", "looks like two URLs in one"
     if re.search(r"\s", url):
@@ -51,7 +51,7 @@ def _malformation(url: str) -> tuple[str, str] | None:
     if (port := parts["port"]) and not (
         re.fullmatch(r":[0-9]{1,5}", port) and 0 < int(port[1:]) < 2**16
     ):
-        # Not shown: with a slash in a password, the start of it stands here.
+        # Do not show the port. If a password contains a slash, its start is parsed as the port.
         return "bad_port", "has a port that is not a number from 1 to 65535"
     return None
 

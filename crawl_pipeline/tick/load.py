@@ -15,10 +15,10 @@ from crawl_pipeline.queues import check_credentials_file
 from crawl_pipeline.settings import Settings
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.sources.list_file import LoadedList, load_list
-from crawl_pipeline.sources.rule_lint import shadowed_pauses
+from crawl_pipeline.sources.rule_conflicts import tick_warnings
 from crawl_pipeline.sources.rules_file import load_rules
 from crawl_pipeline.state import open_store
-from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, minutes_to_ms
+from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, minutes_to_ms, system_clock
 from crawl_pipeline.support.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class TickInputs:
     def warnings(self) -> list[str]:
         warnings = [str(warning) for warning in self.loaded.warnings]
         warnings += setting_warnings(self.settings, self.rules, self.items)
-        warnings += map(str, shadowed_pauses(self.items["pages"], self.rules))
+        warnings += tick_warnings(self.items["pages"], self.policy("pages"), system_clock())
         if self.corpus and self.loaded.items["live_articles"]:
             warnings.append("The list's live_articles are ignored: the Corpus API replaces them.")
         return warnings

@@ -1,13 +1,17 @@
 import pytest
 
 from crawl_pipeline.contracts.publisher_list import check_list
+from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.sources.rule_conflicts import tick_warnings
 from crawl_pipeline.sources.rule_lint import lint_rules
 from crawl_pipeline.sources.rules_file import parse_rules
-from crawl_pipeline_tests.support.samples import START_MS, article, page
+from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page
 
 PAGES = [page("https://paper.example/food", "US/food"), page("https://b.example/go", "GB/travel")]
+PAGES += [page("https://b.example/both", "CA/sport", "IE/sport")]
 ITEMS = check_list({"pages": PAGES, "live_articles": [article("https://live.example")]}).as_items()
 SLOW, PAUSE = "refresh_minutes = 60", "pause = true"
+SLOWER, PAPER, B = "refresh_minutes = 90", 'hosts = ["paper.example"]', 'hosts = ["b.example"]'
 NIGHT = 'between = ["23:00", "06:00"]\ntimezone = "UTC"'
 
 
@@ -15,9 +19,21 @@ def table(noun, name, *lines):
     return "\n".join([f"[[{noun}]]", f'name = "{name}"', *lines, ""])
 
 
-def warnings(*tables):
-    findings = lint_rules(*ITEMS.values(), parse_rules("".join(tables), 20), START_MS)
-    return [f"{kind}: {problem}" for kind, problem in findings]
+def hours(start, end, zone="UTC"):
+    return f'between = ["{start}", "{end}"]\ntimezone = "{zone}"'
+
+
+def dates(start, end):
+    return f"from = 2026-05-06T{start}:00Z\nuntil = 2026-05-06T{end}:00Z"
+
+
+def policy(*tables, **fields):
+    return Policy(20 * MINUTE, 15 * MINUTE, rules=parse_rules("".join(tables), 20), **fields)
+
+
+def warnings(*tables, **fields):
+    problems = lint_rules(*ITEMS.values(), policy(*tables, **fields), START_MS)
+    return [f"{problem.kind}: {problem}" for problem in problems]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +72,69 @@ def warnings(*tables):
         (
             table("rule", "slow", NIGHT, SLOW) + table("rule", "stop", NIGHT, PAUSE),
             "shadowed_pause",
-            "on 2 pages",
+            "on 3 pages",
+        ),
+        (
+            table("rule", "x", SLOW, "until = 2026-01-01T00:00:00Z") + table("rule", "y", SLOW),
+            "ended_rule",
+            'the rule "x" ended at 2026-01-01T00:00:00',
+        ),
+        (
+            table("rule", "x", 'urls = ["b.example/og"]', SLOW),
+            "idle_rule",
+            'mean "https://b.example/go"',
+        ),
+        (
+            table("rule", "US", 'surfaces = ["US"]', SLOWER) + table("rule", "x", PAPER, SLOW),
+            "shadowed_rule",
+            'the rule "x" never wins, because the first matching rule applies; move "x" above "US"',
+        ),
+        (
+            table("rule", "night", NIGHT, PAUSE)
+            + table("rule", "x", dates("01:00", "05:00"), SLOW),
+            "shadowed_rule",
+            'move "x" above "night"',
+        ),
+        (
+            table("rule", "am", hours("00:00", "12:00"), SLOW)
+            + table("rule", "pm", hours("12:00", "00:00"), SLOW)
+            + table("rule", "x", SLOWER),
+            "shadowed_rule",
+            'move "x" above "am", "pm"',
+        ),
+        (
+            table("rule", "GB", 'surfaces = ["GB"]', SLOWER) + table("rule", "x", B, SLOW),
+            "shadowed_rule",
+            'the rule "x" loses 1 page to the broader rule "GB" above it; move "x" above "GB"',
+        ),
+        (
+            table("rule", "site", B, SLOWER) + table("rule", "x", 'urls = ["b.example/go"]', SLOW),
+            "shadowed_rule",
+            'move "x" above "site"',
+        ),
+        (
+            table("rule", "site", B, NIGHT, SLOWER)
+            + table("rule", "x", 'urls = ["b.example/go"]', SLOW),
+            "shadowed_rule",
+            'loses 1 page to the broader rule "site"',
+        ),
+        (table("rule", "x", 'surfaces = ["CA"]', SLOW), "shadowed_rule", "other surfaces"),
+        (table("rule", "x", hours("10:01", "10:15"), PAUSE), "no_tick", "inside its hours"),
+        (table("rule", "x", dates("10:01", "10:15"), SLOW), "no_tick", "inside its dates"),
+        (table("rule", "x", dates("10:00", "20:00"), NIGHT, SLOW), "no_tick", "before it ends"),
+        (
+            table("rule", "a", hours("00:00", "10:05"), PAUSE)
+            + table("rule", "b", hours("10:15", "20:00"), PAUSE),
+            "no_tick",
+            'between the end of the rule "a" and the start of the rule "b"',
+        ),
+        (table("rule", "x", hours("00:10", "00:05"), PAUSE), "no_tick", "in that gap"),
+        (
+            # These overlap only in summer.
+            table("rule", "slow", hours("05:00", "06:00"), SLOW)
+            + table("rule", "stop", hours("06:00", "08:00", "Europe/London"), PAUSE),
+            "shadowed_pause",
+            '"slow"',
         ),
     ],
 )
@@ -78,7 +156,34 @@ def test_a_doubtful_rule_gets_one_warning(text, kind, words):
             table("rule", "slow", NIGHT, SLOW),
             table("rule", "stop", 'between = ["06:00", "23:00"]\ntimezone = "UTC"', PAUSE),
         ],
-        [table("rule", "a", PAUSE), table("rule", "slow", SLOW), table("rule", "b", PAUSE)],
+        [table("rule", "night", NIGHT, PAUSE), table("rule", "site", B, SLOW)],
+        [table("rule", "site", B, SLOW), table("rule", "all", SLOWER)],
+        [table("rule", "night", B, NIGHT, SLOWER), table("rule", "day", B, SLOW)],
+        [table("rule", "one", 'urls = ["b.example/go"]', SLOWER), table("rule", "site", B, SLOW)],
+        [
+            table("rule", "for now", "until = 2030-01-01T00:00:00Z", SLOW),
+            table("rule", "x", SLOWER),
+        ],
+        [
+            table("rule", "first", dates("01:00", "02:00"), SLOW),
+            table("rule", "second", dates("02:00", "03:00"), PAUSE),
+        ],
+        [table("rule", "x", hours("10:00", "10:01"), PAUSE)],
+        [table("rule", "x", hours("00:01", "00:00"), PAUSE)],
+        [
+            table("rule", "a", hours("00:00", "10:05"), PAUSE),
+            table("rule", "b", hours("10:05", "20:00"), PAUSE),
+        ],
+        [
+            table(
+                "rule",
+                "x",
+                NIGHT,
+                SLOW,
+                "from = 0001-01-01T00:00:00Z",
+                "until = 9999-12-31T23:59:59Z",
+            )
+        ],
         [
             table("rule", "slow", SLOW),
             table("block", "a", 'hosts = ["live.example", "www.b.example"]'),
@@ -88,3 +193,14 @@ def test_a_doubtful_rule_gets_one_warning(text, kind, words):
 )
 def test_rules_that_do_what_they_say_get_no_warning(tables):
     assert warnings(*tables) == []
+
+
+def test_a_rule_on_a_shared_page_can_win_against_a_learnt_interval():
+    assert warnings(table("rule", "x", 'surfaces = ["CA"]', SLOW), ceiling_ms=120 * MINUTE) == []
+
+
+def test_a_tick_gives_only_the_first_warnings():
+    rules = policy(*(table("rule", number, SLOW) for number in range(30)))
+    *first, last = tick_warnings(ITEMS["pages"], rules, START_MS)
+    assert ["never wins" in warning for warning in first] == [True] * 10
+    assert "validate" in last

@@ -55,11 +55,11 @@ class Inputs:
         findings = all_warnings(
             loaded,
             document,
-            self.rules or (),
+            policy_for("pages", settings, self.rules or ()),
             system_clock(),
             lists_articles=not settings.corpus_api_jwk_json,
         )
-        if problems := [finding.problem for finding in islice(findings, 2)]:
+        if problems := list(islice(findings, 2)):
             yield warning("list", f"{path} has {size}, but {_first_of(problems)}")
         else:
             yield ok("list", f"{path} has {size}.")

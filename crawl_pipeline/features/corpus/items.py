@@ -36,7 +36,7 @@ def live_articles_in(
         try:
             article = check_article(Checker(), _as_live_article(approved), "")
         except MessageValidationError as error:
-            path, message, url = error.problems[0]
+            path, message, url, _ = error.problems[0]
             name = url or approved.get("externalId") or place
             skipped.append(f"{printable(str(name))}: {path.lstrip('.') or 'it'} {message}")
         else:

@@ -1,0 +1,146 @@
+"""Rules that cannot do what they say, because of another rule or because no tick sees them."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+
+from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.contracts.problems import Problem
+from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.planning.rules import Rule, rules_by_url
+from crawl_pipeline.planning.timeline import Timeline
+from crawl_pipeline.support.clock import MINUTE_MS
+from crawl_pipeline.support.wording import counted, quoted
+
+_MAX_TICK_WARNINGS = 10
+_MAX_NAMED = 3
+
+
+def tick_warnings(pages: Sequence[Item], policy: Policy, now_ms: int) -> list[str]:
+    """Return the first few conflicts, for a tick's report."""
+    found = list(map(str, islice(rule_conflicts(pages, policy, now_ms), _MAX_TICK_WARNINGS + 1)))
+    if len(found) > _MAX_TICK_WARNINGS:
+        found[-1] = "The rules have more warnings: `crawl-pipeline validate` lists them."
+    return found
+
+
+def rule_conflicts(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterator[Problem]:
+    rules = tuple(r for r in policy.rules if not r.is_block and not r.has_ended(now_ms))
+    if not rules:
+        return
+    timeline = Timeline(rules, policy.tick_ms, now_ms)
+    outcome = _Outcome(timeline, policy.ceiling_ms or policy.interval_ms)
+    rules_for = rules_by_url(rules)
+    alike = Counter((page.context_set, rules_for(page.url)) for page in pages)
+    for (contexts, url_rules), size in alike.items():
+        matches = {tuple(r for r in url_rules if r.covers_context(*p)): 0 for p in contexts.pairs}
+        outcome.add_pages(list(matches), size)
+
+    ticks = f"ticks come every {counted(policy.tick_ms // MINUTE_MS, 'minute')}"
+    for rule in rules:
+        if not timeline.active(rule) & timeline.ticks:
+            span = "hours" if rule.hours else "dates"
+            span += " before it ends" if rule.hours and rule.until_ms is not None else ""
+            message = f"{rule.label} never applies: no tick falls inside its {span} ({ticks})"
+            yield Problem("", message, kind="no_tick")
+        elif outcome.matched[rule]:
+            yield from _losses(rule, outcome)
+    for ended, started in outcome.gaps_with_no_tick():
+        yield Problem(
+            "",
+            f"no tick falls between the end of {ended.label} and the start of {started.label} "
+            f"({ticks}), so nothing is sent in that gap",
+            kind="no_tick",
+        )
+
+
+class _Outcome:
+    """Which rules win and lose on the pages, at any tick from now on."""
+
+    def __init__(self, timeline: Timeline, longest_default_ms: int) -> None:
+        self._timeline, self._default_ms = timeline, longest_default_ms
+        self._pauses: dict[tuple[tuple[Rule, int], ...], None] = {}
+        self.matched: Counter[Rule] = Counter()
+        # For each rule, the number of pages on which each earlier rule comes first.
+        self.lost_to: defaultdict[Rule, Counter[Rule]] = defaultdict(Counter)
+        self.wins_a_context: set[Rule] = set()
+        self.wins_a_page: set[Rule] = set()
+
+    def add_pages(self, by_context: list[tuple[Rule, ...]], size: int) -> None:
+        """Count pages whose contexts match these rules."""
+        ticks = self._timeline.ticks
+        winners: list[tuple[Rule | None, int]] = []
+        losses: dict[tuple[Rule, Rule], None] = {}
+        for rules in by_context:
+            wins, unruled = self._timeline.first_active(rules)
+            winners += [*wins.items(), (None, unruled)]
+            self._pauses[tuple(win for win in wins.items() if win[0].interval_ms is None)] = None
+            for rule in rules:
+                lost = self._timeline.active(rule) & ticks & ~wins.get(rule, 0)
+                losses |= {(rule, other): None for other in wins if wins[other] & lost}
+        for rule, other in losses:
+            self.lost_to[rule][other] += size
+        self.matched.update({rule: size for rules in by_context for rule in rules})
+
+        # A page takes the shortest interval of its contexts.
+        taken = 0
+        for _, tied in groupby(sorted(winners, key=self._interval), self._interval):
+            free = ticks & ~taken
+            for winner, moments in tied:
+                taken |= moments
+                if winner and moments & ticks:
+                    self.wins_a_context.add(winner)
+                if winner and moments & free:
+                    self.wins_a_page.add(winner)
+
+    def gaps_with_no_tick(self) -> dict[tuple[Rule, Rule], None]:
+        gaps = (gap for wins in self._pauses for gap in self._timeline.tickless_gaps(dict(wins)))
+        return dict.fromkeys(gaps)
+
+    def _interval(self, winner: tuple[Rule | None, int]) -> float:
+        rule, _ = winner
+        return (rule.interval_ms or math.inf) if rule else self._default_ms
+
+
+def _losses(rule: Rule, outcome: _Outcome) -> Iterator[Problem]:
+    lost_to = outcome.lost_to[rule]
+    # Pause rules belong at the top, so losing some pages to one is no mistake.
+    sending = {other: size for other, size in lost_to.items() if other.interval_ms}
+    if rule.interval_ms is None and sending:
+        for other, size in sending.items():
+            yield Problem(
+                "",
+                f"the pause {quoted(rule.name)} is shadowed on {counted(size, 'page')} by the "
+                f"earlier rule {quoted(other.name)}, which keeps sending; move "
+                f"{quoted(rule.name)} above it, or use [[block]]",
+                kind="shadowed_pause",
+            )
+    elif rule not in outcome.wins_a_context:
+        names = ", ".join(quoted(other.name) for other in islice(lost_to, _MAX_NAMED))
+        names += f" and {len(lost_to) - _MAX_NAMED:,} more" if len(lost_to) > _MAX_NAMED else ""
+        yield Problem(
+            "",
+            f"{rule.label} never wins, because the first matching rule applies; "
+            f"move {quoted(rule.name)} above {names}, or remove it",
+            kind="shadowed_rule",
+        )
+    elif rule not in outcome.wins_a_page:
+        yield Problem(
+            "",
+            f"{rule.label} never wins: its pages are also listed under other surfaces or topics "
+            "with a shorter interval, and a page takes the shortest; widen the rule, or remove it",
+            kind="shadowed_rule",
+        )
+    elif rule.hosts or rule.urls:
+        for other, size in sending.items():
+            names_sites = other.hosts or other.urls
+            is_broader = not names_sites or outcome.matched[other] > outcome.matched[rule]
+            if is_broader and other.interval_ms != rule.interval_ms:
+                yield Problem(
+                    "",
+                    f"{rule.label} loses {counted(size, 'page')} to the broader rule "
+                    f"{quoted(other.name)} above it; move {quoted(rule.name)} above "
+                    f"{quoted(other.name)}",
+                    kind="shadowed_rule",
+                )

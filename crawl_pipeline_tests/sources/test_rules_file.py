@@ -1,0 +1,88 @@
+from datetime import datetime
+
+import pytest
+
+from crawl_pipeline.contracts.publisher_list import check_list
+from crawl_pipeline.planning.cadence import Cadences
+from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.sources.rules_file import RulesError, load_rules, parse_rules
+from crawl_pipeline.support.clock import fixed_clock
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline_tests.support.samples import MINUTE, page
+
+ELECTION = """
+[[rule]]
+name = "election night"
+refresh_minutes = 5
+from = 2027-05-06T18:00:00+01:00
+until = 2027-05-07T02:00:00+01:00
+"""
+
+
+def at(when):
+    return fixed_clock(datetime.fromisoformat(when))()
+
+
+def winner(text, when="2027-05-06T20:00Z", url="https://a.example/news"):
+    pages = check_list({"pages": [page(url)]}).as_items()["pages"]
+    return Cadences(pages, 20 * MINUTE, parse_rules(text, 20)).at(at(when))[0].rule
+
+
+@pytest.mark.parametrize(
+    ("when", "is_active"),
+    [("06T16:59:59", False), ("06T17:00", True), ("07T00:59:59", True), ("07T01:00", False)],
+)
+def test_a_rule_starts_at_from_and_ends_at_until(when, is_active):
+    assert bool(winner(ELECTION, f"2027-05-{when}Z")) == is_active
+
+
+def test_hours_apply_only_between_the_dates():
+    text = ELECTION + 'between = ["20:00", "21:00"]\ntimezone = "UTC"'
+    times = ["05T20:30", "06T19:30", "06T20:30", "07T20:30"]
+    assert [bool(winner(text, f"2027-05-{t}Z")) for t in times] == [False, False, True, False]
+
+
+@pytest.mark.parametrize("other", ["", 'hosts = ["a.example"]'])
+def test_a_rule_for_urls_keeps_its_place_in_the_file(other):
+    by_url = '[[rule]]\nname = "url"\nurls = ["http://www.a.example/news/"]\npause = true\n'
+    broad = f'[[rule]]\nname = "broad"\n{other}\nrefresh_minutes = 60\n'
+    assert (winner(by_url + broad), winner(broad + by_url)) == ("url", "broad")
+
+
+def test_a_rule_with_hosts_and_urls_matches_either():
+    text = ELECTION + 'hosts = ["a.example"]\nurls = ["https://b.example/x"]'
+    urls = ["https://a.example/y", "https://b.example/x", "https://b.example/x/y"]
+    assert [bool(winner(text, url=url)) for url in urls] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("until =", "# until =", "faster than PAGE_REFRESH_MINUTES .20.* Add an until"),
+        ("07T02", "06T18", "until must be later than from"),
+        ("18:00:00+01:00", "18:00:00", "write from = 2027-05-06T18:00:00Z for UTC"),
+        ("2027-05-06T18:00:00+01:00", '"tonight"', "from must be a date and a time"),
+        ("from =", "form =", 'unknown key "form" .did you mean "from"'),
+        ("from =", "from_ =", 'unknown key "from_"'),
+        ("from =", "urls = []\nfrom =", "urls must be an array of one or more"),
+        ("from =", 'urls = ["/news"]\nfrom =', "has no host"),
+    ],
+)
+def test_a_bad_dated_rule_is_named(old, new, message):
+    with pytest.raises(RulesError, match=f'rule "election night": .*{message}'):
+        parse_rules(ELECTION.replace(old, new), 20)
+
+
+@pytest.mark.parametrize(
+    ("name", "fits", "too_long"), [("TICK_MINUTES", 5, 6), ("DUE_TOLERANCE_SECONDS", 299, 300)]
+)
+def test_a_rule_too_fast_for_the_settings_is_refused_until_it_ends(
+    env, rules, name, fits, too_long
+):
+    rules(ELECTION)
+    env(**{name: fits})
+    assert len(load_rules(load(Settings), at("2027-05-01T00:00Z"))) == 1
+    env(**{name: too_long})
+    with pytest.raises(SettingsError, match=f'"election night": refresh_minutes = 5 .*{name}'):
+        load_rules(load(Settings), at("2027-05-01T00:00Z"))
+    assert len(load_rules(load(Settings), at("2027-05-07T01:00Z"))) == 1
