@@ -34,7 +34,7 @@ class StatsdReceiver:
 class OtlpReceiver:
     def __init__(self):
         self.headers, self.resources, self.metrics, self._taken = [], [], [], 0
-        self.answer = lambda: 200
+        self.answer, self.reply = lambda: 200, b""
 
     def respond(self, headers, body):
         body = gzip.decompress(body) if headers["Content-Encoding"] == "gzip" else body
@@ -42,7 +42,7 @@ class OtlpReceiver:
         self.headers.append(headers)
         self.resources.append(_as_dict(sent.resource.attributes))
         self.metrics += sent.scope_metrics[0].metrics
-        return self.answer(), b""
+        return self.answer(), self.reply
 
     def take(self):
         """What came since the last call."""

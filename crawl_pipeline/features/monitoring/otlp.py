@@ -1,7 +1,10 @@
-"""Metrics over OTLP/HTTP, in one request that ends before the run does.
+"""Sending a run's metrics over OTLP/HTTP, in one request with a deadline.
 
-The SDK records and encodes them. Its exporter is not used: it adds the process's own headers to
-those of passed settings, logs a malformed one whole, and does not say why it failed.
+The SDK records and encodes the metrics, but we post them ourselves, because the SDK's exporter:
+- retries after a lost reply, so the receiver may count a delta more than once;
+- ignores a reply that rejects some data points;
+- overruns its timeout when the reply arrives slowly;
+- logs a malformed header with its secret, and adds the host program's headers to ours.
 """
 
 import gzip
@@ -18,11 +21,11 @@ from urllib.parse import unquote
 from crawl_pipeline.features.monitoring.metrics import Measurement
 from crawl_pipeline.settings.monitoring import MonitoringSettings
 from crawl_pipeline.support.errors import ExpectedError, ServiceError, SettingsError
-from crawl_pipeline.support.wording import quoted
+from crawl_pipeline.support.wording import MASK, counted, quoted
 
 DEADLINE_SECONDS = 3.0
 
-# The SDK's own end at 10 s, and a tick may take 180.
+# The SDK's default buckets end at 10 s, and a tick may take 180 s.
 _TIMER_BUCKETS_MS = [100, 250, 500, 1_000, 2_500, 5_000, 10_000, 30_000, 60_000, 120_000]
 _NOT_SENT = "Metrics are not sent over OTLP: {}."
 
@@ -42,19 +45,18 @@ def check(settings: MonitoringSettings) -> list[str]:
 
 
 def send(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> list[str]:
-    """Return a warning if they could not be sent."""
+    """Return a warning if the metrics could not be sent, or some were rejected."""
     if settings.otlp_url is None:
         return []
     try:
         if warnings := check(settings):
             return warnings
-        if body := _encode(settings, measurements):
-            _post(settings, body)
+        body = _encode(settings, measurements)
+        return _rejection_warnings(settings, _post(settings, body)) if body else []
     except Exception as error:
-        # A library's text can quote the URL or a header.
+        # A library's error message can quote the URL or a header, and those may be secret.
         cause = error if isinstance(error, ExpectedError) else type(error).__name__
         return [f"Metrics were not sent to {settings.otlp_option('endpoint')[0]}: {cause}."]
-    return []
 
 
 def _encode(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> bytes | None:
@@ -63,7 +65,7 @@ def _encode(settings: MonitoringSettings, measurements: Sequence[Measurement]) -
     from opentelemetry.sdk.metrics.export import AggregationTemporality, InMemoryMetricReader
     from opentelemetry.sdk.resources import Resource
 
-    # A run knows only its own counts. As running totals they would start again every minute.
+    # A run knows only its own counts, so cumulative totals would reset with every run.
     is_total = settings.otel_exporter_otlp_metrics_temporality_preference.lower() == "cumulative"
     temporality = AggregationTemporality.CUMULATIVE if is_total else AggregationTemporality.DELTA
     reader = InMemoryMetricReader({Counter: temporality, Histogram: temporality})
@@ -81,7 +83,7 @@ def _encode(settings: MonitoringSettings, measurements: Sequence[Measurement]) -
         for each in measurements:
             name, unit, tags = each.metric.name, each.metric.unit, each.tags | settings.sender_tags
             if "kind" in tags:
-                # What the workers that speak OTLP call it.
+                # The workers that use OTLP call this tag item_type.
                 tags["item_type"] = tags["kind"]
             if each.metric.type == "counter":
                 meter.create_counter(name, unit).add(each.value, tags)
@@ -97,34 +99,57 @@ def _encode(settings: MonitoringSettings, measurements: Sequence[Measurement]) -
     return encode_metrics(data).SerializeToString() if data else None
 
 
-def _post(settings: MonitoringSettings, body: bytes) -> None:
-    """Try once: a second copy of a delta would be counted too."""
+def _post(settings: MonitoringSettings, body: bytes) -> bytes:
+    """Return the reply's body. Never retry, since the receiver could count a delta twice."""
     import requests
 
     options = _request_options(settings)
     if settings.otlp_option("compression")[1].lower() == "gzip":
         body, options["headers"]["content-encoding"] = gzip.compress(body), "gzip"
-    outcome: SimpleQueue[int | Exception] = SimpleQueue()
+    outcome: SimpleQueue[requests.Response | Exception] = SimpleQueue()
 
     def post() -> None:
         try:
             with requests.post(
                 data=body, timeout=2 * DEADLINE_SECONDS, allow_redirects=False, **options
             ) as reply:
-                outcome.put(reply.status_code)
+                outcome.put(reply)
         except Exception as error:
             outcome.put(error)
 
-    # In a thread, since a socket's timeout bounds neither a name's look-up nor a reply that drips.
+    # Use a thread, because a socket timeout limits neither a DNS lookup nor a slow reply.
     Thread(target=post, daemon=True).start()
     try:
-        status = outcome.get(timeout=DEADLINE_SECONDS)
+        reply = outcome.get(timeout=DEADLINE_SECONDS)
     except Empty:
         raise ServiceError(f"no answer within {DEADLINE_SECONDS:g} s") from None
-    if isinstance(status, Exception):
-        raise status
-    if status >= 300:
-        raise ServiceError(f"it answered HTTP {status}")
+    if isinstance(reply, Exception):
+        raise reply
+    if reply.status_code >= 300:
+        raise ServiceError(f"it answered HTTP {reply.status_code}")
+    return reply.content
+
+
+def _rejection_warnings(settings: MonitoringSettings, reply: bytes) -> list[str]:
+    """A successful reply can still reject some data points, or carry a warning."""
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2
+
+    try:
+        result = metrics_service_pb2.ExportMetricsServiceResponse.FromString(reply).partial_success
+    except DecodeError:
+        # Some receivers acknowledge with plain text or JSON.
+        return []
+    if not result.rejected_data_points and not result.error_message:
+        return []
+    reason = result.error_message or "no reason given"
+    # The receiver may echo a header, or the token after a scheme such as `Bearer`.
+    for value in _pairs(*settings.otlp_option("headers")).values():
+        for word in value.split():
+            reason = reason.replace(word, MASK)
+    count = result.rejected_data_points
+    outcome = f"rejected {counted(count, 'data point')}" if count else "sent a warning"
+    return [f"The receiver at {settings.otlp_option('endpoint')[0]} {outcome}: {quoted(reason)}."]
 
 
 def _request_options(settings: MonitoringSettings) -> dict[str, Any]:
@@ -138,7 +163,7 @@ def _request_options(settings: MonitoringSettings) -> dict[str, Any]:
     files = []
     for name in ("certificate", "client_certificate", "client_key"):
         variable, path = settings.otlp_option(name)
-        if path and not os.path.exists(path):  # noqa: PTH110 (Path's raises on a pasted key)
+        if path and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a pasted key)
             raise SettingsError(f"{variable} does not name a file")
         files.append(path or None)
     authority, certificate, key = files

@@ -1,4 +1,4 @@
-"""Failed runs to Sentry."""
+"""Reporting failed runs to Sentry."""
 
 import json
 from importlib.metadata import version
@@ -11,7 +11,7 @@ _FLUSH_SECONDS = 2.0
 
 
 def check(settings: MonitoringSettings) -> list[str]:
-    """Find out on a good day that a failure could not be reported."""
+    """Warn of a bad setup now, before there is a failure to report."""
     if settings.sentry_dsn is None:
         return []
     try:
@@ -26,7 +26,7 @@ def check(settings: MonitoringSettings) -> list[str]:
 
 
 def send(settings: MonitoringSettings, failure: Exception | str, tags: dict[str, str]) -> list[str]:
-    """Return a warning if the event was not handed over."""
+    """Return a warning if the failure could not be passed to Sentry's client."""
     if settings.sentry_dsn is None:
         return []
     try:
@@ -34,7 +34,7 @@ def send(settings: MonitoringSettings, failure: Exception | str, tags: dict[str,
         from sentry_sdk.types import Event
         from sentry_sdk.utils import event_from_exception
 
-        # A client of our own leaves the host program's Sentry alone.
+        # Use our own client, so that the host program's Sentry setup is not changed.
         client = sentry_sdk.Client(
             settings.sentry_dsn.get_secret_value(),
             environment=settings.sender_environment,
@@ -48,7 +48,7 @@ def send(settings: MonitoringSettings, failure: Exception | str, tags: dict[str,
             event: Event = {"level": "error", "message": str(failure)}
         else:
             event, _ = event_from_exception(failure, client.options)
-            # Local variables can hold secrets, and the client's option for them is not read here.
+            # Local variables can hold secrets, and this function ignores include_local_variables.
             for raised in event["exception"]["values"]:
                 for frame in raised.get("stacktrace", {}).get("frames", ()):
                     frame.pop("vars", None)

@@ -1,4 +1,4 @@
-"""Metrics to StatsD, with DogStatsD's tags."""
+"""Sending a run's metrics to StatsD, with DogStatsD's tags."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -18,7 +18,7 @@ def check(settings: MonitoringSettings) -> list[str]:
 
 
 def send(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> list[str]:
-    """Return a warning if they could not be sent."""
+    """Return a warning if the metrics could not be sent."""
     if settings.statsd_host is None:
         return []
     try:
@@ -37,7 +37,7 @@ def send(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> l
         sender = {name: value for name, value in settings.sender_tags.items() if name not in taken}
         senders = {"counter": client.increment, "gauge": client.gauge, "timer": client.timing}
         try:
-            # The client swallows a failed send, so ask for the socket first.
+            # The client hides errors when it sends, so open the socket first to see them.
             client.get_socket()
             for each in measurements:
                 tags = [f"{name}:{value}" for name, value in (each.tags | sender).items()]

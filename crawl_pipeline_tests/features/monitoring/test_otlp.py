@@ -5,6 +5,7 @@ from pathlib import Path
 
 import opentelemetry.metrics
 import pytest
+from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2
 from opentelemetry.proto.metrics.v1.metrics_pb2 import AggregationTemporality
 
 from crawl_pipeline import run_tick
@@ -135,6 +136,31 @@ def test_a_refusal_is_a_warning_and_nothing_is_counted_twice(receiver, tick, cap
     tick()
     assert "HTTP 503" in caplog.text
     assert len(receiver.headers) == 1
+
+
+@pytest.mark.parametrize(
+    ("rejected", "reason", "warning"),
+    [
+        (3, "too old", 'rejected 3 data points: "too old"'),
+        (1, "", 'rejected 1 data point: "no reason given"'),
+        (0, "use gzip\x1b", 'sent a warning: "use gzip\\x1b"'),
+        (2, "hunter2 is over quota", 'rejected 2 data points: "*** is over quota"'),
+    ],
+)
+def test_a_partial_success_is_a_warning(receiver, tick, caplog, rejected, reason, warning):
+    receiver.reply = metrics_service_pb2.ExportMetricsServiceResponse(
+        partial_success={"rejected_data_points": rejected, "error_message": reason}
+    ).SerializeToString()
+    tick(OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer%20hunter2")
+    assert f"{ENDPOINT} {warning}" in caplog.text
+    assert len(receiver.headers) == 1
+
+
+@pytest.mark.parametrize("reply", [b"", b"\n\x00", b"OK", b"{}"])
+def test_a_reply_that_rejects_nothing_is_no_warning(receiver, tick, caplog, reply):
+    receiver.reply = reply
+    tick()
+    assert ENDPOINT not in caplog.text
 
 
 def test_a_tick_does_not_wait_for_a_silent_receiver(receiver, tick, caplog, monkeypatch, stack):
