@@ -1,12 +1,12 @@
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import counted
+from crawl_pipeline.support.errors import ExpectedError, SettingsError
+from crawl_pipeline.support.wording import counted, printable
 
 
 @click.command()
@@ -24,8 +24,8 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     Each FILE has article-discoveries events, as JSON lines or CSV, and may be gzipped. Only url,
     source_url and crawled_at are needed. Giving the same events again changes nothing.
     """
-    from crawl_pipeline.features.learning.files import read_events
-    from crawl_pipeline.features.learning.record import MAX_HELD_EVENTS, Recorder
+    from crawl_pipeline.features.learning.event_file import read_events
+    from crawl_pipeline.features.learning.record import Recorder
     from crawl_pipeline.settings import Settings, load
     from crawl_pipeline.state import open_store
 
@@ -35,20 +35,31 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
         output.progress() as progress,
     ):
         recorder, task = Recorder(store), progress.add_task("")
+        listed, mostly_unlisted = _listed_page_keys(), []
         for number, path in enumerate(files, 1):
             reading = f"Reading file {number} of {len(files)}"
             progress.reset(task, total=path.stat().st_size, description=reading)
             read_events(path, recorder, lambda done: progress.update(task, completed=done))
+            unlisted, pages = len(recorder.page_keys - listed), len(recorder.page_keys)
+            if listed and unlisted > pages / 2:
+                mostly_unlisted.append(f"{printable(str(path))} ({unlisted:,} of {pages:,})")
+            recorder.page_keys.clear()
         progress.reset(task, total=1, description="Storing")
         recorder.save(lambda part: progress.update(task, completed=part))
         counts = recorder.counts()
         if not counts.recorded + counts.late:
             raise SettingsError(" ".join(["There is no event to learn from.", *counts.warnings]))
+    if mostly_unlisted:
+        counts.warnings.append(
+            f"Most pages of {counted(len(mostly_unlisted), 'file')} are not on the list. The "
+            f"first: {mostly_unlisted[0]}. They were recorded, and take space for 30 days. Check "
+            "that source_url is the page's URL exactly as listed."
+        )
     if counts.late:
         counts.warnings.append(
-            f"Left out {counted(counts.late, 'event')} from before what their pages have counted "
-            "already. If they were not given before: learn the past before the present, and sort "
-            f"over {MAX_HELD_EVENTS:,} events by crawled_at."
+            f"Left out {counted(counts.late, 'event')} older than the stored history of their "
+            "pages. That is expected if they were given before. Otherwise, learn older events "
+            "before newer ones, and sort a large export by crawled_at."
         )
     if as_json:
         output.print_json(asdict(counts))
@@ -56,3 +67,13 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     for warning in counts.warnings:
         output.print_warning(warning)
     click.echo(f"Recorded {counted(counts.recorded, 'event')} in {store.description}.")
+
+
+def _listed_page_keys() -> set[str]:
+    """Return the marker keys of the list's pages, or none if it cannot be read: it is optional."""
+    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.sources.list_file import load_list
+
+    with suppress(ExpectedError):
+        return {page.key for page in load_list(load(Settings).publishers_path).items["pages"]}
+    return set()

@@ -30,6 +30,7 @@ def run_replay(
 ) -> None:
     replay = Replay(read_trace(path), settings)
     warnings = [replay.budget.warning] if replay.budget.warning else []
+    warnings += replay.trace.warnings
     if replay.warm_up_days < WARM_UP_DAYS:
         warnings.append(f"The file is too short for {WARM_UP_DAYS} days of warm-up.")
     if settings.cadence_rules_path:

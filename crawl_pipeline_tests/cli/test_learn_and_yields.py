@@ -64,14 +64,15 @@ def test_learn_counts_bad_lines_and_names_the_first(cli):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "no header with the columns url, source_url, crawled_at"),
+        (b"", "no event to learn from"),
+        (b"link,page\n", "no header with the columns url, source_url, crawled_at"),
         (json.dumps(EVENTS).encode(), "one JSON array"),
         (CSV.replace("Z\n", "\n").encode(), "events:2: crawled_at: must be a time with its zone"),
         (CSV.encode() + b"\xe9", "save the file as UTF-8"),
-        (CSV.encode() + b'"open', "line 62: unexpected end of data"),
+        (CSV.encode() + b'"open', "row 62 has a quote"),
         (b"{" * 2_000_000, "line 1 is longer than the limit"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_learn_refuses_a_file_that_it_cannot_use_and_stores_nothing(cli, content, cause):
     Path("events").write_bytes(content)

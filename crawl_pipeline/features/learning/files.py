@@ -1,119 +1,109 @@
-"""Reading exports of events and of publication times, which may be larger than memory."""
+"""Streaming the lines and rows of an exported file, which may be larger than memory."""
 
-import csv
 import gzip
 import io
-import json
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import webencodings
 
-from crawl_pipeline.features.learning.record import Recorder
+from crawl_pipeline.support.csv_table import MAX_ROW_CHARACTERS, column_key, read_rows
 from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.text_file import UnreadableFileError
 from crawl_pipeline.support.wording import printable
 
-MAX_LINE_CHARACTERS = 1_000_000
-_HEADER_WITHIN_LINES = 20
+_HEADER_WITHIN_ROWS = 20
 _PROGRESS_EVERY_LINES = 5_000
 
-_EVENT_COLUMNS = ("url", "source_url", "crawled_at")
-# Learning does not use these, so an export may leave them out.
-_ANY_CONTEXT = {"surface_id": "-", "topic": "-", "page_position": 0}
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_OTHER_FORMATS = {
+    b"PAR1": "a Parquet file",
+    b"Obj\x01": "an Avro file",
+    b"PK\x03\x04": "a zip archive or a workbook",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    b"BZh": "compressed with bzip2",
+    b"\xfd7zXZ": "compressed with xz",
+    _GZIP_SIGNATURE: "gzipped twice",
+}
+# BigQuery writes 1.7723574E9. A spreadsheet's 1.77236E+12 has lost digits, so it does not match.
+_EPOCH_TIME = re.compile(r"\d{1,19}(\.\d+)?(E9)?")
+# From 2000 to 2106. This range tells the units apart, and excludes dates such as 20260301.
+_EPOCH_SECONDS = range(946_684_800, 2**32)
 
 
-def read_events(path: Path, recorder: Recorder, on_bytes: Callable[[int], object]) -> None:
-    """Give the recorder each event in a file of JSON lines, or in a CSV file."""
-    lines = lines_of(path, on_bytes)
-    head = list(islice(lines, _HEADER_WITHIN_LINES))
-    if "".join(head).lstrip().startswith("["):
-        raise _unusable(path, "it is one JSON array. Write one event on each line: jq -c '.[]'")
-    if not any(line.lstrip().startswith("{") for line in head):
-        for number, cells in table_rows(path, chain(head, lines), _EVENT_COLUMNS):
-            recorder.add(_event(dict(zip(_EVENT_COLUMNS, cells, strict=True))), f"{path}:{number}")
-        return
-    for number, line in enumerate(chain(head, lines), 1):
-        try:
-            value = json.loads(line)
-        except (ValueError, RecursionError):
-            if line.strip():
-                recorder.skip("the line is not JSON", f"{path}:{number}")
-        else:
-            recorder.add(_event(value) if isinstance(value, dict) else value, f"{path}:{number}")
+@contextmanager
+def naming_file(path: Path) -> Iterator[None]:
+    """Turn an UnreadableFileError into a SettingsError that names the file."""
+    try:
+        yield
+    except UnreadableFileError as error:
+        raise SettingsError(f"{printable(str(path))}: {error}") from None
 
 
-def _event(fields: dict[str, Any]) -> dict[str, Any]:
-    event = {name: fields[name] for name in _EVENT_COLUMNS if name in fields}
-    if isinstance(event.get("crawled_at"), str):
-        event["crawled_at"] = iso_time(event["crawled_at"])
-    return event | _ANY_CONTEXT
-
-
-@lru_cache(1_000)
-def iso_time(text: str) -> str:
-    """Warehouses write `2026-01-31 08:15:02.481 UTC`."""
-    return re.sub(r" ?(UTC|GMT|z)$", "Z", text)
-
-
-def lines_of(path: Path, on_bytes: Callable[[int], object] = int) -> Iterator[str]:
-    """Decode as `text_file.decode` does, a line at a time. `on_bytes` is told how far it is."""
+def read_lines(path: Path, on_bytes: Callable[[int], object] = int) -> Iterator[str]:
+    """Yield the lines of a plain or gzipped file. `on_bytes` is told how much has been read."""
     number = 0
     try:
-        with path.open("rb") as file:
-            data: Any = gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
-            encoding = webencodings.decode(data.peek(3)[:3], "utf-8")[1].name
-            with io.TextIOWrapper(data, encoding) as text:
-                for line in iter(partial(text.readline, MAX_LINE_CHARACTERS), ""):
-                    number += 1
-                    if len(line) == MAX_LINE_CHARACTERS:
-                        limit = f"{MAX_LINE_CHARACTERS:,} characters"
-                        raise _unusable(path, f"line {number} is longer than the limit of {limit}")
-                    if number % _PROGRESS_EVERY_LINES == 0 and file.seekable():
-                        on_bytes(file.tell())
-                    yield line.removeprefix("\ufeff")
+        with path.open("rb") as file, _as_text(file) as text:
+            for number, line in enumerate(iter(partial(text.readline, MAX_ROW_CHARACTERS), ""), 1):
+                if len(line) == MAX_ROW_CHARACTERS and not line.endswith("\n"):
+                    raise UnreadableFileError(
+                        f"line {number} is longer than the limit of {MAX_ROW_CHARACTERS:,} "
+                        "characters. Write one record on each line"
+                    )
+                if number % _PROGRESS_EVERY_LINES == 0 and file.seekable():
+                    on_bytes(file.tell())
+                # Files that were concatenated have a byte order mark at each start.
+                yield line.removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         fault = f"byte 0x{error.object[error.start]:02X} is not {error.encoding.upper()}"
-        raise _unusable(path, f"after line {number}: {fault}; save the file as UTF-8") from None
+        raise UnreadableFileError(f"after line {number}: {fault}; save the file as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
-        raise _unusable(path, f"cannot be read: {reason}") from None
+        raise UnreadableFileError(f"cannot be read: {reason}") from None
 
 
-def table_rows(
-    path: Path, lines: Iterator[str], columns: Sequence[str]
-) -> Iterator[tuple[int, list[str]]]:
-    """Yield the number of each line with a row, and the row's cells in these columns."""
-    header_number, delimiter, places = _find_header(path, lines, columns)
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for row in rows:
-            cells = [row[place].strip() if place < len(row) else "" for place in places]
-            # Files that were joined repeat their header.
-            if any(cells) and _name(cells[-1]) != columns[-1]:
-                yield header_number + rows.line_num, cells
-    except csv.Error as error:
-        raise _unusable(path, f"line {header_number + rows.line_num}: {error}") from None
+def _as_text(file: io.BufferedReader) -> io.TextIOWrapper:
+    data: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_SIGNATURE) else file
+    start = data.peek(8)[:8]
+    for signature, name in _OTHER_FORMATS.items():
+        if start.startswith(signature):
+            raise UnreadableFileError(f"it is {name}. Export it as CSV, plain or gzipped")
+    return io.TextIOWrapper(data, webencodings.decode(start, "utf-8")[1].name)
 
 
-def _find_header(
-    path: Path, lines: Iterator[str], columns: Sequence[str]
-) -> tuple[int, str, list[int]]:
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
-        for delimiter in ",;\t|":
-            names = [_name(cell) for cell in line.split(delimiter)]
-            if all(column in names for column in columns):
-                return number, delimiter, [names.index(column) for column in columns]
-    raise _unusable(path, f"found no header with the columns {', '.join(columns)}")
+def table_rows(lines: Iterable[str], columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yield each CSV row's line number and its cells in `columns`, of which the last is a time."""
+    rows = read_rows(lines, columns)
+    headers = (_positions(row.cells, columns) for row in islice(rows, _HEADER_WITHIN_ROWS))
+    if not (positions := next(filter(None, headers), None)):
+        raise UnreadableFileError(f"found no header with the columns {', '.join(columns)}")
+    for _, line, row in rows:
+        cells = [row[position].strip() if position < len(row) else "" for position in positions]
+        # Files that were concatenated repeat their header. A row with a time cannot be one.
+        if not cells[-1][:1].isdigit() and (repeated := _positions(row, columns)):
+            positions = repeated
+        elif any(cells):
+            yield line, cells
 
 
-def _name(cell: str) -> str:
-    return "_".join(cell.strip().strip('"').lower().split())
+def _positions(header: list[str], columns: Sequence[str]) -> list[int] | None:
+    found, wanted = list(map(column_key, header)), list(map(column_key, columns))
+    return list(map(found.index, wanted)) if set(wanted) <= set(found) else None
 
 
-def _unusable(path: Path, reason: str) -> SettingsError:
-    return SettingsError(f"{printable(str(path))}: {reason}")
+def iso_time(text: str) -> str:
+    """Convert the time formats of warehouses to ISO 8601. The caller validates the result."""
+    if _EPOCH_TIME.fullmatch(text):
+        for units_per_second in (1, 1e3, 1e6, 1e9):
+            if int(seconds := float(text) / units_per_second) in _EPOCH_SECONDS:
+                return datetime.fromtimestamp(seconds, UTC).isoformat()
+    text = re.sub(r" ?(UTC|GMT|z)$", "Z", text)
+    return re.sub(r" (Z|[+-][\d:]+)$", r"\1", text)

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
+from typing import TypeVar
 
 from crawl_pipeline.contracts.keys import page_enqueued_key
 from crawl_pipeline.contracts.messages import validate_article_discovery_event
@@ -31,17 +32,22 @@ from crawl_pipeline.support.wording import counted, quoted
 logger = logging.getLogger(__name__)
 
 LEASE_KEY = "crawl-pipeline:learning-lease"
-# So many events are held, at about ten bytes each, and may come in any order.
-MAX_HELD_EVENTS = 10_000_000
-# An event from far ahead would make all that follow it look late.
+# Up to this many events are buffered, at about ten bytes each, and may come in any order.
+MAX_BUFFERED_EVENTS = 10_000_000
+# A buffered fetch takes a few hundred bytes, however few events it has.
+MAX_BUFFERED_FETCHES = 1_000_000
+# An event dated in the future would make all later events of its page look late.
 _MAX_MINUTES_AHEAD = 60
 # Few enough that a tick never waits long for SQLite.
-_PAGES_A_WRITE = 200
+_PAGES_PER_WRITE = 200
+_MAX_CACHED_CHARACTERS = 300
+
+T = TypeVar("T")
 
 
 @dataclass
 class DiscoveryCounts:
-    """Each event was recorded, was bad, or was older than what its page has counted already."""
+    """How many events were recorded, were bad, or were older than their page's stored history."""
 
     recorded: int = 0
     bad: int = 0
@@ -72,18 +78,27 @@ def record_discoveries(
     return counts
 
 
+def cached_if_short(function: Callable[[str], T]) -> Callable[[str], T]:
+    """Cache a function of text. A cache keeps its arguments in memory, so long ones bypass it."""
+    cached = lru_cache(100_000)(function)
+    return lambda text: cached(text) if len(text) <= _MAX_CACHED_CHARACTERS else function(text)
+
+
 class Recorder:
-    """Gathers events by page and fetch. Nothing is sure to be stored until `save` returns."""
+    """Buffers events by page and fetch. They are only certain to be stored once `save` returns."""
 
     def __init__(self, store: StateStore, clock: Clock = system_clock, name: str = "learn") -> None:
         self._store, self._clock, self._name = store, clock, name
         self._fetches: dict[str, dict[int, array[int]]] = defaultdict(dict)
-        self._held = self._recorded = self._bad = self._late = self._damaged = 0
+        self._buffered_events = self._buffered_fetches = 0
+        self._recorded = self._bad = self._late = self._damaged = 0
         self._first_problem = ""
-        # Events repeat these, once for each context or link.
-        self._fingerprint = lru_cache(100_000)(fingerprint)
-        self._key = lru_cache(100_000)(page_enqueued_key)
-        self._minute = lru_cache(100_000)(self._checked_minute)
+        # The marker keys of the pages that had a valid event.
+        self.page_keys: set[str] = set()
+        # The same URLs and times recur in many events.
+        self._fingerprint = cached_if_short(fingerprint)
+        self._key = cached_if_short(page_enqueued_key)
+        self._minute = cached_if_short(self._checked_minute)
 
     def add(self, value: object, place: str = "") -> None:
         try:
@@ -92,37 +107,43 @@ class Recorder:
         except MessageValidationError as error:
             self.skip(error, place)
             return
-        fetches = self._fetches[self._key(event["source_url"])]
+        key = self._key(event["source_url"])
+        self.page_keys.add(key)
+        fetches = self._fetches[key]
         if minute not in fetches:
             fetches[minute] = array("Q")
+            self._buffered_fetches += 1
         fetches[minute].append(self._fingerprint(event["url"]))
-        self._held += 1
-        if self._held >= MAX_HELD_EVENTS:
+        self._buffered_events += 1
+        if (
+            self._buffered_events >= MAX_BUFFERED_EVENTS
+            or self._buffered_fetches >= MAX_BUFFERED_FETCHES
+        ):
             self.save()
 
     def skip(self, problem: object, place: str = "") -> None:
         self._bad += 1
         self._first_problem = self._first_problem or f"{place}{': ' if place else ''}{problem}"
 
-    def save(self, on_part_done: Callable[[float], object] = float) -> None:
+    def save(self, on_progress: Callable[[float], object] = float) -> None:
         if not self._fetches:
             return
         keys = list(self._fetches)
-        # Histories are read and then written, so two learners take turns.
+        # Histories are read and then written, so only one learner may write at a time.
         with closing(Lease(self._store, self._name, key=LEASE_KEY)) as lease:
             lease.acquire()
-            for start in range(0, len(keys), _PAGES_A_WRITE):
-                values = self._updated(keys[start : start + _PAGES_A_WRITE])
+            for start in range(0, len(keys), _PAGES_PER_WRITE):
+                values = self._updated_histories(keys[start : start + _PAGES_PER_WRITE])
                 self._require_room(sum(map(len, values.values())))
                 lease.confirm()
                 self._store.put_many(values, MARKER_LIFETIME_MS)
-                on_part_done(start / len(keys))
+                on_progress(start / len(keys))
             event_span = extended(
                 read_event_span(self._store), set().union(*self._fetches.values())
             )
             self._store.put_many({EVENT_SPAN_KEY: event_span.encode()}, MARKER_LIFETIME_MS)
         self._fetches.clear()
-        self._held = 0
+        self._buffered_events = self._buffered_fetches = 0
 
     def counts(self) -> DiscoveryCounts:
         warnings = []
@@ -152,7 +173,7 @@ class Recorder:
             raise MessageValidationError(f"crawled_at: {quoted(crawled_at)} is {when}")
         return minute
 
-    def _updated(self, keys: list[str]) -> dict[str, bytes]:
+    def _updated_histories(self, keys: list[str]) -> dict[str, bytes]:
         values = {}
         stored = self._store.get_many([page_key("links", key) for key in keys])
         for key, data in zip(keys, stored, strict=True):

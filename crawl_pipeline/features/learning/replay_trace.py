@@ -1,63 +1,117 @@
-"""The publication times that a replay plays."""
+"""Reading a trace: the real publication times that `simulate --replay` plays back."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.messages import time_problem
-from crawl_pipeline.features.learning.files import iso_time, lines_of, table_rows
+from crawl_pipeline.features.learning.files import iso_time, naming_file, read_lines, table_rows
 from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, SECOND_MS, timestamp
-from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import printable
+from crawl_pipeline.support.text_file import UnreadableFileError
+from crawl_pipeline.support.wording import counted
 
 MAX_ARTICLES = 5_000_000
-MAX_DAYS = 400
-# The time that a replay takes follows this. At the limit it is about a quarter of an hour.
+MIN_DAYS, MAX_DAYS = 2, 400
+# A replay's running time grows with sources times days. At this limit it is about 15 minutes.
 MAX_SOURCE_DAYS = 150_000
+MAX_SOURCES = MAX_SOURCE_DAYS // MIN_DAYS
+MAX_SOURCE_CHARACTERS = 2_000
 
 
 class Trace(NamedTuple):
-    """For each source, its articles' times in order. They lie from a midnight up to `end_ms`."""
+    """Each source's publication times, sorted. `start_ms` is the midnight before the first."""
 
     times_ms: list[list[int]]
     start_ms: int
     end_ms: int
+    warnings: tuple[str, ...] = ()
 
 
 def read_trace(path: Path) -> Trace:
-    name, by_source = printable(str(path)), defaultdict(list)
-    rows = table_rows(path, lines_of(path), ("source", "published_at"))
-    for count, (number, (source, published_at)) in enumerate(rows, 1):
-        if not source:
-            raise SettingsError(f"{name}: line {number}: source must not be blank")
-        if problem := time_problem(iso_time(published_at)):
-            raise SettingsError(f"{name}: line {number}: published_at {problem}")
-        if count > MAX_ARTICLES:
-            raise SettingsError(f"{name}: it has more than the limit of {MAX_ARTICLES:,} articles")
-        seconds = datetime.fromisoformat(iso_time(published_at)).timestamp()
-        if not 0 <= seconds < 2**32:
-            raise SettingsError(f"{name}: line {number}: published_at is not from 1970 to 2105")
-        by_source[source].append(round(seconds * SECOND_MS))
-    if not by_source:
-        raise SettingsError(f"{name}: it has no articles")
+    with naming_file(path):
+        all_times = _read_times(path)
+        days = _main_days(Counter(ms // DAY_MS for ms in chain.from_iterable(all_times)))
+        times_ms = [
+            kept for times in all_times if (kept := [ms for ms in times if ms // DAY_MS in days])
+        ]
+        span = _checked_span(times_ms)
+    trace = shifted(times_ms)
+    if outliers := sum(map(len, all_times)) - sum(map(len, times_ms)):
+        warning = (
+            f"Left out {counted(outliers, 'article')} dated far from the rest, which run {span}."
+        )
+        return trace._replace(warnings=(warning,))
+    return trace
 
-    first_ms, last_ms = min(map(min, by_source.values())), max(map(max, by_source.values()))
-    span = f"its articles run from {timestamp(first_ms)} to {timestamp(last_ms)}"
+
+def _read_times(path: Path) -> list[list[int]]:
+    by_source = defaultdict(list)
+    rows = table_rows(read_lines(path), ("source", "published_at"))
+    for count, (line, (source, text)) in enumerate(rows, 1):
+        if not source:
+            raise UnreadableFileError(f"line {line}: source must not be blank")
+        if len(source) > MAX_SOURCE_CHARACTERS:
+            limit = f"{MAX_SOURCE_CHARACTERS:,} characters"
+            raise UnreadableFileError(f"line {line}: source is longer than the limit of {limit}")
+        if problem := time_problem(published_at := iso_time(text)):
+            raise UnreadableFileError(f"line {line}: published_at {problem}")
+        seconds = datetime.fromisoformat(published_at).timestamp()
+        by_source[source].append(round(seconds * SECOND_MS))
+        if count > MAX_ARTICLES or len(by_source) > MAX_SOURCES:
+            limit = f"{MAX_ARTICLES:,} articles or {MAX_SOURCES:,} sources"
+            raise UnreadableFileError(f"it has more than the limit of {limit}")
+    if not by_source:
+        raise UnreadableFileError("it has no articles")
+    return [by_source[source] for source in sorted(by_source)]
+
+
+def _main_days(articles_by_day: Counter[int]) -> range:
+    """Return the days that hold the trace, without stray dates before or after it.
+
+    Feeds have a few old or mistyped dates, which would spend the warm-up on empty days. Start from
+    the days of the middle 80% of articles, and extend both ways until there is an unusual gap.
+    """
+    article_days = sorted(articles_by_day.elements())
+    tenth = len(article_days) // 10
+    first, last = article_days[tenth], article_days[-1 - tenth]
+    usual_count = median_low(articles_by_day[day] for day in article_days)
+    active = sorted(day for day, count in articles_by_day.items() if count >= usual_count / 20)
+    usual_gap = (last - first + 1) / sum(first <= day <= last for day in active)
+    for day in active:
+        if last < day <= last + 3 * usual_gap:
+            last = day
+    for day in reversed(active):
+        if first - 3 * usual_gap <= day < first:
+            first = day
+    # The first and last days may be partial, and so too quiet to count as active.
+    return range(first - 1, last + 2)
+
+
+def _checked_span(times_ms: list[list[int]]) -> str:
+    """Refuse a trace that is too short or too long, and return its span in words."""
+    first_ms, last_ms = min(map(min, times_ms)), max(map(max, times_ms))
+    if first_ms < 0 or last_ms >= 2**32 * SECOND_MS:
+        raise UnreadableFileError("published_at must be from 1970 to 2105")
+    span = f"from {timestamp(first_ms)} to {timestamp(last_ms)}"
     days = (last_ms - first_ms) / DAY_MS
-    if not 2 <= days <= MAX_DAYS:
-        raise SettingsError(f"{name}: {span}, and a replay takes from 2 to {MAX_DAYS} days")
-    if days * len(by_source) > MAX_SOURCE_DAYS:
-        raise SettingsError(
-            f"{name}: {len(by_source):,} sources times {days:.0f} days is over the limit of "
+    if not MIN_DAYS <= days <= MAX_DAYS:
+        raise UnreadableFileError(
+            f"its articles run {span}, and a replay takes from {MIN_DAYS} to {MAX_DAYS} days"
+        )
+    if days * len(times_ms) > MAX_SOURCE_DAYS:
+        raise UnreadableFileError(
+            f"{len(times_ms):,} sources times {days:.0f} days is over the limit of "
             f"{MAX_SOURCE_DAYS:,}. Replay a sample of the sources."
         )
-    return shifted([by_source[source] for source in sorted(by_source)])
+    return span
 
 
 def shifted(times_ms: list[list[int]]) -> Trace:
-    """Publishers favour round hours, as ticks do, so move each by its own part of an hour."""
+    """Delay each source by up to an hour, as publishers and ticks both favour round hours."""
     offsets = random.Random(0)
     moved = [
         sorted(ms + offset_ms for ms in times)

@@ -115,8 +115,11 @@ def test_a_learner_does_not_wait_for_the_lease_of_a_tick():
         assert record_discoveries([EVENT]).recorded == 1
 
 
-def test_a_long_stream_is_stored_in_parts(monkeypatch):
-    monkeypatch.setattr(record, "MAX_HELD_EVENTS", 50)
+@pytest.mark.parametrize(
+    ("limit", "value"), [("MAX_BUFFERED_EVENTS", 50), ("MAX_BUFFERED_FETCHES", 3)]
+)
+def test_a_long_stream_is_stored_in_parts(monkeypatch, limit, value):
+    monkeypatch.setattr(record, limit, value)
 
     def events():
         yield from SITE.events(*range(0, 6 * HOUR + 1, HOUR))
@@ -126,21 +129,21 @@ def test_a_long_stream_is_stored_in_parts(monkeypatch):
     assert new_per_day() == 24
 
 
-def limit_memory(client, free_bytes, stack):
+def limit_memory(client, free_bytes):
     limit = client.info("memory")["used_memory"] + free_bytes
     client.config_set("maxmemory", limit)
-    stack.callback(client.config_set, "maxmemory", 0)
 
 
 @pytest.mark.parametrize("kind", ["noeviction", "volatile-lru", "cluster"])
-def test_learning_stops_while_redis_still_has_room_for_a_tick(kind, request, env, stack):
+def test_learning_stops_while_redis_still_has_room_for_a_tick(kind, request, env):
     env(JOB_SINK="outbox")
     if kind == "cluster":
         client = request.getfixturevalue("cluster")[-1].client
+        request.addfinalizer(lambda: client.config_set("maxmemory", 0))
     else:
         client = request.getfixturevalue("redis").client
         client.config_set("maxmemory-policy", kind)
-    limit_memory(client, 3_500_000, stack)
+    limit_memory(client, 3_500_000)
     events = (event(f"https://a.example/{n}", "https://a.example/story", 0) for n in range(9_000))
     with pytest.raises(ServiceError, match=r"Learning stopped writing to Redis.*more memory"):
         record_discoveries(events)
@@ -149,9 +152,9 @@ def test_learning_stops_while_redis_still_has_room_for_a_tick(kind, request, env
     assert client.info("stats")["evicted_keys"] == 0
 
 
-def test_learning_goes_on_where_redis_denies_info(redis, env, stack):
+def test_learning_goes_on_where_redis_denies_info(redis, env):
     env(JOB_SINK="outbox")
-    limit_memory(redis.client, 2_000_000, stack)
+    limit_memory(redis.client, 2_000_000)
     with pytest.raises(ServiceError, match="Learning stopped"):
         record_discoveries([EVENT])
     redis.client.execute_command("ACL SETUSER default -info")

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from crawl_pipeline.features.learning.replay import Fixed, Learnt, Replay
-from crawl_pipeline.features.learning.replay_trace import Trace, shifted
+from crawl_pipeline.features.learning.replay_trace import Trace, read_trace, shifted
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline_tests.support.news import DAY, HOUR, articles, ms, when
@@ -59,6 +59,46 @@ def test_a_short_file_is_replayed_with_a_warning(cli, env):
     assert "cost per 30 days" in result.stdout
 
 
+@pytest.mark.parametrize("per_day", [2, 100])
+@pytest.mark.parametrize("stray_days", [[-90], [-10], [200], [-20_000, -400, 5_000], [-60, -61]])
+def test_dates_far_from_the_rest_are_left_out(per_day, stray_days):
+    sources = [articles(per_day, 30, seed=seed) for seed in range(2)]
+    write_trace(sources)
+    clean = read_trace(Path("trace.csv"))
+    write_trace([*sources, [day * DAY for day in stray_days]])
+    trace = read_trace(Path("trace.csv"))
+    assert trace._replace(warnings=()) == clean
+    assert trace.warnings[0].startswith(f"Left out {len(stray_days)} article")
+
+
+def test_a_thin_tail_of_old_dates_is_left_out():
+    write_trace([articles(200, 10), range(-50 * DAY, -DAY, DAY)])
+    assert read_trace(Path("trace.csv")).start_ms == ms(0)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        range(0, 100 * DAY, 7 * DAY),
+        [minute for minute in range(0, 40 * DAY, HOUR) if minute // DAY % 7 not in (1, 2)],
+        [minute for minute in range(0, 40 * DAY, HOUR) if not 15 * DAY < minute < 25 * DAY],
+        range(DAY - 10, 10 * DAY + 10, 10),
+    ],
+    ids=["weekly", "no weekends", "outage", "partial days"],
+)
+def test_ordinary_gaps_lose_no_article(times):
+    write_trace([times])
+    trace = read_trace(Path("trace.csv"))
+    assert (len(trace.times_ms[0]), trace.warnings) == (len(times), ())
+
+
+def test_a_replay_says_what_it_left_out(cli, env):
+    env(TICK_MINUTES=10)
+    write_trace([[-90 * DAY, *articles(20, 2.5)]])
+    result = cli("simulate", "--replay", "trace.csv")
+    assert "Left out 1 article dated far from the rest, which run from 2025-03-03" in result.stderr
+
+
 def test_a_strategy_sees_only_what_was_published_before_its_fetch():
     shown = {}
 
@@ -83,6 +123,8 @@ def test_sources_that_publish_on_the_hour_give_no_interval_an_edge():
         (HEADER, "it has no articles"),
         (HEADER + "a,2025-03-03T00:00:00Z\na,01/02/2025\n", "line 3: published_at must be a time"),
         (HEADER + ",2025-03-03T00:00:00Z\n", "line 2: source must not be blank"),
+        (HEADER + "a,2025-03-03 00:00:00\n", "has no time zone"),
+        pytest.param(HEADER + "a" * 2_001 + ",1772357400\n", "source is longer", id="long"),
         (HEADER + "a,2025-03-03T00:00:00Z\n", "a replay takes from 2 to 400 days"),
         (HEADER + "a,2025-03-03T00:00:00Z\na,1970-01-01T00:00:00Z\n", "run from 1970-01-01"),
     ],

@@ -1,0 +1,75 @@
+"""Reading an export of the workers' discovery events, as JSON lines or CSV."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain, islice, takewhile
+from pathlib import Path
+from typing import Any
+
+from crawl_pipeline.features.learning import files
+from crawl_pipeline.features.learning.record import Recorder, cached_if_short
+from crawl_pipeline.support.csv_table import column_key, read_rows
+from crawl_pipeline.support.text_file import UnreadableFileError
+
+_COLUMNS = ("url", "source_url", "crawled_at")
+# The validator requires these fields. Learning does not use them, so an export may omit them.
+_UNUSED_FIELDS = {"surface_id": "-", "topic": "-", "page_position": 0}
+# The format is told from this many lines at the start of the file.
+_HEAD_LINES = 50
+_MESSAGE_DUMP = (
+    "it is a dump of Pub/Sub messages, with each event inside `data` as JSON text or base64. "
+    "Export the events' url, source_url and crawled_at instead: docs/learning.md has the query"
+)
+_iso_time = cached_if_short(files.iso_time)
+
+
+def read_events(path: Path, recorder: Recorder, on_bytes: Callable[[int], object]) -> None:
+    """Give the recorder each event in the file. An empty file is not an error."""
+    with files.naming_file(path):
+        lines = files.read_lines(path, on_bytes)
+        head = list(islice(lines, _HEAD_LINES))
+        if _is_csv(head):
+            for number, cells in files.table_rows(chain(head, lines), _COLUMNS):
+                recorder.add(_event(dict(zip(_COLUMNS, cells, strict=True))), f"{path}:{number}")
+            return
+        for number, line in enumerate(chain(head, lines), 1):
+            if isinstance(fields := _parse(line), dict):
+                recorder.add(_event(fields), f"{path}:{number}")
+            elif line.strip() not in ("", "[]"):
+                recorder.skip("the line is not a JSON object", f"{path}:{number}")
+
+
+def _is_csv(head: list[str]) -> bool:
+    """Tell CSV from JSON lines, and refuse the formats that are easily mistaken for them."""
+    # A quoted CSV cell can have a line that starts with a brace, but only after the header.
+    before_json = list(takewhile(lambda line: not line.lstrip().startswith("{"), head))
+    names: set[str] = set()
+    with suppress(UnreadableFileError):
+        for row in read_rows(before_json, (*_COLUMNS, "data")):
+            names.update(map(column_key, row.cells))
+    if names.issuperset(map(column_key, _COLUMNS)):
+        return True
+    if any(isinstance(fields := _parse(line), dict) and "source_url" in fields for line in head):
+        return False
+    text = "".join(head).strip()
+    if "data" in names or re.search(r'"data"\s*:', text):
+        raise UnreadableFileError(_MESSAGE_DUMP)
+    if re.match(r"\[\s*\{", text):
+        raise UnreadableFileError("it is one JSON array. Write one event on each line: jq -c '.[]'")
+    return before_json == head and text not in ("", "[]")
+
+
+def _parse(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _event(fields: dict[str, Any]) -> dict[str, Any]:
+    event = {name: fields[name] for name in _COLUMNS if name in fields}
+    if type(event.get("crawled_at")) in (str, int, float):
+        event["crawled_at"] = _iso_time(str(event["crawled_at"]))
+    return event | _UNUSED_FIELDS
