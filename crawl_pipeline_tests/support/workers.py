@@ -1,22 +1,31 @@
-"""Workers on a virtual clock: a queue, waits that vary, and a window."""
+"""Simulated workers on a virtual clock: a queue, waits that vary, and a deduplication window."""
 
 import random
 from bisect import bisect
 from collections import defaultdict
+from dataclasses import dataclass
 
 from crawl_pipeline_tests.support.samples import MINUTE
 
 
+@dataclass
 class Workers:
     """They write their key when they take a job up. A dropped job leaves no trace."""
 
-    def __init__(
-        self, per_minute=10**6, waits=(0.1, 2), window_minutes=10, drop_share=0, in_order=True
-    ):
-        self.per_minute, self.waits, self.is_up = per_minute, waits, True
-        self.window_ms, self.drop_share = window_minutes * MINUTE, drop_share
+    per_minute: float = 10**6
+    # The shortest and the longest time, in minutes, that a job takes to reach an idle worker.
+    waits: tuple[float, float] = (0.1, 2)
+    window_minutes: float = 10
+    drop_share: float = 0
+    always_dropped: frozenset[str] = frozenset()
+    in_order: bool = True
+    # The later generation's `article:extracted` key expires when the window ends.
+    keys_expire: bool = False
+    clock_error_minutes: float = 0
+    is_up: bool = True
+
+    def __post_init__(self):
         self.queue, self.keys, self.fetches, self.dropped = [], {}, defaultdict(list), 0
-        self.in_order = in_order
         self._rng = random.Random(1)
 
     def receive(self, urls, now_ms):
@@ -33,11 +42,22 @@ class Workers:
             if moment >= end_ms:
                 break
             done += 1
-            is_early = moment - self.keys.get(url, 0) < self.window_ms
-            if is_early or self._rng.random() < self.drop_share:
+            if self._drops(url, moment):
                 self.dropped += 1
             else:
                 free_ms = moment + MINUTE / self.per_minute
-                self.keys[url] = round(moment)
+                self.keys[url] = round(moment + self.clock_error_minutes * MINUTE)
                 self.fetches[url].append(moment)
         self.queue = sorted(self.queue[done:])
+        if self.keys_expire:
+            self.keys = {u: ms for u, ms in self.keys.items() if self._is_in_window(u, end_ms)}
+
+    def _drops(self, url, now_ms):
+        return (
+            url in self.always_dropped
+            or self._is_in_window(url, now_ms)
+            or self._rng.random() < self.drop_share
+        )
+
+    def _is_in_window(self, url, now_ms):
+        return url in self.keys and now_ms - self.fetches[url][-1] < self.window_minutes * MINUTE

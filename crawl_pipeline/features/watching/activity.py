@@ -1,8 +1,12 @@
-"""When the workers last took each item up. Their keys are read, and never written."""
+"""Compares our markers with the workers' keys, to see which jobs a worker has taken up.
+
+A worker writes the time to an item's key when it takes the item's job up. We only read those keys.
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item, Kind
@@ -14,7 +18,8 @@ from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, timestamp
 
 NEVER = -math.inf
 
-# The two generations of workers name a live article's key differently.
+# The two generations of workers name a live article's key differently. The later generation's
+# key, `article:extracted`, expires when the job's window ends.
 KEY_PREFIXES: dict[Kind, tuple[str, ...]] = {
     "pages": ("page:fetch:",),
     "live_articles": ("article:fetch:", "article:extracted:"),
@@ -22,26 +27,43 @@ KEY_PREFIXES: dict[Kind, tuple[str, ...]] = {
 _HASH_CHARACTERS = 64
 _MAX_AHEAD_MS = 10 * MINUTE_MS
 _MAX_AGE_MS = 2 * MARKER_LIFETIME_DAYS * DAY_MS
+_MAX_SLACK_MS = MINUTE_MS
+# A job may wait this much longer than the usual wait before it counts as lost.
+_WAIT_MARGIN_MS = 2 * MINUTE_MS
 
 
-def read_taken_up(store: StateStore, kind: Kind, items: Sequence[Item]) -> list[float | None]:
-    """Return a time for each item: None if no worker wrote one, and NaN if it is not a number."""
-    times, *others = (
+class WorkerKeys(NamedTuple):
+    # One for each item: None if it has no key, and NaN if the key does not hold a number.
+    times: Sequence[float | None]
+    # The items whose key may be missing only because it has expired.
+    may_have_expired: Set[Item] = frozenset()
+
+
+def read_worker_keys(store: StateStore, kind: Kind, items: Sequence[Item]) -> WorkerKeys:
+    lasting, *others = (
         store.read([prefix + item.key[-_HASH_CHARACTERS:] for item in items])
         for prefix in KEY_PREFIXES[kind]
     )
-    for other in others:
-        times = list(map(_later, times, other))
-    return times
+    if not others:
+        return WorkerKeys(lasting)
+    (expiring,) = others
+    times = list(map(_later, lasting, expiring))
+    is_earlier_generation = any(lasting) and not any(expiring)
+    missing = {item for item, ms in zip(items, expiring, strict=True) if ms is None}
+    return WorkerKeys(times, frozenset() if is_earlier_generation else missing)
+
+
+def read_taken_up(store: StateStore, kind: Kind, items: Sequence[Item]) -> Sequence[float | None]:
+    return read_worker_keys(store, kind, items).times
 
 
 def last_fetched(store: StateStore, kind: Kind, item: Item, now_ms: int) -> str | None:
-    (taken,) = times_only(read_taken_up(store, kind, [item]), now_ms)
+    (taken,) = times_only(read_worker_keys(store, kind, [item]).times, now_ms)
     return None if taken is None else timestamp(taken)
 
 
 def times_only(values: Sequence[float | None], now_ms: int) -> list[float | None]:
-    """Seconds in place of milliseconds are no time, and nor is NaN."""
+    """Replace with None whatever is not a recent time in epoch milliseconds, such as seconds."""
     oldest_ms, newest_ms = now_ms - _MAX_AGE_MS, now_ms + _MAX_AHEAD_MS
     return [ms if ms is not None and oldest_ms <= ms <= newest_ms else None for ms in values]
 
@@ -52,72 +74,118 @@ def _later(first: float | None, second: float | None) -> float | None:
     return second if math.isnan(second) else max(first, second)
 
 
-@dataclass(frozen=True)
-class WorkerActivity:
-    """The last job of each item that is being crawled, by whether a worker has taken it up."""
+def slack_ms(interval_ms: float) -> float:
+    """A fetch up to this long before our marker still counts as that job's.
 
-    policy: Policy
-    now_ms: int
-    invalid_keys: int
-    latest_ms: float
-    # Columns, of the jobs that were taken up.
-    taken_items: list[Item]
-    sent_ms: list[float]
-    taken_ms: list[float]
-    outstanding: list["OutstandingJob"]
-    # While other workers are at work, a job this soon after a fetch was probably dropped as early.
-    suspected_window_ms: float = 0
-
-    @property
-    def is_seen(self) -> bool:
-        return self.latest_ms != NEVER
-
-    def was_early(self, job: "OutstandingJob") -> bool:
-        return job.sent_ms - (job.fetched_before_ms or NEVER) < self.suspected_window_ms
+    The marker is written only after the acknowledgement, and the workers' clocks differ from ours.
+    """
+    return min(_MAX_SLACK_MS, interval_ms / 4)
 
 
-class OutstandingJob(NamedTuple):
-    """It waits in the queue, or was dropped: its own keys cannot tell which."""
+def percentile(ordered: Sequence[float], percent: int) -> float:
+    return max(0, ordered[math.ceil(len(ordered) * percent / 100) - 1]) if ordered else 0
+
+
+class Job(NamedTuple):
+    """The last job that was sent for an item."""
 
     item: Item
     sent_ms: float
     interval_ms: int
     is_learnt: bool
-    fetched_before_ms: float | None
+    # When a worker last took the item up, for this job or an earlier one.
+    fetched_ms: float | None
 
 
-def slack_ms(policy: Policy) -> float:
-    """What a worker took up this shortly before our marker is that very job.
+@dataclass
+class WorkerActivity:
+    """What has become of the last job of each item in one queue."""
 
-    The marker waits for the acknowledgement, and clocks differ.
-    """
-    return min(MINUTE_MS, policy.interval_ms / 4)
+    policy: Policy
+    now_ms: int
+    invalid_keys: int
+    # The latest time in any worker's key.
+    latest_ms: float
+    # The jobs that were taken up, as three parallel lists because there can be very many.
+    sent_ms: list[float] = field(default_factory=list)
+    taken_ms: list[float] = field(default_factory=list)
+    intervals_ms: list[int] = field(default_factory=list)
+    # Those of them that were taken up so recently that the fetch is within the slack of now.
+    just_taken: list[Job] = field(default_factory=list)
+    # Jobs that no worker has taken up. Each is either still queued or lost.
+    outstanding: list[Job] = field(default_factory=list)
+    # How long a worker's key lasts, if the keys expire.
+    key_lifetime_ms: float = math.inf
+    # Workers are assumed to drop a job that is sent this soon after the item's last fetch.
+    assumed_window_ms: float = 0
+
+    @property
+    def is_seen(self) -> bool:
+        return self.latest_ms != NEVER
+
+    def was_early(self, job: Job) -> bool:
+        return job.sent_ms - (job.fetched_ms or NEVER) < self.assumed_window_ms
+
+    def is_lost(self, job: Job) -> bool:
+        """Whether an outstanding job was dropped or purged, which leaves no trace in its own key.
+
+        It is lost if it has waited longer than others do, although workers have been active since.
+        """
+        if self.now_ms - job.sent_ms <= self._longest_usual_wait_ms:
+            return False
+        return self.latest_ms > job.sent_ms - slack_ms(job.interval_ms) or self.was_early(job)
+
+    @cached_property
+    def _longest_usual_wait_ms(self) -> float:
+        recent_ms = self.latest_ms - self.policy.interval_ms
+        jobs = zip(self.sent_ms, self.taken_ms, strict=True)
+        waits = sorted(taken - sent for sent, taken in jobs if taken >= recent_ms)
+        # These waits are of finished jobs only. In an overloaded queue that is served out of
+        # order, the longest waits have not finished yet, so allow more.
+        factor = 2 if self._is_overloaded() else 1.25
+        return factor * percentile(waits, 95) + _WAIT_MARGIN_MS
+
+    def _is_overloaded(self) -> bool:
+        """Whether over half of the jobs are still outstanding near the end of their interval.
+
+        Workers that only drop the jobs that come too early do not drop that many.
+        """
+
+        def is_old(sent_ms: float, interval_ms: int) -> bool:
+            return self.now_ms - sent_ms >= 0.75 * interval_ms
+
+        left = sum(is_old(job.sent_ms, job.interval_ms) for job in self.outstanding)
+        jobs = left + sum(map(is_old, self.sent_ms, self.intervals_ms)) if left else 0
+        # The square root allows for chance when there are few jobs.
+        return left > jobs / 2 + math.sqrt(jobs) / 2
 
 
-def observe(decided: Decisions, times: Sequence[float | None], step: int = 1) -> WorkerActivity:
-    """`times` are those of every `step`th item."""
-    now_ms, policy = decided.now_ms, decided.policy
-    columns = decided.items[::step], decided.cadences[::step], decided.markers[::step]
-    oldest_ms, newest_ms = now_ms - _MAX_AGE_MS, now_ms + _MAX_AHEAD_MS
+def observe(
+    decided: Decisions, keys: WorkerKeys, step: int = 1, key_lifetime_ms: float = math.inf
+) -> WorkerActivity:
+    """Classify the last job of every `step`th item, given the `keys` of those items."""
+    now_ms, times = decided.now_ms, keys.times
     valid = times_only(times, now_ms)
-    slack = slack_ms(policy)
-    taken_items, sent_ms, taken_ms, outstanding = [], [], [], []
-    for item, cadence, sent, taken in zip(*columns, valid, strict=True):
-        if sent is None or cadence.interval_ms is None or not oldest_ms <= sent <= newest_ms:
-            continue
-        if taken is not None and taken > sent - slack:
-            taken_items.append(item)
-            sent_ms.append(sent)
-            taken_ms.append(taken)
-        else:
-            is_learnt = cadence.set_by == "learnt"
-            outstanding.append(OutstandingJob(item, sent, cadence.interval_ms, is_learnt, taken))
-    invalid_keys = valid.count(None) - times.count(None)
-    latest_ms = max(filter(None, valid), default=NEVER)
-    return WorkerActivity(
-        policy, now_ms, invalid_keys, latest_ms, taken_items, sent_ms, taken_ms, outstanding
+    activity = WorkerActivity(
+        decided.policy,
+        now_ms,
+        invalid_keys=valid.count(None) - times.count(None),
+        latest_ms=max(filter(None, valid), default=NEVER),
+        key_lifetime_ms=key_lifetime_ms,
     )
-
-
-def percentile(ordered: Sequence[float], percent: int) -> float:
-    return max(0, ordered[math.ceil(len(ordered) * percent / 100) - 1]) if ordered else 0
+    markers = times_only(decided.markers[::step], now_ms)
+    columns = decided.items[::step], decided.cadences[::step], markers, valid
+    for item, cadence, sent, taken in zip(*columns, strict=True):
+        if sent is None or (interval_ms := cadence.interval_ms) is None:
+            continue
+        if taken is not None and (taken >= sent or taken > sent - slack_ms(interval_ms)):
+            activity.sent_ms.append(sent)
+            activity.taken_ms.append(taken)
+            activity.intervals_ms.append(interval_ms)
+            if now_ms - taken < _MAX_SLACK_MS and now_ms - taken < slack_ms(interval_ms):
+                activity.just_taken.append(Job(item, sent, interval_ms, False, taken))
+        elif item not in keys.may_have_expired or now_ms - sent < key_lifetime_ms - _MAX_SLACK_MS:
+            is_learnt = cadence.set_by == "learnt"
+            activity.outstanding.append(Job(item, sent, interval_ms, is_learnt, taken))
+        # Otherwise a worker may have written a key that has since expired, so nothing is known.
+    return activity

@@ -1,54 +1,56 @@
-"""Which items not to send again, since their last job probably still waits in the queue."""
+"""Which items not to send again yet, because their last job is probably still in the queue."""
 
 import heapq
 import math
+from collections import defaultdict
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.features.watching.activity import WorkerActivity, percentile, slack_ms
-from crawl_pipeline.support.clock import MINUTE_MS
+from crawl_pipeline.features.watching.activity import Job, WorkerActivity, slack_ms
+from crawl_pipeline.planning.addresses import site_of
 
-# Probes go ten times an interval, so a stall lets through a hundredth of the usual jobs.
+# A hold is only an inference, so it ends this many of the item's intervals after its last job.
+MAX_HELD_INTERVALS = 6
+# Together these let about 1% of the usual jobs through while the workers are silent.
 _PROBES_PER_INTERVAL = 10
 _ITEMS_PER_PROBE = 1_000
-_MARGIN_MS = 2 * MINUTE_MS
 
 
 def items_to_hold(activity: WorkerActivity) -> set[Item]:
-    """One item's keys cannot tell a waiting job from a lost one, but the other items' can."""
     if not activity.is_seen:
         return set()
-    now_ms, policy, slack = activity.now_ms, activity.policy, slack_ms(activity.policy)
-    recent_ms = activity.latest_ms - policy.interval_ms
-    jobs = zip(activity.sent_ms, activity.taken_ms, strict=True)
-    waits = sorted(taken - sent for sent, taken in jobs if taken >= recent_ms)
-    # A queue that is served out of order shows its long waits only once they are over.
-    patience = 2 if _is_overloaded(activity) else 1
-    usual_wait_ms = patience * percentile(waits, 95) + policy.tick_ms + _MARGIN_MS
-    # A job that has waited longer than others do, while workers were at work, is gone.
     queued = [
         job
         for job in activity.outstanding
-        if (activity.latest_ms <= job.sent_ms - slack or now_ms - job.sent_ms <= usual_wait_ms)
-        and not activity.was_early(job)
+        if not activity.is_lost(job) and not activity.was_early(job)
     ]
-    # Sent again at once, a job would look taken up by the fetch before it.
-    just_taken = zip(activity.taken_items, activity.taken_ms, strict=True)
-    held = {job.item for job in queued} | {i for i, taken in just_taken if taken > now_ms - slack}
-
-    # If the queue was purged, workers that are back have nothing to show it with. So a few go.
-    last_sign_ms = max([activity.latest_ms, *(job.sent_ms for job in queued)])
-    if now_ms - last_sign_ms >= policy.interval_ms / _PROBES_PER_INTERVAL - slack / 2:
-        probes = math.ceil(len(queued) / _ITEMS_PER_PROBE)
-        due = [job for job in reversed(queued) if job.sent_ms + job.interval_ms <= now_ms]
-        # From the queue's end, so that the markers at its head still give the true wait.
-        held -= {job.item for job in heapq.nlargest(probes, due, key=lambda job: job.sent_ms)}
-    return held
+    # If an item that was just taken up went again now, that fetch would be counted as the new
+    # job's, and the new job could never be held.
+    jobs = queued + activity.just_taken
+    # Release an item at the last tick before its limit, since the next one would be past it.
+    next_tick_ms = activity.now_ms + activity.policy.tick_ms
+    held = {j.item for j in jobs if next_tick_ms - j.sent_ms <= MAX_HELD_INTERVALS * j.interval_ms}
+    return held - _probes(activity, queued)
 
 
-def _is_overloaded(activity: WorkerActivity) -> bool:
-    """Whether more of the older jobs are left than dropping them as early would explain."""
-    before_ms = activity.now_ms - 0.75 * activity.policy.interval_ms
-    left = sum(job.sent_ms <= before_ms for job in activity.outstanding)
-    jobs = left + sum(sent_ms <= before_ms for sent_ms in activity.sent_ms) if left else 0
-    # The root allows for chance among few jobs.
-    return left > jobs / 2 + math.sqrt(jobs) / 2
+def _probes(activity: WorkerActivity, queued: list[Job]) -> set[Item]:
+    """Choose a few held items to send anyway while the workers are silent.
+
+    If the queue was purged, workers that have come back have no job with which to show it.
+    """
+    now_ms, interval_ms = activity.now_ms, activity.policy.interval_ms
+    quiet_ms = now_ms - max([activity.latest_ms, *(job.sent_ms for job in queued)])
+    if quiet_ms < interval_ms / _PROBES_PER_INTERVAL - slack_ms(interval_ms) / 2:
+        return set()
+
+    # Workers may drop every job for some page or host, so both take turns. A probe renews its
+    # marker, so choosing the least recently sent rotates them with no state of our own.
+    by_host = defaultdict(list)
+    for job in sorted(queued, key=lambda job: (job.sent_ms, job.item.key)):
+        by_host[site_of(job.item.url)].append(job)
+    candidates = [
+        (turn, jobs[-1].sent_ms, job.item.key, job.item)
+        for jobs in by_host.values()
+        for turn, job in enumerate(j for j in jobs if j.sent_ms + j.interval_ms <= now_ms)
+    ]
+    count = math.ceil(len(queued) / _ITEMS_PER_PROBE)
+    return {item for *_, item in heapq.nsmallest(count, candidates, key=lambda c: c[:3])}

@@ -1,13 +1,13 @@
-"""The door to this folder: one look at the workers, for a tick."""
+"""Checks on the workers of both queues once for a tick: their state, and which items to hold."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
-from crawl_pipeline.features.watching.activity import WorkerActivity, observe, read_taken_up
-from crawl_pipeline.features.watching.health import ADVICE, STALLED_AFTER_MS, assess
+from crawl_pipeline.features.watching.activity import WorkerActivity, observe, read_worker_keys
+from crawl_pipeline.features.watching.health import ADVICE, assess
 from crawl_pipeline.features.watching.hold import items_to_hold
 from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.settings import Settings
@@ -31,24 +31,26 @@ class Watch:
 def watch_workers(
     decisions: Mapping[Kind, Decisions], store: StateStore, settings: Settings
 ) -> Watch:
-    """If their keys cannot be trusted, hold nothing and warn."""
+    """If the workers' keys cannot be trusted, hold nothing and warn."""
     hold = settings.worker_watch == "hold"
     unheld = " Nothing is held." if hold else ""
     try:
-        activities = {kind: _look(kind, of, store) for kind, of in decisions.items() if of.items}
+        activities = {
+            kind: _read_activity(kind, decided, store, settings)
+            for kind, decided in decisions.items()
+            if decided.items
+        }
     except ServiceError as error:
         warning = f"The workers' keys cannot be read.{unheld} {error}"
         return Watch({"state": "unseen", "advice": warning, **dict.fromkeys(KINDS)}, [warning])
 
-    if len(activities) == len(KINDS) and settings.worker_window_percent == 100:
-        pages, articles = activities["pages"], activities["live_articles"]
-        if pages.latest_ms > pages.now_ms - pages.policy.interval_ms - STALLED_AFTER_MS:
-            activities["live_articles"] = replace(articles, suspected_window_ms=_LIVE_WINDOW_MS)
-
-    by_kind = {kind: assess(activity) for kind, activity in activities.items()}
-    # A team may run no workers for one of the queues.
-    seen = [of["state"] for of in by_kind.values() if of["state"] != "unseen"]
-    state = min(seen, key=list(ADVICE).index, default="unseen")
+    by_kind = _assess_each_queue(activities, settings)
+    # A team may run no workers for one of the queues, so the queues that have some decide.
+    seen = [by_kind[kind]["state"] for kind, of in activities.items() if of.is_seen]
+    states = seen or [of["state"] for of in by_kind.values()]
+    state = min(states, key=list(ADVICE).index, default="unseen")
+    if state == "unseen":
+        by_kind = {kind: of | {"state": state} for kind, of in by_kind.items()}
     warnings = []
     if advice := ADVICE[state]:
         queues = " and ".join(f"{NOUNS[k]}s" for k, of in by_kind.items() if of["state"] == state)
@@ -66,20 +68,45 @@ def watch_workers(
     return Watch({"state": state, "advice": advice, **figures}, warnings, held)
 
 
-def _look(kind: Kind, decided: Decisions, store: StateStore) -> WorkerActivity:
-    # With nothing due there is nothing to hold, and a sample gives the figures.
+def _read_activity(
+    kind: Kind, decided: Decisions, store: StateStore, settings: Settings
+) -> WorkerActivity:
+    # With nothing due there is nothing to hold, and a sample is enough for the figures.
     step = 1 if decided.due else math.ceil(len(decided.items) / SAMPLE_ITEMS)
-    return observe(decided, read_taken_up(store, kind, decided.items[::step]), step)
+    keys = read_worker_keys(store, kind, decided.items[::step])
+    # No key can have expired before the first job has been sent.
+    if keys.may_have_expired and any(decided.markers):
+        return observe(decided, keys, step, settings.worker_window_minutes(kind) * MINUTE_MS)
+    return observe(decided, keys, step)
+
+
+def _assess_each_queue(
+    activities: Mapping[Kind, WorkerActivity], settings: Settings
+) -> dict[Kind, dict[str, Any]]:
+    by_kind: dict[Kind, dict[str, Any]] = {}
+    if pages := activities.get("pages"):
+        by_kind["pages"] = assess(pages)
+    if articles := activities.get("live_articles"):
+        # If pages are being fetched, the workers are up. Silence on live articles then more
+        # likely means that their jobs are dropped as too early.
+        is_up = pages and by_kind["pages"]["state"] not in ("unseen", "stalled")
+        if is_up and settings.worker_window_percent == 100:
+            articles.assumed_window_ms = _LIVE_WINDOW_MS
+        by_kind["live_articles"] = assess(articles)
+    return by_kind
 
 
 def in_words(workers: Mapping[str, Any]) -> list[str]:
-    """Word the figures of `Watch.workers`."""
+    """Describe `Watch.workers` in sentences."""
     lines = []
     for kind in KINDS:
         if not (of := workers[kind]):
             continue
         if of["state"] == "unseen":
             lines.append(f"Workers for {NOUNS[kind]}s are unseen.")
+            continue
+        if of["median_wait_seconds"] is None and not of["longest_unfetched"]:
+            lines.append(f"Workers for {NOUNS[kind]}s have no recent job to be judged by.")
             continue
         figures = [f"{of['never_taken_share']:.0%} of jobs were never taken up"]
         if of["median_wait_seconds"] is not None:

@@ -1,17 +1,20 @@
 """The planner and the hold against simulated workers, on a quarter of production's list."""
 
 import random
+from collections import defaultdict
 from itertools import pairwise
+from urllib.parse import urlsplit
 
 import pytest
 
 from crawl_pipeline.contracts.publisher_list import check_list
-from crawl_pipeline.features.watching.activity import observe
+from crawl_pipeline.features.watching.activity import WorkerKeys, observe
 from crawl_pipeline.features.watching.health import assess
 from crawl_pipeline.features.watching.hold import items_to_hold
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, realistic_pages
 from crawl_pipeline_tests.support.workers import Workers
 
@@ -21,15 +24,17 @@ both_pacings = pytest.mark.parametrize("paced", [False, True])
 
 
 class Crawl:
-    def __init__(self, workers, paced, pages=PAGES, tick=1, hold=True):
+    def __init__(self, workers, paced, pages=PAGES, tick=1, hold=True, interval=20):
         self.workers, self.pages, self.tick_ms, self.hold = workers, pages, tick * MINUTE, hold
-        self.planner = Planner(pages, Policy(20 * MINUTE, self.tick_ms, paced=paced))
+        rules = (Rule("all pages", interval * MINUTE),) if interval != 20 else ()
+        self.planner = Planner(pages, Policy(20 * MINUTE, self.tick_ms, paced=paced, rules=rules))
         self.markers, self.now_ms, self.rng = [None] * len(pages), START_MS, random.Random(1)
         self.sent = self.held = self.longest_queue = 0
+        self.sends = defaultdict(list)
 
     def activity(self, now_ms):
         times = [self.workers.keys.get(page.url) for page in self.pages]
-        return observe(self.planner.decide(self.markers, now_ms, among=()), times)
+        return observe(self.planner.decide(self.markers, now_ms, among=()), WorkerKeys(times))
 
     def run(self, minutes):
         """Return the state after each tick, and count what was sent and held."""
@@ -43,6 +48,7 @@ class Crawl:
             )
             for index in decided.sending_order:
                 self.markers[index] = now_ms
+                self.sends[self.pages[index].url].append(now_ms)
             self.workers.receive([page.url for page in decided.send], now_ms)
             if not self.hold:
                 states.append(assess(self.activity(now_ms))["state"])
@@ -61,12 +67,64 @@ def test_an_outage_queues_little_and_the_crawl_resumes_by_itself(paced, down_at,
     crawl.run(down_at)
     workers.is_up = False
     crawl.run(180)
-    assert crawl.sent <= 7_500 / 4
+    # The rest of one round, a second after six intervals, and the probes. Unheld, it is nine.
+    assert crawl.sent <= 2 * len(PAGES) + 100
     workers.is_up, back_ms = True, crawl.now_ms
     if is_purged:
         workers.queue.clear()
     crawl.run(40)
     assert min(workers.keys.values()) >= back_ms
+
+
+@both_pacings
+@pytest.mark.parametrize(
+    "dropped",
+    [PAGES[:5], PAGES[45:50], PAGES[:45]],
+    ids=["the first pages", "the last pages", "the largest host"],
+)
+def test_probes_get_past_pages_that_workers_always_drop(paced, dropped):
+    workers = Workers(always_dropped={page.url for page in dropped})
+    crawl = Crawl(workers, paced, PAGES[:50], tick=5)
+    crawl.run(40)
+    workers.is_up = False
+    crawl.run(40)
+    workers.is_up, back_ms = True, crawl.now_ms
+    workers.queue.clear()
+    # This ends before the six intervals after which holding would have ended anyway.
+    crawl.run(55)
+    assert len(workers.keys) == 50 - len(dropped)
+    assert min(workers.keys.values()) >= back_ms
+
+
+def test_probes_take_turns_over_hosts_and_pages():
+    crawl = Crawl(workers := Workers(), False, PAGES[:120])
+    crawl.run(20)
+    workers.is_up = False
+    crawl.run(100)
+    probes = [url for _, url in sorted((ms, u) for u, of in crawl.sends.items() for ms in of[2:])]
+    hosts = {urlsplit(page.url).hostname for page in crawl.pages}
+    assert {urlsplit(url).hostname for url in probes[: len(hosts)]} == hosts
+    on_one_host = [url for url in probes if "paper0." in url]
+    assert len(set(on_one_host)) == len(on_one_host) > 1
+
+
+@pytest.mark.parametrize(("interval", "tick"), [(20, 1), (20, 5), (2, 1), (60, 5)])
+@pytest.mark.parametrize("fault", [{"is_up": False}, {"clock_error_minutes": -600}])
+def test_nothing_is_held_for_more_than_six_of_its_intervals(interval, tick, fault):
+    crawl = Crawl(workers := Workers(window_minutes=1), False, PAGES[:200], tick, interval=interval)
+    crawl.run(max(interval, 5))
+    vars(workers).update(fault)
+    crawl.run(14 * interval)
+    gaps = [b - a for times in crawl.sends.values() for a, b in pairwise([*times, crawl.now_ms])]
+    # Ticks start up to nine seconds late.
+    assert 5 * interval * MINUTE < max(gaps) <= 6 * interval * MINUTE + 9_000
+
+
+def test_a_fetch_for_the_previous_job_of_a_fast_page_is_not_taken_for_the_next():
+    workers = Workers(waits=(0.1, 0.5), window_minutes=0.25)
+    crawl = Crawl(workers, False, PAGES[:50], interval=0.8)
+    crawl.run(30)
+    assert (crawl.held, crawl.sent) == (0, 30 * 50)
 
 
 @both_pacings

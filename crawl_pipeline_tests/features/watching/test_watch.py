@@ -1,6 +1,7 @@
 """Watching, through the public doors."""
 
 import json
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -111,6 +112,48 @@ def test_live_articles_are_watched_under_either_generations_key(
     )
     workers = json.loads(cli("status", "--json").stdout)["workers"]
     assert (workers["state"], workers["pages"]["state"]) == (state, "ok")
+
+
+def test_the_advice_for_a_stall_names_the_clocks(history, cli):
+    history((15, 300))
+    assert "clocks" in json.loads(cli("status", "--json").stdout)["workers"]["advice"]
+
+
+@pytest.mark.parametrize("pacing", ["off", "even"])
+@pytest.mark.parametrize(
+    ("habits", "problems"),
+    [({}, set()), ({"drop_share": 0.5}, {"dropping"}), ({"is_up": False}, {"unseen"})],
+)
+def test_a_key_that_may_have_expired_is_no_evidence(
+    redis, pubsub, env, caplog, pacing, habits, problems
+):
+    env(WORKER_WATCH="hold", WORKER_WINDOW_PERCENT=50, PACING=pacing)
+    workers = Workers(window_minutes=7.5, keys_expire=True, **habits)
+    articles = [article(f"https://a.example/{number}") for number in range(30)]
+    for minute in range(35):
+        run_tick({"pages": [], "live_articles": articles}, now=at(minute))
+        if minute == 0:
+            # Before the first job, no worker can have been seen.
+            caplog.clear()
+        workers.receive(pubsub.urls(ARTICLES), now_ms := START_MS + minute * MINUTE)
+        pubsub.requests.clear()
+        workers.work(now_ms, now_ms + MINUTE)
+        for key in redis.client.keys("article:extracted:*"):
+            redis.client.delete(key)
+        for url, taken_ms in workers.keys.items():
+            redis.client.set(article_enqueued_key(url).replace("enqueued", "extracted"), taken_ms)
+    assert set(re.findall(r"Workers for live articles: (\w+)", caplog.text)) == problems
+
+
+def test_keys_left_by_the_earlier_workers_do_not_count_against_the_later(history, redis, cli, env):
+    env(WORKER_WINDOW_PERCENT=50)
+    history((5, 4))
+    write_list(PAGES, articles := [article(f"https://a.example/{number}") for number in range(2)])
+    (old, new), now_ms = (article_enqueued_key(a["url"]) for a in articles), system_clock()
+    minutes_ago = {old: 14, old.replace("enqueued", "fetch"): 600}
+    minutes_ago |= {new: 3, new.replace("enqueued", "extracted"): 2}
+    redis.client.mset({key: now_ms - minutes * MINUTE for key, minutes in minutes_ago.items()})
+    assert json.loads(cli("status", "--json").stdout)["workers"]["state"] == "ok"
 
 
 def test_held_items_are_counted_and_explained_but_force_sends_them(history, cli, pubsub):
