@@ -2,12 +2,14 @@
 
 import csv
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from openpyxl import Workbook
 
 HEADER = ["Topic", "Section URL", "Approved"]
 TOPICS = [["Topic display value", "Section id"], ["Science", "science"], ["Food & Drink", "food"]]
+FIRST_TAB = "xl/worksheets/sheet1.xml"
 US, DE = "NEW_TAB_EN_US", "NEW_TAB_DE_DE"
 
 
@@ -31,13 +33,21 @@ def write_workbook(tabs, edit=lambda book: None, name="sheet.xlsx"):
 
 def rewrite_first_tab(name, old, new):
     """Put in the XML that other programs write and openpyxl does not."""
+    with parts_of(name) as parts:
+        assert old in parts[FIRST_TAB]
+        parts[FIRST_TAB] = parts[FIRST_TAB].replace(old, new)
+
+
+@contextmanager
+def parts_of(name):
+    """Give a workbook's XML by the name of each part, and save the changes."""
     with zipfile.ZipFile(name) as archive:
-        parts = {part: archive.read(part).decode() for part in archive.namelist()}
-    part = "xl/worksheets/sheet1.xml"
-    xml = parts[part].replace(" />", "/>").replace("<v></v>", "<v/>")
-    assert old in xml
-    parts[part] = xml.replace(old, new)
-    with zipfile.ZipFile(name, "w") as archive:
+        parts = {
+            part: archive.read(part).decode().replace(" />", "/>").replace("<v></v>", "<v/>")
+            for part in archive.namelist()
+        }
+    yield parts
+    with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for part, text in parts.items():
             archive.writestr(part, text)
 

@@ -11,6 +11,10 @@ from crawl_pipeline.support.wording import counted, quoted
 _YES = {"yes", "true", "wahr", "vrai", "vero", "verdadero", "prawda", "waar", *"☑✅✓✔☒"}
 _NO = {"", "no", "false", "falsch", "faux", "falso", "fałsz", "onwaar", *"☐❌✗✘"}
 
+# CSV has errors in the spreadsheet's language: #VALUE!, #WERT!, #¿NOMBRE?, #N/A, #NV, Err:502.
+_FORMULA_ERROR = re.compile(
+    r"#[¡¿]?[A-ZÀ-ÞĄĆĘŁŃŚŹŻ][A-ZÀ-ÞĄĆĘŁŃŚŹŻ0/_. ]+[!?]|#N/[ABD]|#NV|#GETTING_DATA|Err:\d{3}"
+)
 _HYPERLINK = re.compile(r'=\s*HYPERLINK\s*\(\s*"((?:[^"]|"")*+)"\s*[,;)]', re.IGNORECASE)
 # A second scheme starts a second URL, unless it is a parameter or follows an archive's date.
 _URL = re.compile(
@@ -32,7 +36,10 @@ def approval(text: str) -> bool | None:
     return True if word in _YES else False if word in _NO else None
 
 
-def check_calculated(text: str) -> str:
+def check_formula(text: str) -> str:
+    """Return the text, unless it is a formula's error or a formula with no saved result."""
+    if _FORMULA_ERROR.fullmatch(text):
+        raise CellError(f"a cell shows the formula error {quoted(text)}; fix the formula")
     if text.startswith("="):
         raise CellError(
             f"the formula {quoted(text)} has no saved result; "
@@ -61,7 +68,9 @@ def url_in(cell: Cell) -> str:
     elif cell.link and re.search(r"\s[(\[]", cell.text) and _is_same(cell.text, cell.link):
         # The link was made of the whole cell, note and all.
         cell = Cell(cell.text)
-    found = _urls_in(cell.text) if cell.link else _urls_in(check_calculated(cell.text))
+    # A formula with no saved result is acceptable if its link is known.
+    is_link_formula = cell.link and cell.text.startswith("=")
+    found = _urls_in(cell.text if is_link_formula else check_formula(cell.text))
     if _URL.match(cell.link) and not any(_is_same(url, cell.link) for url in _whole(found)):
         if len(_whole(found)) == 1:
             raise CellError(

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
@@ -18,7 +18,8 @@ from crawl_pipeline.editing.sheet.markets import MARKETS
 from crawl_pipeline.editing.sheet.tabs import (
     EMPTY,
     MAX_ROWS,
-    TOO_MANY_ROWS,
+    Limit,
+    LimitError,
     Remark,
     Row,
     Tab,
@@ -92,7 +93,7 @@ class _Reader:
     def __init__(self, sheet: Sheet, surfaces: Mapping[str, str]) -> None:
         self._sheet = sheet
         self._surfaces = surfaces
-        self._rows_left = MAX_ROWS
+        self._row_limit = Limit(MAX_ROWS, "rows")
         # None until a Topics tab is read: without one, an error for each row would help nobody.
         self._section_ids: dict[str, str] | None = None
         self._needs_topics = False
@@ -121,8 +122,8 @@ class _Reader:
                     self._read_other(tab)
             except UnreadableFileError as error:
                 self._fail(tab, str(error))
-            if self._rows_left < 0:
-                return
+                if isinstance(error, LimitError):
+                    return
         if self._needs_topics and _TOPICS_TAB not in first:
             message = 'there is no tab "Topics" to map the topics; with CSV, give its file too'
             self._sheet.errors.append(Remark(message))
@@ -133,6 +134,9 @@ class _Reader:
         self._section_ids = {}
         for row in rows:
             shown, section_id = (header.text(row, name) for name in headers.TOPICS_COLUMNS)
+            for text in (shown, section_id) if row.number > header.row.number else ():
+                with self._reporting(tab, row):
+                    cells.check_formula(text)
             if shown and section_id and row is not header.row:
                 earlier = self._section_ids.setdefault(folded(shown), section_id)
                 if earlier != section_id:
@@ -211,11 +215,9 @@ class _Reader:
                 self._warn(tab, message, row.number)
             values = []
             for value_of in (url_of, surface_of, topic_of):
-                try:
+                with self._reporting(tab, row):
                     values.append(value_of(row))
-                except cells.CellError as error:
-                    self._fail(tab, str(error), row.number)
-            with suppress(ValueError):
+            if len(values) == 3:
                 url, surface, topic = values
                 self._sheet.contexts[url].add((surface, topic))
                 self._sheet.first_rows.setdefault(url, (tab, row.number))
@@ -225,7 +227,7 @@ class _Reader:
     ) -> Iterator[Row]:
         """In a plain table with no such column, every row is approved."""
         used = [columns[0] for columns in header.columns.values()]
-        doubtful = defaultdict(list)
+        unclear = defaultdict(list)
         for row in rows:
             url = row.cells.get(header.columns[url_column][0], EMPTY)
             if not cells.has_url(url):
@@ -240,14 +242,12 @@ class _Reader:
             word = (
                 header.text(row, headers.APPROVED) if headers.APPROVED in header.columns else "yes"
             )
-            try:
-                if is_approved := cells.approval(cells.check_calculated(word)):
+            with self._reporting(tab, row):
+                if is_approved := cells.approval(cells.check_formula(word)):
                     yield row
                 elif is_approved is None:
-                    doubtful[word].append(row.number)
-            except cells.CellError as error:
-                self._fail(tab, str(error), row.number)
-        for word, numbers in doubtful.items():
+                    unclear[word].append(row.number)
+        for word, numbers in unclear.items():
             more = f", with {counted(len(numbers) - 1, 'more row')}" if numbers[1:] else ""
             self._warn(tab, f'left out{more}: Approved is {quoted(word)}, not "yes"', numbers[0])
 
@@ -256,17 +256,22 @@ class _Reader:
         if self._section_ids is None:
             return topic
         if section_id := self._section_ids.get(folded(topic)):
-            return cells.check_calculated(section_id)
+            return section_id
         raise cells.CellError(
             f'the topic {quoted(topic)} has no Section id in the tab "Topics"{self._hint(topic)}'
         )
 
     def _rows(self, tab: Tab) -> list[Row]:
-        rows = list(islice(tab.read(), self._rows_left + 1))
-        self._rows_left -= len(rows)
-        if self._rows_left < 0:
-            raise UnreadableFileError(TOO_MANY_ROWS)
+        rows = list(islice(tab.read(), MAX_ROWS + 1))
+        self._row_limit.use(len(rows))
         return rows
+
+    @contextmanager
+    def _reporting(self, tab: Tab, row: Row) -> Iterator[None]:
+        try:
+            yield
+        except cells.CellError as error:
+            self._fail(tab, str(error), row.number)
 
     def _fail(self, tab: Tab, message: str, row: int | None = None) -> None:
         self._sheet.errors.append(tab.remark(message, row))
@@ -288,7 +293,7 @@ def _checked(header: Header, names: Sequence[str]) -> Header:
 
 def _filled(header: Header, row: Row, column: str) -> str:
     if text := header.text(row, column):
-        return " ".join(cells.check_calculated(text).split())
+        return " ".join(cells.check_formula(text).split())
     raise cells.CellError(f"no {column.lower()}")
 
 

@@ -6,13 +6,30 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from unicodedata import normalize
 
+from crawl_pipeline.support.text_file import UnreadableFileError
 from crawl_pipeline.support.wording import printable, quoted
 
 MAX_ROWS = 200_000
-TOO_MANY_ROWS = f"the tabs have more than the limit of {MAX_ROWS:,} rows"
 
 # They come along when text is copied from a web page or a chat.
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufe0f\ufeff]")
+
+
+class LimitError(UnreadableFileError):
+    """The input is too large, so reading stops."""
+
+
+class Limit:
+    """A running total that raises LimitError when it passes its maximum."""
+
+    def __init__(self, maximum: int, unit: str) -> None:
+        self._left = maximum
+        self._message = f"the spreadsheet has more than the limit of {maximum:,} {unit}"
+
+    def use(self, amount: int) -> None:
+        self._left -= amount
+        if self._left < 0:
+            raise LimitError(self._message)
 
 
 class Cell(NamedTuple):

@@ -3,16 +3,18 @@ from pathlib import Path
 
 import pytest
 from openpyxl.worksheet.hyperlink import Hyperlink
-from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.constants import REL_NS, SHEET_MAIN_NS
 
-from crawl_pipeline.editing.sheet import files, reader, workbook
+from crawl_pipeline.editing.sheet import files, reader, workbook, xlsx_archive
 from crawl_pipeline_tests.support.samples import page
 from crawl_pipeline_tests.support.sheets import (
     DE,
+    FIRST_TAB,
     HEADER,
     TOPICS,
     US,
     approved,
+    parts_of,
     rewrite_first_tab,
     write_csv,
     write_workbook,
@@ -230,15 +232,14 @@ def test_shared_and_formatted_text_is_read_as_excel_and_google_save_it():
         f't="inlineStr"><is><t>{A}</t></is>',
         't="s"><v>0</v>',
     )
-    runs = f"<si><r><t>{B}</t></r><r><rPr><b/></rPr><t> (new)</t></r></si>"
-    with zipfile.ZipFile(name) as source, zipfile.ZipFile("shared.xlsx", "w") as target:
-        entry = f'<Override PartName="/xl/strings.xml" ContentType="{SHARED_STRINGS}"/>'
-        for part in source.namelist():
-            target.writestr(
-                part, source.read(part).decode().replace("<Override", entry + "<Override", 1)
-            )
-        target.writestr("xl/strings.xml", f'<sst xmlns="{SHEET_MAIN_NS}">{runs}</sst>')
-    assert pages("shared.xlsx") == science(B)
+    runs = f"<si><r><t>{B}</t></r><r><rPr><b/></rPr><t> (new)</t></r>"
+    runs += f"<rPh><t> {C}</t></rPh></si>"
+    entry = f'<Relationship Id="s" Type="{REL_NS}/sharedStrings" Target="strings.xml"/>'
+    with parts_of(name) as parts:
+        parts["xl/strings.xml"] = f'<sst xmlns="{SHEET_MAIN_NS}">{runs}</sst>'
+        links = "xl/_rels/workbook.xml.rels"
+        parts[links] = parts[links].replace("</Relationships>", f"{entry}</Relationships>")
+    assert pages(name) == science(B)
 
 
 def test_a_merged_cell_counts_for_each_of_its_rows():
@@ -306,12 +307,159 @@ def test_a_damaged_tab_is_named_and_the_others_are_still_checked():
     ("module", "limit"),
     [
         (files, "MAX_FILE_BYTES"),
-        (workbook, "MAX_UNPACKED_BYTES"),
-        (workbook, "MAX_ROWS"),
+        (xlsx_archive, "MAX_UNPACKED_BYTES"),
+        (xlsx_archive, "MAX_XML_ELEMENTS"),
+        (xlsx_archive, "MAX_ROWS"),
+        (workbook, "MAX_TABS"),
+        (workbook, "MAX_CHARACTERS"),
         (reader, "MAX_ROWS"),
     ],
 )
 def test_input_past_a_limit_is_refused(monkeypatch, module, limit):
-    monkeypatch.setattr(module, limit, 5)
+    monkeypatch.setattr(module, limit, 2)
     (error,) = read(write_workbook({"US": approved(A, B, C), "DE": approved(A)})).errors
     assert "than the limit of" in error.message
+
+
+@pytest.mark.parametrize(
+    ("xml", "words"),
+    [
+        (lambda: f"<row>{'<c/>' * 5_000_000}</row></sheetData>", "5,000,000 XML elements"),
+        (
+            lambda: (
+                "<row><c><v>1</v></c></row>" * 2_000
+                + "</sheetData>"
+                + '<mergeCell ref="A2:A9999"/>' * 1_000
+            ),
+            "1,000,000 merged or linked cells",
+        ),
+    ],
+)
+def test_a_small_file_that_stands_for_millions_of_cells_is_refused(xml, words):
+    rewrite_first_tab(name := write_workbook({"US": approved(A)}), "</sheetData>", xml())
+    assert_remarks(read(name).errors, ("US", None, words))
+
+
+def test_overlapping_links_count_towards_the_limit():
+    def link(book):
+        book["US"]["B2"].hyperlink = A
+
+    name = write_workbook({"US": approved(*[A] * 100)}, link)
+    rewrite_first_tab(name, 'ref="B2"', 'ref="A1:XFD1048576"')
+    assert_remarks(read(name).errors, ("US", None, "merged or linked cells"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_xml_entities_are_not_expanded(encoding):
+    with parts_of(name := write_workbook({"US": approved(A)})) as parts:
+        parts[FIRST_TAB] = f'<!DOCTYPE w [<!ENTITY a "b">]>{parts[FIRST_TAB]}'.encode(encoding)
+    assert_remarks(read(name).errors, ("US", None, "has a DOCTYPE"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        '<row r="{0}" spans="1:3"><c r="A{0}" s="1"/><c r="B{0}" s="1"/></row>',
+        '<row ht="20" r="{0}"/>',
+        '\n<row r="{0}">\n  <c r="A{0}" s="1"></c>\n</row>',
+    ],
+)
+def test_formatted_empty_rows_do_not_count(monkeypatch, row):
+    monkeypatch.setattr(xlsx_archive, "MAX_ROWS", 10)
+    monkeypatch.setattr(xlsx_archive, "MAX_XML_ELEMENTS", 500)
+    empty = "".join(map(row.format, range(3, 2_000)))
+    rewrite_first_tab(name := write_workbook({"US": approved(A)}), "</sheetD", f"{empty}</sheetD")
+    assert pages(name) == science(A)
+
+
+def test_a_skipped_tab_does_not_count(monkeypatch):
+    monkeypatch.setattr(xlsx_archive, "MAX_ROWS", 10)
+    monkeypatch.setattr(xlsx_archive, "MAX_UNPACKED_BYTES", 10_000)
+    assert pages(write_workbook({"US": approved(A), "Notes": [["note"]] * 500})) == science(A)
+
+
+def test_rows_and_cells_with_no_address_follow_the_one_before():
+    rows = '<row r="7"/><row><c/><c t="str"><v>soon</v></c><c t="b"><v>1</v></c></row></sheetData>'
+    rewrite_first_tab(name := write_workbook({"US": approved(A)}), "</sheetData>", rows)
+    assert_remarks(read(name).errors, ("US", 8, 'no URL in "soon"'), ("US", 8, "no topic"))
+
+
+def test_a_hyperlink_formula_that_was_filled_down_follows_its_own_row():
+    rows = [HEADER, ["Science", '=HYPERLINK($D2,"x")', "yes", A], ["Science", "=1", "yes", B]]
+    rewrite_first_tab(name := write_workbook({"US": rows}), "<f>1</f>", '<f t="shared" si="0"/>')
+    rewrite_first_tab(name, "<f>", '<f t="shared" ref="B2:B3" si="0">')
+    assert pages(name) == science(A, B)
+
+
+def strict(text):
+    text = text.replace(SHEET_MAIN_NS, "http://purl.oclc.org/ooxml/spreadsheetml/main")
+    return text.replace(REL_NS, "http://purl.oclc.org/ooxml/officeDocument/relationships")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda part, xml: (part, strict(xml)),
+        lambda part, xml: (part.replace("xl/", ""), xml.replace("xl/", "")),
+        lambda part, xml: (part.replace("/", "\\"), xml),
+        lambda part, xml: (part.title(), xml),
+        lambda part, xml: (part.replace("workbook", "workbook2"), xml),
+    ],
+    ids=["strict", "at the root", "backslashes", "letter case", "numbered"],
+)
+def test_a_workbook_is_read_however_its_parts_are_stored(change):
+    def link(book):
+        book["US"]["B2"].hyperlink = A
+
+    with parts_of(name := write_workbook({"US": approved("News", B)}, link)) as parts:
+        parts.update([change(part, parts.pop(part)) for part in list(parts)])
+    assert pages(name) == science(A, B)
+
+
+def test_a_missing_part_is_named():
+    with parts_of(name := write_workbook({"US": approved(A)})) as parts:
+        del parts[FIRST_TAB]
+    assert_remarks(read(name).errors, ("US", None, f"{FIRST_TAB} is missing"))
+
+
+@pytest.mark.parametrize("as_csv", [False, True])
+def test_a_formula_error_in_a_column_that_is_used_is_an_error(as_csv):
+    tabs = {
+        "Topics": [*TOPICS, ["Art", "#NAME?"], ["#REF!", "sport"]],
+        "US": [
+            *approved("#VALUE!"),
+            ["#N/A", A, "yes"],
+            ["Science", A, "#DIV/0!"],
+            ["#N/A", "#N/A", "no"],
+            ["Art", A, "yes"],
+        ],
+        "DE": [["url", "surface_id", "topic", "notes"], [A, "#NUM!", "#NULL!", "#SPILL!"]],
+    }
+    names = (
+        [write_csv(f"{t}.csv", r) for t, r in tabs.items()] if as_csv else [write_workbook(tabs)]
+    )
+    assert_remarks(
+        read(*names).errors,
+        ("Topics", 4, 'formula error "#NAME?"'),
+        ("Topics", 5, 'formula error "#REF!"'),
+        ("US", 2, 'formula error "#VALUE!"'),
+        ("US", 3, 'formula error "#N/A"'),
+        ("US", 4, 'formula error "#DIV/0!"'),
+        ("DE", 2, 'formula error "#NUM!"'),
+        ("DE", 2, 'formula error "#NULL!"'),
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["#ERROR!", "#WERT!", "#NV", "#¿NOMBRE?", "#ÜBERLAUF!", "#N/D!", "#N/D", "Err:502"]
+)
+def test_formula_errors_of_other_programs_and_languages_are_errors_too(text):
+    errors = read(write_csv("pages.csv", [["url", "surface_id", "topic"], [A, "s", text]])).errors
+    assert_remarks(errors, ("pages", 2, "formula error"))
+
+
+@pytest.mark.parametrize("text", ["#metoo", "#BLM", "#1", "C#", "#Why?"])
+def test_a_hashtag_is_not_a_formula_error(text):
+    name = write_csv("pages.csv", [["url", "surface_id", "topic"], [A, "s", text]])
+    assert pages(name) == [page(A, f"s/{text}")]
