@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.rig import Rig, open_rig
 from crawl_pipeline import page_enqueued_key, record_discoveries
-from crawl_pipeline.features.learning.links import REMEMBERED
+from crawl_pipeline.features.learning.links import MAX_KNOWN_LINKS
 from crawl_pipeline.features.learning.summary import (
     EVENT_SPAN_KEY,
     EventSpan,
@@ -67,11 +67,11 @@ def _events_a_second(variables: Mapping[str, object], rounds: int) -> float:
 
     for step in range(2):
         record_discoveries(
-            fetch(step, -step * REMEMBERED // 2, REMEMBERED // 2), settings=variables
+            fetch(step, -step * MAX_KNOWN_LINKS // 2, MAX_KNOWN_LINKS // 2), settings=variables
         )
     rates = []
     for step in range(10, 16 + rounds):
-        events = list(fetch(step * 20, REMEMBERED + step, _LINKS_A_PAGE))
+        events = list(fetch(step * 20, MAX_KNOWN_LINKS + step, _LINKS_A_PAGE))
         started = time.perf_counter()
         if record_discoveries(events, settings=variables).recorded != len(events):
             sys.exit("Not every event was recorded")
@@ -102,10 +102,10 @@ def _idle_tick_seconds(
         distinct = len({cadence.interval_ms for cadence in plan.decisions["pages"].cadences})
         used = "learnt" if distinct > 1 else "fixed"
         if report.warnings or report.counts["pages"].due or used != intervals:
-            sys.exit(f"The {intervals} tick did not go as it should: {report.warnings}")
+            sys.exit(f"The {intervals} tick gave an unexpected result: {report.warnings}")
         return seconds
 
-    # This round does the imports.
+    # Warm up, so that imports are not timed.
     tick("learnt")
     fixed, learnt = zip(*[(tick("fixed"), tick("learnt")) for _ in range(rounds)], strict=True)
     return median(fixed), median(learnt)

@@ -27,7 +27,7 @@ _NUTCH_ON_NEWS, _NUTCH_ON_NONE = 0.8, 1.4
 
 
 class Fixed:
-    """A way to choose intervals. It is told what each fetch showed, and nothing else."""
+    """The fixed interval, and the base of the other strategies, which see only fetched links."""
 
     def __init__(self, budget: Budget, pages: int) -> None:
         pass
@@ -40,7 +40,7 @@ class Fixed:
 
 
 class Nutch(Fixed):
-    """Shorter after a fetch that found news, and longer after one that found none."""
+    """Apache Nutch's rule: shorten the interval after news, and lengthen it after none."""
 
     def __init__(self, budget: Budget, pages: int) -> None:
         tick_ms = budget.policy.tick_ms
@@ -62,7 +62,7 @@ class Nutch(Fixed):
 
 
 class Learnt(Fixed):
-    """The learner, in memory. It sums up once an hour, which is less often than `learn_yields`."""
+    """The real learner, in memory. For speed, it updates the summaries only once an hour."""
 
     def __init__(self, budget: Budget, pages: int) -> None:
         self._budget = budget
@@ -87,7 +87,7 @@ class Learnt(Fixed):
     def fetched(self, page: int, now_ms: int, links: list[int]) -> None:
         self._last_fetches[page] = minute = now_ms // MINUTE_MS
         self._histories[page].add(minute, links)
-        # Here no event comes late, so waiting would only cost time.
+        # No event comes late in a replay, so count the fetch at once.
         self._histories[page].count_up_to(minute)
 
 
@@ -96,7 +96,7 @@ STRATEGIES = {"fixed": Fixed, "nutch": Nutch, "learnt": Learnt}
 
 @dataclass
 class Replay:
-    """Each source is a page that shows its latest articles. It has no topics, so no rules."""
+    """Each source is a page that shows its latest articles. No rules apply to it."""
 
     trace: Trace
     settings: PlanSettings
@@ -110,7 +110,7 @@ class Replay:
         days = (self._end_ms - start_ms) // DAY_MS
         self.warm_up_days = WARM_UP_DAYS if days > WARM_UP_DAYS else days // 2
         self._from_ms = start_ms + self.warm_up_days * DAY_MS
-        # It runs on until the last article has been found.
+        # Keep ticking past the trace's end, until the last article has been found.
         policy = self._planner.policy
         longest_ms = max(self.budget.most_ticks * policy.tick_ms, policy.interval_ms)
         self.ticks_ms = range(start_ms, self._end_ms + 2 * longest_ms + HOUR_MS, policy.tick_ms)
@@ -157,9 +157,9 @@ class Replay:
         delays_by_page, missed = [], 0
         for published, fetched in zip(self.trace.times_ms, fetches, strict=True):
             articles, fetched_ms = self._measured(np.array(published)), np.array(fetched)
-            finder = np.searchsorted(fetched_ms, articles)
-            delays_by_page.append((fetched_ms[finder] - articles) / MINUTE_MS)
-            missed += int((np.bincount(finder) - LINKS_ON_A_PAGE).clip(0).sum())
+            finding_fetch = np.searchsorted(fetched_ms, articles)
+            delays_by_page.append((fetched_ms[finding_fetch] - articles) / MINUTE_MS)
+            missed += int((np.bincount(finding_fetch) - LINKS_ON_A_PAGE).clip(0).sum())
         delays, sent = np.concatenate(delays_by_page), self._measured(np.concatenate(fetches))
         per_page_and_minute = len(sent) / len(fetches) / (self._end_ms - self._from_ms) * MINUTE_MS
         return {
@@ -170,7 +170,7 @@ class Replay:
             "p95_delay_minutes": round(float(np.percentile(delays, 95)), 2),
             "longest_delay_minutes": round(float(delays.max()), 2),
             "missed_articles": missed,
-            # A fixed interval's mean delay is half of it.
+            # A fixed interval with the same mean delay would be twice as long as that delay.
             "fetches_relative_to_fixed": round(per_page_and_minute * 2 * float(delays.mean()), 3),
             "fetches_by_hour": self._by_hour(sent),
         }

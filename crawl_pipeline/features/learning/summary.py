@@ -1,4 +1,4 @@
-"""All that a tick reads: a few bytes for each page, and one record of when events came."""
+"""What a tick reads of learning: a small summary of each page, and when events last came."""
 
 import json
 import struct
@@ -15,7 +15,7 @@ from crawl_pipeline.state.store import StateStore
 
 FORMAT_VERSION = 1
 EVENT_SPAN_KEY = "crawl-pipeline:learning"
-# Events that stop for longer than this have had an outage.
+# A longer time with no events from any page is an outage.
 OUTAGE_MINUTES = 3 * 60
 
 _HASH_LENGTH = 64
@@ -53,7 +53,7 @@ def page_key(name: str, marker_key: str) -> str:
 
 
 def encode_summary(flags: int, last_fetch: int, figures: Sequence[float], rates: Floats) -> bytes:
-    """`figures` are those of the record, in its order."""
+    """`figures` are the fetches, new articles and usual articles per day."""
     codes = _CODE_ENDS.searchsorted(rates).astype(np.uint8)
     data = struct.pack("<HHI3f", FORMAT_VERSION, flags, last_fetch, *figures) + codes.tobytes()
     return data + struct.pack("<I", sum(struct.unpack(f"<{len(data) // 4}I", data)) % 2**32)
@@ -66,7 +66,7 @@ def _checksums(records: NDArray[Any]) -> NDArray[np.uint32]:
 
 
 class Summaries:
-    """One record for each page. That of a page with none, or with a damaged one, is all zeros."""
+    """An array with one record for each page. A missing or damaged record is all zeros."""
 
     def __init__(self, stored: Sequence[bytes | None]) -> None:
         size, blank = _RECORD.itemsize, bytes(_RECORD.itemsize)
@@ -98,6 +98,7 @@ class EventSpan(NamedTuple):
 
 
 def extended(event_span: EventSpan | None, minutes: Iterable[int]) -> EventSpan:
+    """Add the minutes of new events to the span. After an outage, a new span starts."""
     spans = [EventSpan(minute, minute) for minute in minutes] + ([event_span] if event_span else [])
     event_span, *later = sorted(spans)
     for since, last in later:
@@ -109,13 +110,12 @@ def extended(event_span: EventSpan | None, minutes: Iterable[int]) -> EventSpan:
 
 
 def read_event_span(store: StateStore) -> EventSpan | None:
-    """A damaged record counts as none: the next events write a new one."""
+    """Treat a damaged record as missing, since the next events will replace it."""
     try:
         stored = json.loads(store.get_many([EVENT_SPAN_KEY])[0] or "null")
         event_span = EventSpan(int(stored["since"]), int(stored["last"]))
-        is_ours = stored["version"] == FORMAT_VERSION
+        is_this_version = stored["version"] == FORMAT_VERSION
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return None
-    return (
-        event_span if is_ours and 0 <= event_span.since <= event_span.last < _LAST_MINUTE else None
-    )
+    is_valid = is_this_version and 0 <= event_span.since <= event_span.last < _LAST_MINUTE
+    return event_span if is_valid else None
