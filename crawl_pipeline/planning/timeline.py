@@ -1,8 +1,10 @@
 """When rules are active, compared at the moments at which any of them starts or stops."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import pairwise
 
 from crawl_pipeline.planning.rules import Hours, Rule
 from crawl_pipeline.support.clock import DAY_MS, YEAR_9999_MS, fixed_clock, to_datetime
@@ -23,13 +25,16 @@ class Timeline:
         dates = {ms for rule in rules for ms in (rule.from_ms, rule.until_ms) if ms is not None}
         dates = {ms for ms in dates if start_ms < ms < YEAR_9999_MS}
         dates |= {start_ms + offset_ms for offset_ms in _SEASONS_MS}
-        all_hours = {rule.hours for rule in rules if rule.hours}
         days = {ms // DAY_MS + offset for ms in dates for offset in (-1, 0, 1, 2)}
-        changes = dates | {ms for hours in all_hours for ms in _edges(hours, days) if ms > start_ms}
+        edges = {
+            hours: sorted({start_ms, *(ms for ms in _edges(hours, days) if ms > start_ms)})
+            for hours in {rule.hours for rule in rules if rule.hours}
+        }
+        changes = dates.union(*edges.values())
         self._moments = sorted(changes | {ms + -ms % tick_ms for ms in changes})
-        self._all = (1 << len(self._moments)) - 1
-        self._open = {hours: _mask(map(hours.is_open, self._moments)) for hours in all_hours}
-        self.ticks = _mask(ms % tick_ms == 0 for ms in self._moments)
+        self._all = self._before(math.inf)
+        self._open = {hours: self._when_open(hours, edges[hours]) for hours in edges}
+        self.ticks = sum(1 << n for n, ms in enumerate(self._moments) if ms % tick_ms == 0)
 
     def active(self, rule: Rule) -> int:
         moments = self._open[rule.hours] if rule.hours else self._all
@@ -48,17 +53,20 @@ class Timeline:
 
     def tickless_gaps(self, wins: dict[Rule, int]) -> Iterator[tuple[Rule, Rule]]:
         """Yield the rules before and after each gap between them in which no tick falls."""
-        before, is_in_gap = None, False
-        for moment in (1 << index for index in range(len(self._moments) if wins else 0)):
-            if rule := next((rule for rule in wins if wins[rule] & moment), None):
-                if before and is_in_gap:
-                    yield before, rule
-                before = rule
-            elif moment & self.ticks:
-                before = None
-            is_in_gap = rule is None
+        covered = sum(wins.values())
+        gap_starts = covered << 1 & ~covered & ~self.ticks
+        while start := _first(gap_starts):
+            gap_starts -= start
+            end = _first((covered | self.ticks) & ~(start - 1))
+            if end & covered:
+                before, after = (next(r for r in wins if wins[r] & m) for m in (start >> 1, end))
+                yield before, after
 
-    def _before(self, moment_ms: int) -> int:
+    def _when_open(self, hours: Hours, edges_ms: list[int]) -> int:
+        spans = pairwise([*edges_ms, math.inf])
+        return sum(self._before(b) - self._before(a) for a, b in spans if hours.is_open(int(a)))
+
+    def _before(self, moment_ms: float) -> int:
         return (1 << bisect_left(self._moments, moment_ms)) - 1
 
 
@@ -68,5 +76,6 @@ def _edges(hours: Hours, days: Iterable[int]) -> Iterator[int]:
             yield fixed_clock(datetime.combine(to_datetime(day * DAY_MS), time, hours.zone))()
 
 
-def _mask(flags: Iterable[bool]) -> int:
-    return sum(1 << index for index, flag in enumerate(flags) if flag)
+def _first(moments: int) -> int:
+    """Return the earliest of the moments, which is the lowest bit."""
+    return moments & -moments

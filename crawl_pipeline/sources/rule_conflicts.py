@@ -3,7 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby, islice
+from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.problems import Problem
@@ -46,7 +48,7 @@ def rule_conflicts(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterat
             yield Problem("", message, kind="no_tick")
         elif outcome.matched[rule]:
             yield from _losses(rule, outcome)
-    for ended, started in outcome.gaps_with_no_tick():
+    for ended, started in outcome.tickless_gaps:
         yield Problem(
             "",
             f"no tick falls between the end of {ended.label} and the start of {started.label} "
@@ -55,12 +57,20 @@ def rule_conflicts(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterat
         )
 
 
+class _Contest(NamedTuple):
+    """For one context: when each rule (or none) applies, and each (loser, winner) pair."""
+
+    winners: list[tuple[Rule | None, int]]
+    losses: list[tuple[Rule, Rule]]
+
+
 class _Outcome:
     """Which rules win and lose on the pages, at any tick from now on."""
 
     def __init__(self, timeline: Timeline, longest_default_ms: int) -> None:
         self._timeline, self._default_ms = timeline, longest_default_ms
-        self._pauses: dict[tuple[tuple[Rule, int], ...], None] = {}
+        self._contest = cache(self._contest_of)
+        self.tickless_gaps: dict[tuple[Rule, Rule], None] = {}
         self.matched: Counter[Rule] = Counter()
         # For each rule, the number of pages on which each earlier rule comes first.
         self.lost_to: defaultdict[Rule, Counter[Rule]] = defaultdict(Counter)
@@ -70,15 +80,9 @@ class _Outcome:
     def add_pages(self, by_context: list[tuple[Rule, ...]], size: int) -> None:
         """Count pages whose contexts match these rules."""
         ticks = self._timeline.ticks
-        winners: list[tuple[Rule | None, int]] = []
-        losses: dict[tuple[Rule, Rule], None] = {}
-        for rules in by_context:
-            wins, unruled = self._timeline.first_active(rules)
-            winners += [*wins.items(), (None, unruled)]
-            self._pauses[tuple(win for win in wins.items() if win[0].interval_ms is None)] = None
-            for rule in rules:
-                lost = self._timeline.active(rule) & ticks & ~wins.get(rule, 0)
-                losses |= {(rule, other): None for other in wins if wins[other] & lost}
+        contests = [self._contest(rules) for rules in by_context]
+        winners = [winner for contest in contests for winner in contest.winners]
+        losses = {loss: None for contest in contests for loss in contest.losses}
         for rule, other in losses:
             self.lost_to[rule][other] += size
         self.matched.update({rule: size for rules in by_context for rule in rules})
@@ -94,9 +98,16 @@ class _Outcome:
                 if winner and moments & free:
                     self.wins_a_page.add(winner)
 
-    def gaps_with_no_tick(self) -> dict[tuple[Rule, Rule], None]:
-        gaps = (gap for wins in self._pauses for gap in self._timeline.tickless_gaps(dict(wins)))
-        return dict.fromkeys(gaps)
+    def _contest_of(self, rules: tuple[Rule, ...]) -> _Contest:
+        timeline = self._timeline
+        wins, unruled = timeline.first_active(rules)
+        pauses = {rule: moments for rule, moments in wins.items() if rule.interval_ms is None}
+        self.tickless_gaps |= dict.fromkeys(timeline.tickless_gaps(pauses))
+        losses = []
+        for rule in rules:
+            lost = timeline.active(rule) & timeline.ticks & ~wins.get(rule, 0)
+            losses += [(rule, other) for other in wins if wins[other] & lost]
+        return _Contest([*wins.items(), (None, unruled)], losses)
 
     def _interval(self, winner: tuple[Rule | None, int]) -> float:
         rule, _ = winner
