@@ -70,7 +70,7 @@ def removed_share(changes: "Diff") -> str:
 
 
 def print_diff(changes: "Diff", price: float | None = None, *, in_full: bool = True) -> None:
-    """Print the totals last, where a long diff leaves them on the screen."""
+    """Print the totals last, so that they stay on the screen after a long diff."""
     from crawl_pipeline.editing import diff_report
 
     for title, lines in diff_report.listings(changes) if in_full else ():

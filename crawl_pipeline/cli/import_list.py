@@ -9,6 +9,7 @@ from crawl_pipeline.cli import output
 from crawl_pipeline.cli.diff import print_diff, removed_share
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.collector import collector_paused
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted, quoted
 
 if TYPE_CHECKING:
@@ -52,6 +53,11 @@ def _markets(_context: click.Context, _option: click.Parameter, pairs: list[str]
     help="Add a market, or change one. May be repeated.",
 )
 @click.option(
+    "--merge",
+    is_flag=True,
+    help="Replace only the surfaces that the files have, and keep the others in --output.",
+)
+@click.option(
     "--allow-shrink",
     is_flag=True,
     help="Write even if over a fifth of the pages, or a whole surface, would go.",
@@ -61,6 +67,7 @@ def import_list(
     files: tuple[Path, ...],
     path: Path | None,
     markets: dict[str, str],
+    merge: bool,
     allow_shrink: bool,
     as_json: bool,
 ) -> None:
@@ -79,29 +86,33 @@ def import_list(
 
     path = None if path == Path("-") else path
     with output.plain_errors(as_json), collector_paused():
+        if merge and not path:
+            raise SettingsError("--merge needs --output, the list to merge into.")
         settings = load(PlanSettings)
-        old, replaced = saved_list.read_replaced(path)
+        old, old_document = saved_list.read_replaced(path)
         sheet = read_sheet(files, markets)
         if sheet.errors:
             _refuse(sheet, f"{counted(len(sheet.errors), 'error')} in the sheet.", as_json)
-        if not sheet.contexts and not old.items["live_articles"]:
+        if merge and not sheet.surfaces:
+            _refuse(sheet, "The files have no market or surface to merge.", as_json)
+        pages = sheet.pages(merge_into=old_document["pages"] if merge else ())
+        if not pages and not old.items["live_articles"]:
             _refuse(sheet, "No tab has an approved row, so the list would be empty.", as_json)
-        articles = replaced.get("live_articles") or []
-        document = {**replaced, "pages": sheet.pages(), "live_articles": articles}
+        articles = old_document.get("live_articles") or []
+        document = {**old_document, "pages": pages, "live_articles": articles}
         new = check_document(document)
         changes = compare(old, new, settings, system_clock())
         sheet.warn_of_new_pages(changes.added + list(changes.former_spellings), document, new)
         summary = diff_report.as_json(changes) if as_json else {}
 
-        if not allow_shrink and (loss := _loss(changes)):
+        losses = _surface_losses(changes, sheet.surfaces) if merge else _list_losses(changes)
+        if losses and not allow_shrink:
             if not as_json:
                 print_diff(changes)
-            _refuse(
-                sheet,
-                f"This removes {loss}. If that is meant, add --allow-shrink.",
-                as_json,
-                summary,
-            )
+            reason = f"This removes {', and '.join(losses)}. If that is meant, add --allow-shrink."
+            if not merge:
+                reason += " To keep the surfaces that these files do not have, add --merge."
+            _refuse(sheet, reason, as_json, summary)
         if path:
             saved_list.write_atomically(path, saved_list.as_bytes(document))
         else:
@@ -115,20 +126,29 @@ def import_list(
             return
         print_diff(changes, in_full=bool(changes.old.contexts))
         click.echo()
-        _print_remarks(sheet)
+        _print_notices(sheet)
         kept = f", and kept {counted(len(articles), 'live article')}" if articles else ""
-        click.echo(
-            f"Wrote {counted(len(sheet.contexts), 'page')} to {path or 'standard output'}{kept}."
-        )
+        if merge:
+            click.echo(f"Merged the pages of {', '.join(map(quoted, sorted(sheet.surfaces)))}.")
+        click.echo(f"Wrote {counted(len(pages), 'page')} to {path or 'standard output'}{kept}.")
 
 
-def _loss(changes: "Diff") -> str:
-    """Word what is too much to remove unasked, if anything."""
-    surfaces = sorted(changes.old.surfaces - changes.new.surfaces)
+def _list_losses(changes: "Diff") -> list[str]:
+    """Describe the removals that need --allow-shrink."""
     losses = [removed_share(changes)] if changes.removes_over(MAX_REMOVED_PERCENT) else []
-    if surfaces:
+    if surfaces := sorted(changes.old.surfaces - changes.new.surfaces):
         losses.append(f"the whole of {', '.join(map(quoted, surfaces))}")
-    return ", and ".join(losses)
+    return losses
+
+
+def _surface_losses(changes: "Diff", replaced: set[str]) -> list[str]:
+    """Judge each replaced surface alone, since one market is a small share of the whole list."""
+    losses = []
+    for surface in sorted(replaced & changes.by_surface().keys()):
+        removed, before = changes.removed_from(surface)
+        if removed * 100 > MAX_REMOVED_PERCENT * before:
+            losses.append(f"{removed:,} of the {counted(before, 'page')} of {quoted(surface)}")
+    return losses
 
 
 def _refuse(
@@ -138,13 +158,13 @@ def _refuse(
     if as_json:
         output.print_json({"ok": False, "error": message, **(summary or {}), **_as_json(sheet)})
     else:
-        _print_remarks(sheet)
+        _print_notices(sheet)
     for error in sheet.errors:
         output.print_error(error)
     output.fail(message, output.BAD_INPUT)
 
 
-def _print_remarks(sheet: "Sheet") -> None:
+def _print_notices(sheet: "Sheet") -> None:
     for skipped in sheet.skipped_tabs:
         click.echo(f"Skipped {skipped}", err=True)
     for warning in sheet.warnings:
@@ -152,9 +172,9 @@ def _print_remarks(sheet: "Sheet") -> None:
 
 
 def _as_json(sheet: "Sheet") -> dict[str, Any]:
-    remarks = {
+    notices = {
         "errors": sheet.errors,
         "warnings": sheet.warnings,
         "skipped_tabs": sheet.skipped_tabs,
     }
-    return {name: [remark._asdict() for remark in each] for name, each in remarks.items()}
+    return {name: [notice._asdict() for notice in each] for name, each in notices.items()}

@@ -1,4 +1,4 @@
-"""What a change of the list does."""
+"""Compares two publisher lists."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -15,8 +15,8 @@ from crawl_pipeline.sources.list_file import LoadedList
 Contexts = frozenset[tuple[str, str]]
 
 
-class Tally(NamedTuple):
-    """The pages of one surface or host."""
+class PageCounts(NamedTuple):
+    """The numbers of pages of one surface or host."""
 
     before: int
     after: int
@@ -25,8 +25,8 @@ class Tally(NamedTuple):
     changed: int
 
 
-class Side(NamedTuple):
-    """One of the two lists."""
+class ListSummary(NamedTuple):
+    """What is compared of the old list or the new one."""
 
     contexts: dict[str, Contexts]
     surfaces: set[str]
@@ -37,10 +37,10 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True)
 class Diff:
-    """A page that was respelt is neither added nor removed. If changed too, it has its new URL."""
+    """A page whose URL is only respelled is not added or removed. `changed` has its new URL."""
 
-    old: Side
-    new: Side
+    old: ListSummary
+    new: ListSummary
     added: list[str]
     removed: list[str]
     changed: list[str]
@@ -50,7 +50,7 @@ class Diff:
         return self.old.contexts.get(self.former_spellings.get(url, url), frozenset())
 
     def removes_over(self, percent: float) -> bool:
-        # Rounded, since 18.4 * 375 is a hair under 6,900.
+        # Rounded, because in floating point 18.4 * 375 is slightly under 6,900.
         return len(self.removed) * 100 > round(percent * len(self.old.contexts), 6)
 
     @property
@@ -61,13 +61,22 @@ class Diff:
     def rules_no_longer_matching(self) -> list[str]:
         return [r for r in self.new.forecast.idle_rules if r not in self.old.forecast.idle_rules]
 
-    def by_host(self) -> dict[str, Tally]:
+    def removed_from(self, surface: str) -> tuple[int, int]:
+        """Return how many pages a surface loses, not counting respellings, and how many it had."""
+        before, after = (
+            {url for url, contexts in side.contexts.items() if surface in _surfaces(contexts)}
+            for side in (self.old, self.new)
+        )
+        gained = set(map(address_of, after - before))
+        return sum(address_of(url) not in gained for url in before - after), len(before)
+
+    def by_host(self) -> dict[str, PageCounts]:
         site = cache(site_of)
         groups = (self.old.contexts, self.new.contexts, self.added, self.removed, self.changed)
-        return _tallies(map(site, urls) for urls in groups)
+        return _page_counts(map(site, urls) for urls in groups)
 
-    def by_surface(self) -> dict[str, Tally]:
-        """A page that stays in the list is still added to a surface, or removed from one."""
+    def by_surface(self) -> dict[str, PageCounts]:
+        """A page that moves between surfaces counts as removed from one and added to the other."""
         added: list[str] = []
         removed = [s for url in self.removed for s in _surfaces(self.old.contexts[url])]
         changed: list[str] = []
@@ -80,22 +89,22 @@ class Diff:
             [surface for contexts in side.contexts.values() for surface in _surfaces(contexts)]
             for side in (self.old, self.new)
         )
-        return _tallies([*totals, added, removed, changed])
+        return _page_counts([*totals, added, removed, changed])
 
 
 def compare(
     old_list: LoadedList, new_list: LoadedList, settings: PlanSettings, now_ms: int
 ) -> Diff:
-    old, new = (_side(loaded, settings, now_ms) for loaded in (old_list, new_list))
-    gone = {url: contexts for url, contexts in old.contexts.items() if url not in new.contexts}
-    come = {url: contexts for url, contexts in new.contexts.items() if url not in old.contexts}
-    former = _former_spellings(gone, come) if gone and come else {}
-    respelt = set(former.values())
+    old, new = (_summarise(loaded, settings, now_ms) for loaded in (old_list, new_list))
+    old_only = {url: contexts for url, contexts in old.contexts.items() if url not in new.contexts}
+    new_only = {url: contexts for url, contexts in new.contexts.items() if url not in old.contexts}
+    former = _former_spellings(old_only, new_only) if old_only and new_only else {}
+    respelled = set(former.values())
     return Diff(
         old,
         new,
-        added=[url for url in come if url not in former],
-        removed=[url for url in gone if url not in respelt],
+        added=[url for url in new_only if url not in former],
+        removed=[url for url in old_only if url not in respelled],
         changed=[
             url
             for url, contexts in new.contexts.items()
@@ -105,13 +114,13 @@ def compare(
     )
 
 
-def _side(loaded: LoadedList, settings: PlanSettings, now_ms: int) -> Side:
+def _summarise(loaded: LoadedList, settings: PlanSettings, now_ms: int) -> ListSummary:
     pages = loaded.items["pages"]
     distinct: dict[ContextSet, Contexts] = {
         shared: frozenset(shared.pairs) for shared in {page.context_set for page in pages}
     }
     pairs = {pair for contexts in distinct.values() for pair in contexts}
-    return Side(
+    return ListSummary(
         {page.url: distinct[page.context_set] for page in pages},
         {surface for surface, _ in pairs},
         {topic for _, topic in pairs},
@@ -120,20 +129,22 @@ def _side(loaded: LoadedList, settings: PlanSettings, now_ms: int) -> Side:
     )
 
 
-def _former_spellings(gone: Mapping[str, Contexts], come: Mapping[str, Contexts]) -> dict[str, str]:
-    """Pair URLs of the same address one to one, first those whose contexts are the same too."""
+def _former_spellings(
+    old_only: Mapping[str, Contexts], new_only: Mapping[str, Contexts]
+) -> dict[str, str]:
+    """Map each new URL to an old one with the same normal form, preferring equal contexts."""
     address = cache(address_of)
     former: dict[str, str] = {}
 
     def pair_by(key: Callable[[str, Contexts], Hashable]) -> None:
         taken = set(former.values())
-        waiting: dict[Hashable, deque[str]] = defaultdict(deque)
-        for url, contexts in gone.items():
+        unpaired: dict[Hashable, deque[str]] = defaultdict(deque)
+        for url, contexts in old_only.items():
             if url not in taken:
-                waiting[key(url, contexts)].append(url)
-        for url, contexts in come.items():
-            if url not in former and (twins := waiting.get(key(url, contexts))):
-                former[url] = twins.popleft()
+                unpaired[key(url, contexts)].append(url)
+        for url, contexts in new_only.items():
+            if url not in former and (matches := unpaired.get(key(url, contexts))):
+                former[url] = matches.popleft()
 
     pair_by(lambda url, contexts: (address(url), contexts))
     pair_by(lambda url, _: address(url))
@@ -144,8 +155,8 @@ def _surfaces(contexts: Contexts) -> set[str]:
     return {surface for surface, _ in contexts}
 
 
-def _tallies(columns: Iterable[Iterable[str]]) -> dict[str, Tally]:
-    """Count the names in each column of a Tally, and keep those that the change touches."""
+def _page_counts(columns: Iterable[Iterable[str]]) -> dict[str, PageCounts]:
+    """Take a list of names for each field of PageCounts. Return only the names with changes."""
     counts = [Counter(names) for names in columns]
     touched = sorted({name for count in counts[2:] for name in count})
-    return {name: Tally(*(count[name] for count in counts)) for name in touched}
+    return {name: PageCounts(*(count[name] for count in counts)) for name in touched}

@@ -1,11 +1,11 @@
-"""A diff as JSON, and as sections that a terminal or Markdown shows."""
+"""Formats a diff as JSON, as Markdown, or as tables and listings for the terminal."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from crawl_pipeline.editing.diff import Contexts, Diff, Tally
+from crawl_pipeline.editing.diff import Contexts, Diff, PageCounts
 from crawl_pipeline.support.wording import counted, printable
 
 _MAX_HOSTS_SHOWN = 20
@@ -30,8 +30,8 @@ def as_json(diff: Diff, price: float | None = None) -> dict[str, Any]:
     def before_and_after(before: float, after: float) -> dict[str, float]:
         return {"before": before, "after": after}
 
-    def tallies(by_name: Mapping[str, Tally]) -> dict[str, dict[str, int]]:
-        return {name: tally._asdict() for name, tally in by_name.items()}
+    def counts(by_name: Mapping[str, PageCounts]) -> dict[str, dict[str, int]]:
+        return {name: row._asdict() for name, row in by_name.items()}
 
     figures = _figures(diff, price)
     return {
@@ -42,8 +42,8 @@ def as_json(diff: Diff, price: float | None = None) -> dict[str, Any]:
             {"before": before, "after": after} for after, before in diff.former_spellings.items()
         ],
         "removed_percent": round(diff.removed_percent, 2),
-        "by_surface": tallies(diff.by_surface()),
-        "by_host": tallies(diff.by_host()),
+        "by_surface": counts(diff.by_surface()),
+        "by_host": counts(diff.by_host()),
         **_names(diff),
         "cost_per_day": None,
         **{key: before_and_after(*pair) for key, pair in figures.items()},
@@ -61,7 +61,7 @@ def headline(diff: Diff) -> str:
 
 
 def tables(diff: Diff, price: float | None, show: Show = printable) -> Iterator[Table]:
-    """`show` makes the list's own text safe."""
+    """`show` escapes the text that comes from the list."""
     rows = []
     for key, (before, after) in _figures(diff, price).items():
         style = ",.2f" if key == "cost_per_day" else ","
@@ -71,13 +71,13 @@ def tables(diff: Diff, price: float | None, show: Show = printable) -> Iterator[
 
     hosts = sorted(diff.by_host().items(), key=lambda host: -sum(host[1][2:]))
     of_all = f" ({_MAX_HOSTS_SHOWN} of {len(hosts):,})" if hosts[_MAX_HOSTS_SHOWN:] else ""
-    for name, tallies in (
+    for name, counts in (
         ("surface", list(diff.by_surface().items())),
         (f"host{of_all}", hosts[:_MAX_HOSTS_SHOWN]),
     ):
-        if tallies:
-            rows = [[show(key), *(f"{number:,}" for number in tally)] for key, tally in tallies]
-            yield Table([name, *Tally._fields], rows)
+        if counts:
+            rows = [[show(key), *(f"{number:,}" for number in row)] for key, row in counts]
+            yield Table([name, *PageCounts._fields], rows)
 
 
 def listings(diff: Diff, show: Show = printable) -> list[Listing]:
@@ -116,7 +116,7 @@ def as_markdown(diff: Diff, price: float | None, refusal: str | None = None) -> 
 
 
 def _code(text: str) -> str:
-    """Only in a code span is nothing markup, a link, an emoji or a mention of somebody."""
+    """Use a code span, so that GitHub makes no markup, link, emoji or mention of the text."""
     shown = printable(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
     padding = " " if not shown or shown != shown.strip("` ") else ""

@@ -7,7 +7,7 @@ import pytest
 
 from crawl_pipeline import load_publisher_list
 from crawl_pipeline_tests.support.samples import article, page, write_list
-from crawl_pipeline_tests.support.sheets import DE, HEADER, US, approved, write_workbook
+from crawl_pipeline_tests.support.sheets import DE, HEADER, US, approved, write_csv, write_workbook
 
 URLS = [f"https://a.example/{number}" for number in range(10)]
 PAGES = [page(url, f"{US}/science") for url in URLS]
@@ -153,6 +153,7 @@ def test_a_full_disk_leaves_the_old_list_and_no_litter(replace, monkeypatch):
     [
         (["--output", "."], "not a regular file"),
         (["--output", "absent/list.json"], "cannot write"),
+        (["--merge"], "--merge needs --output"),
         (["--tab", "NL"], "NAME=SURFACE"),
         (["--tab", "NL=A", "--tab", "nl=B"], "two surfaces"),
         (["absent.csv"], "absent.csv: no such file"),
@@ -166,3 +167,69 @@ def test_a_bad_call_is_explained(cli, options, words):
 def test_the_option_tab_sets_a_surface(cli):
     result = cli("import", write_workbook({"Suisse": approved(URLS[0])}), "--tab", "suisse = fr")
     assert json.loads(result.stdout)["pages"] == [page(URLS[0], "fr/science")]
+
+
+GERMAN = [page(f"https://b.example/{number:02}", f"{DE}/food") for number in range(50)]
+
+
+def test_a_merge_replaces_its_surfaces_and_keeps_the_rest_as_written(replace):
+    german = page("https://z.example/", f"{DE}/science", f"{DE}/food") | {"note": "ours"}
+    shared = [page(url, f"{DE}/food", f"{US}/food") for url in URLS[:2]]
+    before = write_list([*shared, *PAGES[2:], *GERMAN, german], [article()])
+    result = replace(approved(*URLS[1:9], GERMAN[0]["url"]), "--merge")
+    assert json.loads(LIST.read_bytes()) == before | {
+        "pages": [
+            page(URLS[0], f"{DE}/food"),
+            page(URLS[1], f"{DE}/food", f"{US}/science"),
+            *PAGES[2:9],
+            page(GERMAN[0]["url"], f"{DE}/food", f"{US}/science"),
+            *GERMAN[1:],
+            german,
+        ]
+    }
+    assert f'Merged the pages of "{US}".\nWrote 60 pages' in result.stdout
+
+
+def test_merging_markets_one_by_one_gives_the_same_bytes_as_one_import(cli):
+    tabs = {"US": approved(*URLS[:7]), "DE": approved(*URLS[4:], topic="Food & Drink")}
+    for name, rows in tabs.items():
+        cli("import", write_workbook({name: rows}), "--merge", "--output", "merged.json")
+    assert Path("merged.json").read_text() == cli("import", write_workbook(tabs)).stdout
+
+
+def test_the_refusal_to_drop_other_markets_suggests_a_merge(replace):
+    write_list(GERMAN)
+    assert "add --merge" in replace(approved(*URLS)).stderr
+    assert replace(approved(*URLS), "--merge").exit_code == 0
+    assert load_publisher_list(LIST)["pages"] == PAGES + GERMAN
+
+
+@pytest.mark.parametrize(("kept", "status"), [(8, 0), (7, 2), (0, 2)])
+def test_a_merge_guards_the_replaced_surface_even_if_its_pages_stay_listed(replace, kept, status):
+    before = write_list([*(page(url, f"{DE}/food", f"{US}/science") for url in URLS), *GERMAN])
+    result = replace(approved(*URLS[:kept]), "--merge")
+    assert (result.exit_code, json.loads(LIST.read_bytes()) == before) == (status, bool(status))
+    assert (f'{10 - kept} of the 10 pages of "{US}"' in result.stderr) == bool(status)
+    assert "add --merge" not in result.stderr
+    assert replace(approved(*URLS[:kept]), "--merge", "--allow-shrink").exit_code == 0
+    assert LIST.read_text().count(US) == kept
+
+
+def test_respelling_shared_pages_in_a_merge_is_no_shrinking(replace):
+    write_list([page(url, f"{DE}/food", f"{US}/science") for url in URLS])
+    assert replace(approved(*(f"{url}/" for url in URLS)), "--merge").exit_code == 0
+
+
+def test_a_plain_table_merges_the_surfaces_that_it_names_even_if_unapproved(cli):
+    write_list([page(URLS[0], "app/a", "mail/a", "web/a")])
+    rows = [["url", "surface_id", "topic", "approved"]]
+    rows += [[URLS[0], "web", "b", "yes"], [URLS[0], "mail", "a", "no"]]
+    cli("import", write_csv("t.csv", rows), "--merge", "--allow-shrink", "--output", str(LIST))
+    assert load_publisher_list(LIST)["pages"] == [page(URLS[0], "app/a", "web/b")]
+
+
+def test_a_merge_of_only_skipped_tabs_is_refused(cli):
+    write_list(PAGES)
+    name = write_workbook({"DRAFT US": approved(*URLS), "US": []})
+    result = cli("import", name, "--merge", "--output", str(LIST))
+    assert (result.exit_code, "no market or surface to merge" in result.stderr) == (2, True)

@@ -1,4 +1,4 @@
-"""What editors mean by a cell: a URL among notes, or an approval."""
+"""Parses the cells that editors type: a URL with notes beside it, and an approval."""
 
 import re
 
@@ -63,23 +63,23 @@ def url_in(cell: Cell) -> str:
     if link := formula_link(cell.text):
         cell = Cell("", link)
     elif cell.text.endswith(("…", "...")) and cell.link.startswith(cell.text.rstrip("….")):
-        # The label is its link, shortened.
+        # The text is a shortened form of the link.
         cell = Cell("", cell.link)
     elif cell.link and re.search(r"\s[(\[]", cell.text) and _is_same(cell.text, cell.link):
-        # The link was made of the whole cell, note and all.
+        # The spreadsheet turned the whole text into a link, including the note.
         cell = Cell(cell.text)
     # A formula with no saved result is acceptable if its link is known.
     is_link_formula = cell.link and cell.text.startswith("=")
     found = _urls_in(cell.text if is_link_formula else check_formula(cell.text))
-    if _URL.match(cell.link) and not any(_is_same(url, cell.link) for url in _whole(found)):
-        if len(_whole(found)) == 1:
+    if _URL.match(cell.link) and not any(_is_same(url, cell.link) for url in _with_scheme(found)):
+        if len(_with_scheme(found)) == 1:
             raise CellError(
-                f"two URLs: the cell shows {quoted(_whole(found)[0])} "
+                f"two URLs: the cell shows {quoted(_with_scheme(found)[0])} "
                 f"but links to {quoted(cell.link)}; make them agree, or remove the link"
             )
-        # A label such as www.example.com is only a label.
-        found = [*_whole(found), cell.link]
-    urls = _whole(found)
+        # Text with no scheme, such as www.example.com, is a label for the link.
+        found = [*_with_scheme(found), cell.link]
+    urls = _with_scheme(found)
     if not urls:
         seen = f" in {quoted(cell.text)}" if cell.text else ""
         raise CellError(f"no URL{seen}; it must start with https:// or http://")
@@ -97,19 +97,19 @@ def url_in(cell: Cell) -> str:
     return urls[0]
 
 
-def may_be_cut(cell: Cell, url: str) -> bool:
-    """Whether what follows the URL looks less like a note than like the rest of it."""
+def may_be_truncated(cell: Cell, url: str) -> bool:
+    """Whether the text after the URL looks like more of the URL, split off by a stray space."""
     return bool(
         re.match(r"[ \xa0]+(?:[?#&/.]?\w+[-./=]\w|\w+/|[?#&/]\w)", cell.text.partition(url)[2])
     )
 
 
 def _is_same(url: str, other: str) -> bool:
-    whole = url if "://" in url else f"https://{url}"
-    return whole == other or address_of(whole) == address_of(other)
+    full = url if "://" in url else f"https://{url}"
+    return full == other or address_of(full) == address_of(other)
 
 
-def _whole(urls: list[str]) -> list[str]:
+def _with_scheme(urls: list[str]) -> list[str]:
     return [url for url in urls if url[0] in "hH"]
 
 
@@ -117,7 +117,7 @@ def _urls_in(text: str) -> list[str]:
     urls = []
     for match in _URL.finditer(text):
         url = _without_outer_brackets(match)
-        # A full stop ends a sentence only where there is one.
+        # A final full stop is punctuation only if the cell has other text too.
         urls.append(url.rstrip(",;") if url == text else url.rstrip(",;:.!'\u2019|"))
     return list(dict.fromkeys(urls))
 

@@ -10,7 +10,7 @@ from crawl_pipeline.editing.sheet.tabs import Cell, Row, folded, tidy
 from crawl_pipeline.support import csv_table
 from crawl_pipeline.support.text_file import UnreadableFileError, decode
 
-# What a browser adds to a second download.
+# A browser adds " (1)" to the name of a second download.
 _COPY_NUMBER = re.compile(r" ?\(\d+\)$")
 
 

@@ -1,11 +1,11 @@
-"""From the files that were named to their tabs."""
+"""Opens the input files, each as a workbook or as CSV, and returns their tabs."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
 from crawl_pipeline.editing.sheet import csv_file, workbook
-from crawl_pipeline.editing.sheet.tabs import Remark, Tab
+from crawl_pipeline.editing.sheet.tabs import Notice, Tab
 from crawl_pipeline.support.text_file import UnreadableFileError, read_bytes
 
 MAX_FILE_BYTES = 20 * 1024 * 1024
@@ -16,8 +16,8 @@ _OLE = b"\xd0\xcf\x11\xe0"
 _NOT_CSV = {".xlsx", ".xlsm", ".xls", ".ods", ".gsheet", ".json", ".html", ".pdf"}
 
 
-def open_files(paths: Sequence[Path], known: Collection[str]) -> tuple[list[Tab], list[Remark]]:
-    """Return the tabs, and an error for each file that will not open. `known` has folded names."""
+def open_files(paths: Sequence[Path], known: Collection[str]) -> tuple[list[Tab], list[Notice]]:
+    """Return the tabs, and an error for each unreadable file. `known` has folded tab names."""
     paths = list(dict.fromkeys(paths))
     tabs: list[Tab] = []
     errors = []
@@ -31,5 +31,5 @@ def open_files(paths: Sequence[Path], known: Collection[str]) -> tuple[list[Tab]
             else:
                 tabs.append(Tab(str(path), csv_name, partial(csv_file.read_rows, data)))
         except UnreadableFileError as error:
-            errors.append(Remark(str(error), str(path)))
+            errors.append(Notice(str(error), str(path)))
     return tabs, errors

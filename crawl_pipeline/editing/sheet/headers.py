@@ -1,9 +1,9 @@
-"""The three kinds of table, and the search for their header."""
+"""The columns of a market tab, the Topics tab and a plain table, and how a header is found."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from crawl_pipeline.editing.sheet.tabs import EMPTY, Row
+from crawl_pipeline.editing.sheet.tabs import EMPTY, Cell, Row
 from crawl_pipeline.support.csv_table import column_key
 
 TOPIC, SECTION_URL, APPROVED = MARKET_COLUMNS = ("Topic", "Section URL", "Approved")
@@ -15,19 +15,22 @@ _KNOWN = {column_key(name): name for name in ALL_COLUMNS}
 
 
 class Header(NamedTuple):
-    """A row, and where each name that we know stands in it."""
+    """A row, and the positions of each known column name in it."""
 
     row: Row
     columns: dict[str, list[int]]
 
-    def lacks(self, names: Sequence[str]) -> list[str]:
+    def missing(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if name not in self.columns]
 
+    def cell(self, row: Row, name: str) -> Cell:
+        return row.cells.get(self.columns[name][0], EMPTY)
+
     def text(self, row: Row, name: str) -> str:
-        return row.cells.get(self.columns[name][0], EMPTY).text
+        return self.cell(row, name).text
 
 
-def as_header(row: Row) -> Header:
+def _as_header(row: Row) -> Header:
     columns: dict[str, list[int]] = {}
     for column, cell in row.cells.items():
         if name := _KNOWN.get(column_key(cell.text)):
@@ -35,12 +38,12 @@ def as_header(row: Row) -> Header:
     return Header(row, columns)
 
 
-def likeliest_header(rows: Sequence[Row], names: Sequence[str]) -> Header:
+def find_header(rows: Sequence[Row], names: Sequence[str]) -> Header:
     """Return the first row that has all of `names`, or else the one that has most."""
     best = Header(Row(0, {}), {})
-    for header in map(as_header, rows):
-        if len(header.lacks(names)) < len(best.lacks(names)):
+    for header in map(_as_header, rows):
+        if len(header.missing(names)) < len(best.missing(names)):
             best = header
-            if not best.lacks(names):
+            if not best.missing(names):
                 break
     return best

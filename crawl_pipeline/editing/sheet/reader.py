@@ -1,4 +1,4 @@
-"""From tabs to pages, with every fault on the way."""
+"""Turns the tabs of a spreadsheet into pages, and collects every error and warning."""
 
 import re
 from collections import defaultdict
@@ -7,20 +7,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from crawl_pipeline.contracts.types import Page
 from crawl_pipeline.editing.sheet import cells, headers
 from crawl_pipeline.editing.sheet.files import open_files
-from crawl_pipeline.editing.sheet.headers import Header, likeliest_header
+from crawl_pipeline.editing.sheet.headers import Header, find_header
 from crawl_pipeline.editing.sheet.markets import MARKETS
 from crawl_pipeline.editing.sheet.tabs import (
-    EMPTY,
     MAX_ROWS,
     Limit,
     LimitError,
-    Remark,
+    Notice,
     Row,
     Tab,
     folded,
@@ -38,23 +38,33 @@ _SCHEME_AND_WWW = re.compile(r"https?://(www\.)?", re.IGNORECASE)
 
 @dataclass
 class Sheet:
-    """What the files held. With errors, some rows are missing from `pages`."""
+    """The result of reading the files. If there are errors, some rows are missing from `pages`."""
 
-    errors: list[Remark] = field(default_factory=list)
-    warnings: list[Remark] = field(default_factory=list)
-    skipped_tabs: list[Remark] = field(default_factory=list)
+    errors: list[Notice] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+    skipped_tabs: list[Notice] = field(default_factory=list)
     contexts: dict[str, set[tuple[str, str]]] = field(default_factory=lambda: defaultdict(set))
+    # Includes a surface whose rows are all unapproved, which --merge must empty and not keep.
+    surfaces: set[str] = field(default_factory=set)
     first_rows: dict[str, tuple[Tab, int]] = field(default_factory=dict)
 
-    def pages(self) -> list[Page]:
-        """Sorted, so that neither the order of rows nor that of files changes the list."""
-        return [
-            {"url": url, "contexts": [{"surface_id": s, "topic": t} for s, t in sorted(pairs)]}
-            for url, pairs in sorted(self.contexts.items(), key=lambda page: _sort_key(page[0]))
-        ]
+    def pages(self, merge_into: Sequence[Page] = ()) -> list[Page]:
+        """Return the pages, sorted so that the order of rows and files does not change the list.
+
+        The pages of `merge_into` keep their contexts on the surfaces that the sheet does not have.
+        """
+        pages: dict[str, Page] = {}
+        for page in merge_into:
+            if kept := [c for c in page["contexts"] if c["surface_id"] not in self.surfaces]:
+                pages[page["url"]] = {**page, "contexts": kept}
+        for url, pairs in self.contexts.items():
+            contexts = pages.setdefault(url, {"url": url, "contexts": []})["contexts"]
+            contexts += [{"surface_id": surface, "topic": topic} for surface, topic in pairs]
+            contexts.sort(key=itemgetter("surface_id", "topic"))
+        return [pages[url] for url in sorted(pages, key=_sort_key)]
 
     def warn_of_new_pages(self, urls: list[str], document: dict[str, Any], new: LoadedList) -> None:
-        """Give the warnings of `validate` by tab and row. Those of old pages would come weekly."""
+        """Add the warnings of `validate` for new pages only, so that no import repeats them."""
         addresses = set(map(address_of, urls))
         problems = (
             problem
@@ -64,11 +74,11 @@ class Sheet:
         for number, problem in enumerate(problems):
             if number == _MAX_LIST_WARNINGS:
                 self.warnings.append(
-                    Remark("There are more: `crawl-pipeline validate` lists them.")
+                    Notice("There are more: `crawl-pipeline validate` lists them.")
                 )
                 break
             tab, row = self.first_rows[problem.url or ""]
-            self.warnings.append(tab.remark(f"{quoted(problem.url or '')} {problem.message}", row))
+            self.warnings.append(tab.notice(f"{quoted(problem.url or '')} {problem.message}", row))
 
 
 def _sort_key(url: str) -> tuple[str, str, int, str]:
@@ -85,7 +95,7 @@ def read_sheet(paths: Sequence[Path], more_markets: Mapping[str, str]) -> Sheet:
     for name in more_markets:
         if folded(name) not in map(folded, found):
             message = f"--tab names {quoted(name)}, but no tab does{did_you_mean(name, found)}"
-            sheet.warnings.append(Remark(message))
+            sheet.warnings.append(Notice(message))
     return sheet
 
 
@@ -94,14 +104,14 @@ class _Reader:
         self._sheet = sheet
         self._surfaces = surfaces
         self._row_limit = Limit(MAX_ROWS, "rows")
-        # None until a Topics tab is read: without one, an error for each row would help nobody.
+        # None until a Topics tab is read. A missing tab is one error, and not one for each row.
         self._section_ids: dict[str, str] | None = None
         self._needs_topics = False
         self._hint = cache(lambda topic: did_you_mean(topic, self._section_ids or ()))
 
     def read(self, tabs: list[Tab]) -> None:
         first: dict[str, Tab] = {}
-        editors_files = {tab.file for tab in tabs if folded(tab.name) in self._surfaces}
+        files_with_markets = {tab.file for tab in tabs if folded(tab.name) in self._surfaces}
         for tab in sorted(tabs, key=lambda tab: folded(tab.name) != _TOPICS_TAB):
             name = folded(tab.name)
             try:
@@ -110,14 +120,14 @@ class _Reader:
                         self._fail(tab, f"{printable(first[name].file)} has this tab too; give one")
                     elif name != _TOPICS_TAB:
                         self._read_market(tab, self._surfaces[name])
-                    elif editors_files:
+                    elif files_with_markets:
                         self._read_topics(tab)
                     else:
                         self._read_other(tab)
                 elif name.startswith("draft "):
-                    self._sheet.skipped_tabs.append(tab.remark("a draft"))
-                elif tab.in_workbook and tab.file in editors_files:
-                    self._sheet.skipped_tabs.append(tab.remark("not a market"))
+                    self._sheet.skipped_tabs.append(tab.notice("a draft"))
+                elif tab.in_workbook and tab.file in files_with_markets:
+                    self._sheet.skipped_tabs.append(tab.notice("not a market"))
                 else:
                     self._read_other(tab)
             except UnreadableFileError as error:
@@ -126,11 +136,11 @@ class _Reader:
                     return
         if self._needs_topics and _TOPICS_TAB not in first:
             message = 'there is no tab "Topics" to map the topics; with CSV, give its file too'
-            self._sheet.errors.append(Remark(message))
+            self._sheet.errors.append(Notice(message))
 
     def _read_topics(self, tab: Tab) -> None:
         rows = self._rows(tab)
-        header = _checked(likeliest_header(rows, headers.TOPICS_COLUMNS), headers.TOPICS_COLUMNS)
+        header = _check_header(find_header(rows, headers.TOPICS_COLUMNS), headers.TOPICS_COLUMNS)
         self._section_ids = {}
         for row in rows:
             shown, section_id = (header.text(row, name) for name in headers.TOPICS_COLUMNS)
@@ -145,8 +155,8 @@ class _Reader:
 
     def _read_market(self, tab: Tab, surface: str) -> None:
         rows = self._rows(tab)
-        header = likeliest_header(rows, headers.MARKET_COLUMNS)
-        if header.lacks(headers.MARKET_COLUMNS):
+        header = find_header(rows, headers.MARKET_COLUMNS)
+        if header.missing(headers.MARKET_COLUMNS):
             if self._read_plain(tab, rows):
                 return
             if not any(
@@ -154,40 +164,45 @@ class _Reader:
                 for row in rows
                 for cell in row.cells.values()
             ):
-                self._sheet.skipped_tabs.append(tab.remark("it has no table"))
+                self._sheet.skipped_tabs.append(tab.notice("it has no table"))
                 return
+        self._sheet.surfaces.add(surface)
         self._read_table(
             tab,
             rows,
-            _checked(header, headers.MARKET_COLUMNS),
+            _check_header(header, headers.MARKET_COLUMNS),
             headers.SECTION_URL,
             lambda _: surface,
-            lambda row: self._section_id(_filled(header, row, headers.TOPIC)),
+            lambda row: self._section_id(_required_text(header, row, headers.TOPIC)),
         )
 
     def _read_other(self, tab: Tab) -> None:
         rows = self._rows(tab)
         if self._read_plain(tab, rows):
             return
-        if not likeliest_header(rows, headers.MARKET_COLUMNS).lacks(headers.MARKET_COLUMNS):
+        if not find_header(rows, headers.MARKET_COLUMNS).missing(headers.MARKET_COLUMNS):
             reason = "not a market; --tab NAME=SURFACE makes it one"
         else:
-            lacking = likeliest_header(rows, headers.PLAIN_COLUMNS).lacks(headers.PLAIN_COLUMNS)
-            reason = f"not a market, and a plain table would need {_names(lacking).lower()}"
-        self._sheet.skipped_tabs.append(tab.remark(reason))
+            missing = find_header(rows, headers.PLAIN_COLUMNS).missing(headers.PLAIN_COLUMNS)
+            reason = f"not a market, and a plain table would need {_column_names(missing).lower()}"
+        self._sheet.skipped_tabs.append(tab.notice(reason))
 
     def _read_plain(self, tab: Tab, rows: list[Row]) -> bool:
         """Return whether the tab is a plain table."""
-        header = likeliest_header(rows, headers.PLAIN_COLUMNS)
-        if header.lacks(headers.PLAIN_COLUMNS):
+        header = find_header(rows, headers.PLAIN_COLUMNS)
+        if header.missing(headers.PLAIN_COLUMNS):
             return False
+        for row in rows:
+            surface = " ".join(header.text(row, headers.SURFACE_ID).split())
+            if surface and cells.has_url(header.cell(row, headers.URL)):
+                self._sheet.surfaces.add(surface)
         self._read_table(
             tab,
             rows,
-            _checked(header, headers.PLAIN_COLUMNS),
+            _check_header(header, headers.PLAIN_COLUMNS),
             headers.URL,
-            lambda row: _filled(header, row, headers.SURFACE_ID),
-            lambda row: _filled(header, row, headers.TOPIC),
+            lambda row: _required_text(header, row, headers.SURFACE_ID),
+            lambda row: _required_text(header, row, headers.TOPIC),
         )
         return True
 
@@ -201,9 +216,9 @@ class _Reader:
         topic_of: Callable[[Row], str],
     ) -> None:
         def url_of(row: Row) -> str:
-            cell = row.cells.get(header.columns[url_column][0], EMPTY)
+            cell = header.cell(row, url_column)
             url = cells.url_in(cell)
-            if cells.may_be_cut(cell, url):
+            if cells.may_be_truncated(cell, url):
                 self._warn(tab, f"{quoted(cell.text)} is read only up to the space", row.number)
             return url
 
@@ -225,18 +240,18 @@ class _Reader:
     def _approved(
         self, tab: Tab, rows: list[Row], header: Header, url_column: str
     ) -> Iterator[Row]:
-        """In a plain table with no such column, every row is approved."""
+        """Yield the approved rows. In a plain table with no Approved column, all rows are."""
         used = [columns[0] for columns in header.columns.values()]
         unclear = defaultdict(list)
         for row in rows:
-            url = row.cells.get(header.columns[url_column][0], EMPTY)
+            url = header.cell(row, url_column)
             if not cells.has_url(url):
                 is_title = row.number < header.row.number
                 is_spacer = row.cells.keys().isdisjoint(used)
                 is_header_again = folded(url.text) == folded(header.text(header.row, url_column))
                 if is_title or is_spacer or is_header_again:
                     continue
-            # Sorting a tab can leave real rows above its header.
+            # Above the header, a lone URL is a note. Other rows count: sorting can put them there.
             elif row.number < header.row.number and len(row.cells) == 1:
                 continue
             word = (
@@ -274,28 +289,28 @@ class _Reader:
             self._fail(tab, str(error), row.number)
 
     def _fail(self, tab: Tab, message: str, row: int | None = None) -> None:
-        self._sheet.errors.append(tab.remark(message, row))
+        self._sheet.errors.append(tab.notice(message, row))
 
     def _warn(self, tab: Tab, message: str, row: int | None = None) -> None:
-        self._sheet.warnings.append(tab.remark(message, row))
+        self._sheet.warnings.append(tab.notice(message, row))
 
 
-def _checked(header: Header, names: Sequence[str]) -> Header:
+def _check_header(header: Header, names: Sequence[str]) -> Header:
     if not header.columns:
-        raise UnreadableFileError(f"no row is a header with {_names(names)}")
+        raise UnreadableFileError(f"no row is a header with {_column_names(names)}")
     place = f"the header in row {header.row.number}"
-    if lacking := header.lacks(names):
-        raise UnreadableFileError(f"{place} lacks {_names(lacking)}")
+    if missing := header.missing(names):
+        raise UnreadableFileError(f"{place} lacks {_column_names(missing)}")
     if twice := [n for n in {*names, headers.APPROVED} if len(header.columns.get(n, ())) > 1]:
-        raise UnreadableFileError(f"{place} repeats {_names(sorted(twice))}; rename one")
+        raise UnreadableFileError(f"{place} repeats {_column_names(sorted(twice))}; rename one")
     return header
 
 
-def _filled(header: Header, row: Row, column: str) -> str:
+def _required_text(header: Header, row: Row, column: str) -> str:
     if text := header.text(row, column):
         return " ".join(cells.check_formula(text).split())
     raise cells.CellError(f"no {column.lower()}")
 
 
-def _names(columns: Sequence[str]) -> str:
+def _column_names(columns: Sequence[str]) -> str:
     return f"the column{'s' * (len(columns) > 1)} {', '.join(map(quoted, columns))}"

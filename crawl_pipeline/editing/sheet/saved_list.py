@@ -1,4 +1,4 @@
-"""The list file that an import replaces, and that a diff starts from."""
+"""Reads and writes the list files of `import` and `diff`."""
 
 import errno
 import json
@@ -25,7 +25,7 @@ def read_saved(path: Path | None) -> tuple[LoadedList, dict[str, Any]]:
         try:
             text = decode(read_bytes(path, MAX_FILE_BYTES)) if path else ""
         except UnreadableFileError as error:
-            # Without the advice to set PUBLISHERS_PATH, which plays no part here.
+            # Omit the usual advice to set PUBLISHERS_PATH, which these commands do not use.
             raise MessageValidationError(str(error)) from None
         document: Any = strict_json.parse(text) if text.strip() else {"pages": []}
         return LoadedList(check_list(document), [], str(path)), document
@@ -63,21 +63,21 @@ def write_to_standard_output(data: bytes) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """A tick that reads meanwhile gets the whole of one list. A link and the file's mode stay."""
+    """Replace the file in one step, so no tick reads half of it. Keep symlinks and the mode."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        file = draft.open("xb")
+        file = temporary.open("xb")
         try:
             with file:
                 if target.exists():
-                    shutil.copymode(target, draft)
+                    shutil.copymode(target, temporary)
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
+            temporary.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         failure = ServiceError if error.errno in _DISK_FAULTS else SettingsError
         raise failure(f"--output: cannot write {path}: {error.strerror}") from None

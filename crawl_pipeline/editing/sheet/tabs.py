@@ -1,4 +1,4 @@
-"""A tab of a spreadsheet, whichever kind of file held it."""
+"""A tab of a spreadsheet, from a workbook or from a CSV file."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from crawl_pipeline.support.wording import printable, quoted
 
 MAX_ROWS = 200_000
 
-# They come along when text is copied from a web page or a chat.
+# Text that is copied from a web page or a chat often contains these characters.
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufe0f\ufeff]")
 
 
@@ -33,7 +33,7 @@ class Limit:
 
 
 class Cell(NamedTuple):
-    """What a cell shows, and the link behind it. A formula with no saved result shows itself."""
+    """A cell's text and link target. If a formula has no saved result, it is the text."""
 
     text: str = ""
     link: str = ""
@@ -60,11 +60,11 @@ class Tab:
     in_workbook: bool = False
     is_hidden: bool = False
 
-    def remark(self, message: str, row: int | None = None) -> "Remark":
-        return Remark(message, self.file, self.name, row)
+    def notice(self, message: str, row: int | None = None) -> "Notice":
+        return Notice(message, self.file, self.name, row)
 
 
-class Remark(NamedTuple):
+class Notice(NamedTuple):
     """An error, a warning or the reason for skipping a tab, with its place."""
 
     message: str
@@ -83,7 +83,7 @@ class Remark(NamedTuple):
 
 
 def tidy(text: str) -> str:
-    """Undo what nobody sees: spaces at the ends, invisible characters and detached accents."""
+    """Remove outer spaces and invisible characters, and compose accents (NFC)."""
     return (text if text.isascii() else normalize("NFC", _INVISIBLE.sub("", text))).strip()
 
 

@@ -37,10 +37,10 @@ def science(*urls):
     return [page(url, f"{US}/science") for url in urls]
 
 
-def assert_remarks(remarks, *expected):
-    assert [(remark.tab, remark.row) for remark in remarks] == [each[:2] for each in expected]
-    for remark, (*_, words) in zip(remarks, expected, strict=True):
-        assert words in remark.message
+def assert_notices(notices, *expected):
+    assert [(notice.tab, notice.row) for notice in notices] == [each[:2] for each in expected]
+    for notice, (*_, words) in zip(notices, expected, strict=True):
+        assert words in notice.message
 
 
 def test_rows_merge_into_sorted_pages():
@@ -107,20 +107,20 @@ def test_the_title_of_the_topics_file_tells_a_title_from_a_tab():
     tabs = {"Topics": TOPICS, "US": approved(A), "Old - US": approved(B), "DRAFT DE": approved(C)}
     sheet = read(*(write_csv(f"A - B - {tab}.csv", rows) for tab, rows in tabs.items()))
     assert sheet.pages() == science(A)
-    assert_remarks(sheet.skipped_tabs, ("Old - US", None, "--tab"), ("DRAFT DE", None, "draft"))
+    assert_notices(sheet.skipped_tabs, ("Old - US", None, "--tab"), ("DRAFT DE", None, "draft"))
 
 
 def test_two_files_for_one_tab_are_refused():
     names = [write_csv(name, approved(A)) for name in ("L - US.csv", "L - US (1).csv")]
     sheet = read(*names, write_csv("Topics.csv", TOPICS))
-    assert_remarks(sheet.errors, ("US", None, "L - US.csv has this tab too"))
+    assert_notices(sheet.errors, ("US", None, "L - US.csv has this tab too"))
 
 
 def test_markets_can_be_added_and_changed():
     name = write_workbook({"US": approved(A), "NL": approved(A), "EN ROW": approved(B)})
     sheet = read(name, us="X", NL="Y", NLD="Z")
     assert sheet.pages() == [page(A, "X/science", "Y/science"), page(B, "NEW_TAB_EN_XE/science")]
-    assert_remarks(sheet.warnings, (None, None, '"NLD", but no tab does (did you mean "NL"?)'))
+    assert_notices(sheet.warnings, (None, None, '"NLD", but no tab does (did you mean "NL"?)'))
 
 
 @pytest.mark.parametrize("name", ["pages.csv", "US.csv", "topics.csv", "pages.xlsx"])
@@ -136,7 +136,7 @@ def test_a_plain_table_needs_no_approval_and_no_topics_tab(name):
 def test_a_plain_table_has_its_faults_and_its_approvals_too():
     rows = [["url", "surface_id", "topic", "approved"], [A, "", "", "yes"], ["", "s", "t", "no"]]
     errors = read(write_csv("pages.csv", rows)).errors
-    assert_remarks(errors, ("pages", 2, "no surface_id"), ("pages", 2, "no topic"))
+    assert_notices(errors, ("pages", 2, "no surface_id"), ("pages", 2, "no topic"))
 
 
 def test_other_tabs_and_empty_markets_are_no_error():
@@ -156,7 +156,7 @@ def test_every_fault_is_reported_by_tab_and_row():
         "Topics": [*TOPICS, ["SCIENCE", "physics"]],
     }
     Path("old.xls").write_bytes(b"\xd0\xcf\x11\xe0")
-    assert_remarks(
+    assert_notices(
         read("old.xls", write_workbook(tabs)).errors,
         (None, None, "save the sheet as .xlsx"),
         ("Topics", 4, 'maps to both "science" and "physics"'),
@@ -173,13 +173,13 @@ def test_every_fault_is_reported_by_tab_and_row():
 
 def test_a_missing_topics_tab_is_one_error():
     errors = read(write_csv("US.csv", approved(A, B, "none"))).errors
-    assert_remarks(errors, ("US", 4, "no URL"), (None, None, 'no tab "Topics"'))
+    assert_notices(errors, ("US", 4, "no URL"), (None, None, 'no tab "Topics"'))
 
 
-def test_doubtful_rows_are_warned_of():
+def test_suspicious_rows_are_warned_of():
     rows = [*approved("https://a.example/ news/world"), ["Science", B, "y"], ["Science", C, "y"]]
     sheet = read(write_csv("US.csv", [*rows, ["Science", C, "yes", "x"]]), write_workbook({}))
-    assert_remarks(
+    assert_notices(
         sheet.warnings,
         ("US", 2, "only up to the space"),
         ("US", 5, "more cells than the header"),
@@ -194,7 +194,7 @@ def test_rows_that_were_sorted_above_the_header_still_count():
 
 def test_a_stray_quote_cannot_swallow_rows():
     Path("US.csv").write_text(f'Topic,Section URL,Approved\nScience,{A},"no\nScience,{B},yes\n')
-    assert_remarks(read("US.csv").errors, ("US", None, "row 2 has a quote"))
+    assert_notices(read("US.csv").errors, ("US", None, "row 2 has a quote"))
 
 
 def test_links_are_followed_with_their_fragment():
@@ -219,7 +219,7 @@ def test_a_hyperlink_formula_gives_its_target(target, has_result):
 
 def test_any_other_formula_needs_its_saved_result():
     name = write_workbook({"US": [HEADER, ["Science", A, '=IF(D2,"yes","")']]})
-    assert_remarks(read(name).errors, ("US", 2, "no saved result"))
+    assert_notices(read(name).errors, ("US", 2, "no saved result"))
     rewrite_first_tab(name, '<c r="C2">', '<c r="C2" t="str">')
     assert pages(name) == []
     rewrite_first_tab(name, "<v/>", "<v>yes</v>")
@@ -256,7 +256,7 @@ def test_hidden_rows_and_tabs_are_read():
 
     sheet = read(write_workbook({"US": approved(A)}, hide))
     assert sheet.pages() == science(A)
-    assert_remarks(sheet.warnings, ("US", None, "hidden, but was read"))
+    assert_notices(sheet.warnings, ("US", None, "hidden, but was read"))
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,7 @@ def test_hidden_rows_and_tabs_are_read():
         ),
     ],
 )
-def test_the_size_and_trimmings_that_a_tab_declares_do_not_matter(old, new):
+def test_the_size_and_extras_that_a_tab_declares_do_not_matter(old, new):
     rewrite_first_tab(name := write_workbook({"US": approved(A, f"{B}_x000D_\n")}), old, new)
     assert pages(name) == science(A, B)
 
@@ -294,13 +294,13 @@ def test_another_kind_of_file_is_named(name, content, words):
 def test_an_ods_file_is_refused_with_what_to_do():
     with zipfile.ZipFile("sheet.ods", "w") as archive:
         archive.writestr("content.xml", "<document/>")
-    assert_remarks(read("sheet.ods").errors, (None, None, "save the sheet as .xlsx"))
+    assert_notices(read("sheet.ods").errors, (None, None, "save the sheet as .xlsx"))
 
 
 def test_a_damaged_tab_is_named_and_the_others_are_still_checked():
     name = write_workbook({"US": approved(A), "DE": approved("none")})
     rewrite_first_tab(name, "</sheetData>", "")
-    assert_remarks(read(name).errors, ("US", None, "damaged"), ("DE", 2, "no URL"))
+    assert_notices(read(name).errors, ("US", None, "damaged"), ("DE", 2, "no URL"))
 
 
 @pytest.mark.parametrize(
@@ -337,7 +337,7 @@ def test_input_past_a_limit_is_refused(monkeypatch, module, limit):
 )
 def test_a_small_file_that_stands_for_millions_of_cells_is_refused(xml, words):
     rewrite_first_tab(name := write_workbook({"US": approved(A)}), "</sheetData>", xml())
-    assert_remarks(read(name).errors, ("US", None, words))
+    assert_notices(read(name).errors, ("US", None, words))
 
 
 def test_overlapping_links_count_towards_the_limit():
@@ -346,14 +346,14 @@ def test_overlapping_links_count_towards_the_limit():
 
     name = write_workbook({"US": approved(*[A] * 100)}, link)
     rewrite_first_tab(name, 'ref="B2"', 'ref="A1:XFD1048576"')
-    assert_remarks(read(name).errors, ("US", None, "merged or linked cells"))
+    assert_notices(read(name).errors, ("US", None, "merged or linked cells"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_xml_entities_are_not_expanded(encoding):
     with parts_of(name := write_workbook({"US": approved(A)})) as parts:
         parts[FIRST_TAB] = f'<!DOCTYPE w [<!ENTITY a "b">]>{parts[FIRST_TAB]}'.encode(encoding)
-    assert_remarks(read(name).errors, ("US", None, "has a DOCTYPE"))
+    assert_notices(read(name).errors, ("US", None, "has a DOCTYPE"))
 
 
 @pytest.mark.parametrize(
@@ -381,7 +381,7 @@ def test_a_skipped_tab_does_not_count(monkeypatch):
 def test_rows_and_cells_with_no_address_follow_the_one_before():
     rows = '<row r="7"/><row><c/><c t="str"><v>soon</v></c><c t="b"><v>1</v></c></row></sheetData>'
     rewrite_first_tab(name := write_workbook({"US": approved(A)}), "</sheetData>", rows)
-    assert_remarks(read(name).errors, ("US", 8, 'no URL in "soon"'), ("US", 8, "no topic"))
+    assert_notices(read(name).errors, ("US", 8, 'no URL in "soon"'), ("US", 8, "no topic"))
 
 
 def test_a_hyperlink_formula_that_was_filled_down_follows_its_own_row():
@@ -420,7 +420,7 @@ def test_a_workbook_is_read_however_its_parts_are_stored(change):
 def test_a_missing_part_is_named():
     with parts_of(name := write_workbook({"US": approved(A)})) as parts:
         del parts[FIRST_TAB]
-    assert_remarks(read(name).errors, ("US", None, f"{FIRST_TAB} is missing"))
+    assert_notices(read(name).errors, ("US", None, f"{FIRST_TAB} is missing"))
 
 
 @pytest.mark.parametrize("as_csv", [False, True])
@@ -439,7 +439,7 @@ def test_a_formula_error_in_a_column_that_is_used_is_an_error(as_csv):
     names = (
         [write_csv(f"{t}.csv", r) for t, r in tabs.items()] if as_csv else [write_workbook(tabs)]
     )
-    assert_remarks(
+    assert_notices(
         read(*names).errors,
         ("Topics", 4, 'formula error "#NAME?"'),
         ("Topics", 5, 'formula error "#REF!"'),
@@ -456,7 +456,7 @@ def test_a_formula_error_in_a_column_that_is_used_is_an_error(as_csv):
 )
 def test_formula_errors_of_other_programs_and_languages_are_errors_too(text):
     errors = read(write_csv("pages.csv", [["url", "surface_id", "topic"], [A, "s", text]])).errors
-    assert_remarks(errors, ("pages", 2, "formula error"))
+    assert_notices(errors, ("pages", 2, "formula error"))
 
 
 @pytest.mark.parametrize("text", ["#metoo", "#BLM", "#1", "C#", "#Why?"])
