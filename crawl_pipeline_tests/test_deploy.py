@@ -36,6 +36,10 @@ def test_every_instance_has_the_same_limits():
     assert not daemon["runMonitoring"]["enabled"]
     assert HELM["additionalInstanceConfig"] == {"run_monitoring": LOCAL["run_monitoring"]}
     assert HELM["telemetry"] == LOCAL["telemetry"]
+    days = {name: kept["purge_after_days"] for name, kept in LOCAL["retention"].items()}
+    assert HELM["retention"]["schedule"] == {"purgeAfterDays": days["schedule"]}
+    by_status = dict.fromkeys(("failure", "skipped", "started", "success"), days["sensor"])
+    assert HELM["retention"]["sensor"] == {"purgeAfterDays": by_status}
 
 
 def test_nothing_is_published_beyond_loopback():
@@ -99,7 +103,8 @@ def test_the_code_server_has_a_google_identity_and_nobody_has_rights_in_the_clus
 
 
 def test_only_this_releases_daemon_and_web_server_reach_the_code_server_and_no_pod_the_ui():
-    (release,) = re.findall(r"helm upgrade --install (\S+)", MANUAL)
+    release = "{{ .Release.Name }}"
+    assert all(each["metadata"]["name"].startswith(release) for each in HELM["extraManifests"])
 
     def pods(component):
         return {"matchLabels": {"app.kubernetes.io/instance": release, "component": component}}

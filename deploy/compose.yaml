@@ -105,8 +105,8 @@ services:
     depends_on:
       code: { condition: service_healthy }
 
-  # Healthy while ticks succeed. Apart from the code server, which the daemon waits for: no tick
-  # could succeed before it.
+  # Healthy while ticks succeed. This cannot be the code server's own health check: the daemon waits
+  # for that one, and no tick succeeds before the daemon starts.
   status:
     <<: *scheduler
     command: [sleep, infinity]

@@ -1,6 +1,5 @@
-# Values for Dagster's official Helm chart, at the version of dagster in constraints.txt, for a
-# release named "crawl". Replace each value that says "example". docs/deployment.md has the secrets
-# to create first.
+# Values for Dagster's official Helm chart, at the version of dagster in constraints.txt. Replace
+# each value that says "example". docs/deployment.md has the secrets to create first.
 
 global:
   postgresqlSecretName: crawl-pipeline-postgresql
@@ -46,7 +45,9 @@ dagster-user-deployments:
       # REDIS_URL, and any other setting that is secret.
       envSecrets:
         - name: &secret crawl-pipeline
-      # publishers.json and rules.toml.
+      # publishers.json and rules.toml. A ConfigMap holds 1 MiB, and an indented list of 3,399 pages
+      # fills over four fifths of it. Past that, remove the indentation (`jq -c`), or replace it
+      # with a volume that both this pod and the status job can read.
       volumes: &volumes
         - name: config
           configMap: { name: crawl-pipeline-config }
@@ -58,7 +59,7 @@ dagster-user-deployments:
       resources:
         requests: { cpu: "1", memory: 1Gi }
         limits: { memory: 3Gi }
-      # They ask only whether the server answers: no restart mends a stopped schedule or an outage.
+      # The probes check only the server, as a restart fixes neither a stopped schedule nor an outage.
       readinessProbe:
         enabled: true
         exec: &server-answers
@@ -102,7 +103,7 @@ dagsterDaemon:
           - key: crawl_pipeline/writes_markers
             value: { applyLimitPerUniqueValue: true }
             limit: 1
-  # Turned on below instead, in Dagster's own words, which include the cancel timeout.
+  # Turned on in additionalInstanceConfig instead, where the cancel timeout can be set.
   runMonitoring:
     enabled: false
   # The next tick is the retry.
@@ -124,7 +125,8 @@ retention:
   schedule:
     purgeAfterDays: 14
   sensor:
-    purgeAfterDays: 2
+    # A map, because Helm merges this with the chart's default, which is one.
+    purgeAfterDays: { failure: 2, skipped: 2, started: 2, success: 2 }
 
 telemetry:
   enabled: false
@@ -148,12 +150,12 @@ extraManifests:
   - apiVersion: networking.k8s.io/v1
     kind: NetworkPolicy
     metadata:
-      name: crawl-pipeline-no-ui-ingress
+      name: "{{ .Release.Name }}-pipeline-no-ui-ingress"
     spec:
       podSelector: &webserver
         matchLabels:
-          # The release's name. Under any other, the policies select no pod, and close nothing.
-          app.kubernetes.io/instance: &release crawl
+          # The chart passes these manifests through Helm's templates.
+          app.kubernetes.io/instance: &release "{{ .Release.Name }}"
           component: dagster-webserver
       policyTypes: [Ingress]
 
@@ -161,7 +163,7 @@ extraManifests:
   - apiVersion: networking.k8s.io/v1
     kind: NetworkPolicy
     metadata:
-      name: crawl-pipeline-code-server
+      name: "{{ .Release.Name }}-pipeline-code-server"
     spec:
       podSelector:
         matchLabels: { app.kubernetes.io/instance: *release, component: user-deployments }
@@ -178,7 +180,7 @@ extraManifests:
   - apiVersion: batch/v1
     kind: CronJob
     metadata:
-      name: crawl-pipeline-status
+      name: "{{ .Release.Name }}-pipeline-status"
     spec:
       schedule: "*/5 * * * *"
       concurrencyPolicy: Forbid
