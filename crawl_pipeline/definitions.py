@@ -11,6 +11,7 @@ from crawl_pipeline.orchestration.failures import dead_run_sensor
 from crawl_pipeline.orchestration.resources import DEFAULT_QUEUES, chosen_queues
 from crawl_pipeline.orchestration.schedules import prune_schedule, tick_schedule
 from crawl_pipeline.orchestration.scope import Scope
+from crawl_pipeline.orchestration.sensors import status_sensor
 from crawl_pipeline.settings import load, read_variables
 from crawl_pipeline.settings.groups import ScheduleSettings
 from crawl_pipeline.support.errors import SettingsError
@@ -58,12 +59,13 @@ def build_definitions(
         learn, learn_schedule = learning_definitions(scope, variables)
         all_jobs.append(learn)
         schedules.append(learn_schedule)
+    sensors = [dead_run_sensor(scope, all_jobs)] if monitoring.is_on(variables) else []
     return dg.Definitions(
         assets=assets.queue_assets(scope, timing.max_tick_age_minutes),
         asset_checks=[assets.declared_checks(scope, variables)],
         jobs=all_jobs,
         schedules=schedules,
-        sensors=[dead_run_sensor(scope, all_jobs)] if monitoring.is_on(variables) else [],
+        sensors=[*sensors, status_sensor(scope, timing.max_tick_age_minutes)],
     )
 
 

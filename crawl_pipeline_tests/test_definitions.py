@@ -116,15 +116,14 @@ def test_a_set_waits_for_and_prunes_only_its_own_runs(instance):
 
 def test_passed_settings_replace_the_environment_and_stay_out_of_the_ui(instance, sentry, env):
     dsn = os.environ["SENTRY_DSN"].replace("key", "hunter2")
-    assert set_named("quiet").sensors == []
+    assert [sensor.name for sensor in set_named("quiet").sensors] == ["quiet_refresh_status"]
     env(SENTRY_DSN=None, PAGE_REFRESH_MINUTES="bad")
     stage = set_named("stage", SENTRY_DSN=dsn, PUBLISHERS_PATH="missing.json")
     result = tick(stage, instance, "stage_crawl_tick")
     assert [event["tags"]["run_id"] for event in sentry] == [result.run_id]
     assert "missing.json" in sentry[0]["message"]
 
-    (sensor,) = stage.sensors
-    assert sensor.name == "stage_report_dead_runs"
+    sensor = stage.resolve_sensor_def("stage_report_dead_runs")
     assert list(sensor._monitored_jobs) == list(stage.jobs)
     shown = [job.get_job_snapshot() for job in stage.jobs]
     shown += [result.dagster_run, *instance.all_logs(result.run_id)]

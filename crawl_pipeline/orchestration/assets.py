@@ -2,28 +2,31 @@
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.orchestration.failures import Result, guarded
+from crawl_pipeline.orchestration.metadata import table
+from crawl_pipeline.orchestration.queue_health import Problems, QueueHealth, read_health
 from crawl_pipeline.orchestration.run_tags import is_unfiltered_tick
 from crawl_pipeline.orchestration.scope import Scope
+from crawl_pipeline.support.errors import ExpectedError
+from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline.tick.report import Report
 
 
 class Check(NamedTuple):
     kinds: tuple[Kind, ...]
     description: str
-    stops_the_crawl: bool = False
 
 
 CHECKS = {
-    "published": Check(KINDS, "The tick sent and marked every job that it meant to.", True),
-    "list_valid": Check(KINDS, "The list, the rules and the settings can be used.", True),
+    "published": Check(KINDS, "The tick sent and marked every job that it meant to."),
+    "list_valid": Check(KINDS, "The list, the rules and the settings can be used."),
     "list_size": Check(("pages",), "The list has not lost over a fifth of its pages in an hour."),
-    "on_time": Check(KINDS, "Nothing has been due for more than two ticks."),
+    "on_time": Check(KINDS, "Ticks are running, and nothing has been due for more than two."),
 }
 OPTIONAL_CHECKS = {
     "workers_keep_up": Check(("pages",), "The workers take up the jobs that are sent."),
@@ -35,26 +38,23 @@ OPTIONAL_CHECKS = {
 _NAMES: dict[Kind, str] = {"pages": "crawl_article_discovery", "live_articles": "crawl_article"}
 _PLOTTED = ("published", "late_seconds", "deferred", "failed")
 
-# For each check of each queue: what is wrong and what to do, or None if it passed.
-_Faults = dict[tuple[Kind, str], str | None]
-
 
 def queue_assets(scope: Scope, stale_after_minutes: float) -> list[dg.AssetSpec]:
-    # Dagster takes no window under a minute.
-    window = timedelta(minutes=max(1, stale_after_minutes))
+    # Dagster accepts nothing under a minute.
+    max_age = timedelta(minutes=max(1, stale_after_minutes))
     return [
         dg.AssetSpec(
-            _key(scope, kind),
+            queue_key(scope, kind),
             description=f"The queue of {NOUNS[kind]} jobs. Each real run records what it sent.",
             group_name=scope.name("queues"),
-            freshness_policy=dg.FreshnessPolicy.time_window(fail_window=window),
+            freshness_policy=dg.FreshnessPolicy.time_window(fail_window=max_age),
         )
         for kind in KINDS
     ]
 
 
 def declared_checks(scope: Scope, variables: Mapping[str, str]) -> dg.AssetChecksDefinition:
-    """The Catalog shows only declared checks, and a declaration needs a body."""
+    """Declare the checks that ticks evaluate. The Catalog shows only declared checks."""
     is_learnt = variables.get("PAGE_INTERVALS") == "learnt"
     is_on = {
         "workers_keep_up": variables.get("WORKER_WATCH") in ("report", "hold"),
@@ -64,40 +64,49 @@ def declared_checks(scope: Scope, variables: Mapping[str, str]) -> dg.AssetCheck
     }
     checks = CHECKS | {name: check for name, check in OPTIONAL_CHECKS.items() if is_on[name]}
     specs = [
-        dg.AssetCheckSpec(name, asset=_key(scope, kind), description=check.description)
+        dg.AssetCheckSpec(name, asset=queue_key(scope, kind), description=check.description)
         for name, check in checks.items()
         for kind in check.kinds
     ]
 
     @dg.multi_asset_check(name=scope.name("queue_checks"), specs=specs, can_subset=True)
     def by_hand(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
-        tick = scope.name("crawl_tick")
-        context.log.warning(f"Each tick evaluates these checks. For a result now, launch {tick}.")
-        yield from ()
+        # A skipped check would replace a failed one, and turn its queue green.
+        current: Problems = {"list_valid": None}
+        try:
+            load_inputs(scope.settings())
+        except ExpectedError as error:
+            current = _tick_failed(str(error), is_loading=True)
+        for key in context.selected_asset_check_keys:
+            problems = read_health(context.instance, key.asset_key).problems | current
+            if key.name in problems:
+                yield dg.AssetCheckResult(**_result(key.asset_key, key.name, problems[key.name]))
+        context.log.info(
+            "Checked the list, the rules and the settings. The other results are the last "
+            f"tick's. For new ones, launch {scope.name('crawl_tick')}."
+        )
 
     return by_hand
 
 
 def outcome_events(context: dg.OpExecutionContext, report: Report) -> Iterator[object]:
     """Runs with nothing due count too, so a queue stays fresh between bursts, and plots show 0."""
-    faults: _Faults = {}
     for kind, counts in report.counts.items():
         failure = report.failures.get(kind)
-        # An observation keeps a failure in the plots, and does not make the queue fresh.
-        event = dg.AssetObservation if failure else dg.AssetMaterialization
-        plotted = {name: getattr(counts, name) for name in _PLOTTED}
-        yield event(_key(context.resources.scope, kind), metadata=plotted)
-
         found = {"published": failure and _unsent(failure), "list_valid": None, **report.checks}
         if not counts.overdue:
             found["on_time"] = None
-        faults |= {(kind, name): fault for name, fault in found.items()}
-    yield from _evaluations(context, faults)
+        plotted = {name: getattr(counts, name) for name in _PLOTTED}
+        yield from _queue_events(context, kind, plotted, found, has_failed=bool(failure))
 
 
 def checked(
-    context: dg.OpExecutionContext, step: Callable[[], Result], *, is_loading: bool = False
-) -> Generator[dg.AssetCheckEvaluation, None, Result]:
+    context: dg.OpExecutionContext,
+    step: Callable[[], Result],
+    *,
+    is_loading: bool = False,
+    may_have_sent: bool = False,
+) -> Generator[object, None, Result]:
     """Run a step of the tick, and let the Catalog know if it fails before there is a report."""
     try:
         return guarded(context, step)
@@ -106,35 +115,68 @@ def checked(
         cause = (
             error.description if isinstance(error, dg.Failure) else "The run's log has the cause."
         )
-        found: dict[str, str | None] = {"list_valid": None, "published": _unsent(cause)}
-        if is_loading:
-            remedy = "Nothing is sent until this is fixed. `crawl-pipeline validate` checks it."
-            found = {"list_valid": f"{cause}\n{remedy}"}
-        faults = {(kind, name): fault for name, fault in found.items() for kind in KINDS}
-        yield from _evaluations(context, faults)
+        if is_unfiltered_tick(context.run):
+            found = _tick_failed(str(cause), is_loading=is_loading)
+            plotted = {} if may_have_sent else {"published": 0}
+            for kind in KINDS:
+                yield from _queue_events(context, kind, plotted, found, has_failed=True)
         raise
 
 
-def _unsent(cause: object) -> str:
+def _tick_failed(cause: str, *, is_loading: bool) -> Problems:
+    remedy = "Nothing is sent until this is fixed. `crawl-pipeline validate` checks it."
+    return {
+        "list_valid": f"{cause}\n{remedy}" if is_loading else None,
+        "published": _unsent(cause),
+        "on_time": "The tick cannot send what is due. The check `published` has the cause.",
+    }
+
+
+def _unsent(cause: str) -> str:
     return f"{cause}\nOnce that is fixed, the next tick sends what is due."
 
 
-def _evaluations(
-    context: dg.OpExecutionContext, faults: _Faults
-) -> Iterator[dg.AssetCheckEvaluation]:
-    if not is_unfiltered_tick(context.run):
-        return
-    for (kind, name), fault in faults.items():
-        if kind in (check := (CHECKS | OPTIONAL_CHECKS)[name]).kinds:
-            yield dg.AssetCheckEvaluation(
-                _key(context.resources.scope, kind),
-                name,
-                passed=not fault,
-                # As text, since it may quote the list, and the UI reads a description as Markdown.
-                metadata={"problem": dg.MetadataValue.text(fault)} if fault else {},
-                severity=dg.AssetCheckSeverity["ERROR" if check.stops_the_crawl else "WARN"],
-            )
+def _queue_events(
+    context: dg.OpExecutionContext,
+    kind: Kind,
+    plotted: Mapping[str, float],
+    found: Problems,
+    *,
+    has_failed: bool,
+) -> Iterator[object]:
+    queue = queue_key(context.resources.scope, kind)
+    health = read_health(context.instance, queue)
+    if is_unfiltered_tick(context.run):
+        checks = CHECKS | OPTIONAL_CHECKS
+        found = {name: problem for name, problem in found.items() if kind in checks[name].kinds}
+        # A tick that failed early did not reach every check.
+        health = QueueHealth(health.problems | found if has_failed else found)
+    else:
+        # Other runs evaluate nothing, but their materialization would hide a failed check.
+        found = health.failing
+    # An observation keeps a failure in the plots, and does not make the queue fresh.
+    event = dg.AssetObservation if has_failed else dg.AssetMaterialization
+    yield event(queue, metadata={**plotted, **health.as_metadata()})
+    yield from evaluations(queue, found)
 
 
-def _key(scope: Scope, kind: Kind) -> dg.AssetKey:
+def evaluations(queue: dg.AssetKey, problems: Problems) -> Iterator[dg.AssetCheckEvaluation]:
+    for name, problem in problems.items():
+        yield dg.AssetCheckEvaluation(**_result(queue, name, problem))
+
+
+def _result(queue: dg.AssetKey, name: str, problem: str | None) -> dict[str, Any]:
+    # The UI drops the line breaks of plain text, and Markdown could let the list's text add links.
+    lines = [(line,) for line in (problem or "").splitlines()]
+    return {
+        "asset_key": queue,
+        "check_name": name,
+        "passed": not problem,
+        "metadata": {"problem": table(("problem",), lines)} if problem else {},
+        # The Catalog's list stays green for a warning.
+        "severity": dg.AssetCheckSeverity.ERROR,
+    }
+
+
+def queue_key(scope: Scope, kind: Kind) -> dg.AssetKey:
     return dg.AssetKey(scope.name(_NAMES[kind]))

@@ -6,6 +6,7 @@ import dagster as dg
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.orchestration.dagster_internals import backfill_created_at, tag_run
+from crawl_pipeline.orchestration.run_tags import BACKFILL_TAG, config_at
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.planning.selection import Selection, surfaces_of
 from crawl_pipeline.support.clock import SECOND_MS
@@ -18,8 +19,13 @@ TICK_COMPLETED = (
     'Under "Launch backfill", tick Completed, or partitions that have run before are left out.'
 )
 
-_BACKFILL_TAG = "dagster/backfill"
+_PARTITION_TAG = "dagster/partition"
 _ROOT_BACKFILL_TAG = "dagster/root_backfill_id"
+
+# "Open in Launchpad" copies a run's config but not its partition, so the config repeats it.
+PARTITION_RESOURCE = dg.make_values_resource(
+    key=dg.Field(str, is_required=False, description="Used when no partition is selected.")
+)
 
 
 def sync_partitions(instance: dg.DagsterInstance, scope: Scope, pages: list[Item]) -> None:
@@ -33,15 +39,23 @@ def sync_partitions(instance: dg.DagsterInstance, scope: Scope, pages: list[Item
 
 
 def narrowed_to_partition(selection: Selection, context: dg.OpExecutionContext) -> Selection:
-    if not context.has_partition_key:
+    key = context.partition_key if context.has_partition_key else _copied_partition(context)
+    if not key:
         raise SettingsError("crawl_backfill needs a partition: a surface, or live_articles.")
     if selection.surfaces:
         raise SettingsError(
             "In a backfill the partition is the surface: remove the surface filter."
         )
-    if context.partition_key == LIVE_ARTICLES_PARTITION:
+    if key == LIVE_ARTICLES_PARTITION:
         return replace(selection, only_live_articles=True)
-    return replace(selection, surface=context.partition_key)
+    return replace(selection, surface=key)
+
+
+def _copied_partition(context: dg.OpExecutionContext) -> str | None:
+    if not (key := config_at(context.run, "resources", "partition", "config").get("key")):
+        return None
+    tag_run(context.instance, context.run.run_id, {_PARTITION_TAG: str(key)})
+    return str(key)
 
 
 def pin_cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
@@ -52,17 +66,17 @@ def pin_cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
 
 
 def _cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
-    # A re-executed backfill has a new time, so its root's counts.
-    if backfill_id := run.tags.get(_ROOT_BACKFILL_TAG) or run.tags.get(_BACKFILL_TAG):
+    # A re-executed backfill has a new creation time, so use that of the original backfill.
+    if backfill_id := run.tags.get(_ROOT_BACKFILL_TAG) or run.tags.get(BACKFILL_TAG):
         if created_at := backfill_created_at(instance, backfill_id):
             return _to_ms(created_at)
         # `dagster job backfill` submits its runs before it stores the backfill.
-        of_backfill = dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id})
+        of_backfill = dg.RunsFilter(tags={BACKFILL_TAG: backfill_id})
         for earliest in instance.get_run_records(of_backfill, limit=1, ascending=True):
             return _to_ms(earliest.create_timestamp.timestamp())
 
-    # A late retry has lost the backfill's tag. Only a retry may trust an inherited cutoff: the
-    # Launchpad copies tags to new runs too.
+    # A retry after the backfill has ended lacks the backfill's tag, so use its parent's cutoff.
+    # A new run must not, even if someone copied the tag to it.
     if run.parent_run_id:
         ancestors = list(filter(None, map(instance.get_run_by_id, _ancestor_ids(run))))
         for relative in [*ancestors, run]:

@@ -8,11 +8,12 @@ from typing import Any
 import dagster as dg
 
 from crawl_pipeline.diagnostics.explain import explain, in_words
+from crawl_pipeline.orchestration.dagster_internals import tag_run
 from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import masked
+from crawl_pipeline.support.wording import masked, printable
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import load_inputs
 
@@ -26,7 +27,9 @@ from crawl_pipeline.tick.load import load_inputs
 def explain_op(
     context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]
 ) -> Iterator[dg.Output[dict[str, Any]]]:
-    result = guarded(context, lambda: _explain(context.op_config["url"], scope))
+    url = context.op_config["url"]
+    tag_run(context.instance, context.run.run_id, {"url": printable(url)})
+    result = guarded(context, lambda: _explain(url, scope))
     words = in_words(result)
     shown = json.loads(masked(json.dumps(result)))
     metadata = {"answer": dg.MetadataValue.text(words), "details": dg.MetadataValue.json(shown)}

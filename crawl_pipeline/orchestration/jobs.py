@@ -9,7 +9,11 @@ from crawl_pipeline.orchestration import backfill, ops
 from crawl_pipeline.orchestration.explain import explain_op
 from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.instance.pruning import prune
-from crawl_pipeline.orchestration.resources import DEFAULT_QUEUES, MarkersResource
+from crawl_pipeline.orchestration.resources import (
+    DEFAULT_QUEUES,
+    MarkersResource,
+    outputs_in_memory,
+)
 from crawl_pipeline.orchestration.scope import PROJECT_TAG, WRITER_TAG, Scope
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.groups import HistorySettings
@@ -28,22 +32,25 @@ def tick_job(scope: Scope, queues: object = DEFAULT_QUEUES) -> dg.JobDefinition:
     return _writer_job(
         scope,
         "crawl_tick",
-        queues,
+        {"queues": queues},
         description="Publishes a job for each page and live article that is due, then marks it.",
         config={"ops": {"compute_due_items": {"config": defaults}}, **_QUIET_CONSOLE},
     )
 
 
 def backfill_job(scope: Scope, queues: object) -> dg.JobDefinition:
+    def config_for(key: str) -> dict[str, Any]:
+        # No op's config here: choosing a partition would overwrite what was typed in the Launchpad.
+        return {"resources": {"partition": {"config": {"key": key}}}, **_QUIET_CONSOLE}
+
+    partitions = dg.DynamicPartitionsDefinition(name=scope.name(backfill.PARTITIONS_NAME))
     return _writer_job(
         scope,
         "crawl_backfill",
-        queues,
+        {"queues": queues, "partition": backfill.PARTITION_RESOURCE},
         description="Sends a surface, or the live articles, again now. Each item goes out once. "
         + backfill.TICK_COMPLETED,
-        # No op's config: choosing a partition lays this over what was typed in the Launchpad.
-        config=_QUIET_CONSOLE,
-        partitions_def=dg.DynamicPartitionsDefinition(name=scope.name(backfill.PARTITIONS_NAME)),
+        config=dg.PartitionedConfig(partitions, run_config_for_partition_key_fn=config_for),
         # A waiting tick goes before the rest of a long backfill.
         tags={"dagster/priority": "-1"},
     )
@@ -81,13 +88,13 @@ def side_job(
 
 
 def _writer_job(
-    scope: Scope, name: str, queues: object, tags: Mapping[str, str] = {}, **options: Any
+    scope: Scope, name: str, resources: dict[str, Any], tags: Mapping[str, str] = {}, **options: Any
 ) -> dg.JobDefinition:
     return _job(
         scope,
         name,
         lambda: ops.publish_jobs(ops.compute_due_items(ops.load_publishers())),
-        {"markers": MarkersResource(), "queues": queues},
+        {"markers": MarkersResource(), **resources},
         tags={**scope.tag(WRITER_TAG), "dagster/max_runtime": str(MAX_TICK_SECONDS), **tags},
         **options,
     )
@@ -100,7 +107,7 @@ def _job(
         name=scope.name(name),
         # One process and no stored outputs: three times faster, and no stale plan can be replayed.
         executor_def=dg.in_process_executor,
-        resource_defs={"io_manager": dg.mem_io_manager, "scope": scope, **resources},
+        resource_defs={"io_manager": outputs_in_memory, "scope": scope, **resources},
         **options,
     )
     def job() -> None:

@@ -35,22 +35,22 @@ def of_outcome(report: Report) -> dict[str, Any]:
     names = [name for name, number in counts[0].items() if number is not None]
     verb = "would publish" if report.dry_run else "published"
     tables = {
-        "counts": _table(
+        "counts": table(
             ("count", *KINDS), [(name, *(of[name] for of in counts)) for name in names]
         ),
-        "by_surface": _table(("surface", f"pages {verb}"), list(report.by_surface.items())),
-        "by_topic": _table(("topic", f"pages {verb}"), list(report.by_topic.items())),
-        "sample": _table(("url",), [(url,) for kind in KINDS for url in report.sample[kind]]),
-        "seconds": _table(("step", "seconds"), list(report.seconds.items())),
-        "by_block": _table(("block", "stopped"), list((report.by_block or {}).items())),
-        "warnings": _table(("warning",), [(warning,) for warning in report.warnings]),
+        "by_surface": table(("surface", f"pages {verb}"), list(report.by_surface.items())),
+        "by_topic": table(("topic", f"pages {verb}"), list(report.by_topic.items())),
+        "sample": table(("url",), [(url,) for kind in KINDS for url in report.sample[kind]]),
+        "seconds": table(("step", "seconds"), list(report.seconds.items())),
+        "by_block": table(("block", "stopped"), list((report.by_block or {}).items())),
+        "warnings": table(("warning",), [(warning,) for warning in report.warnings]),
     }
     return {
         # The UI cuts the list short, and a run opens on the rows just before the cut.
         "dry_run": report.dry_run,
         **_numbers(report, "failed", "published"),
         "summary": report.summary,
-        **{name: table for name, table in tables.items() if table.records},
+        **{name: value for name, value in tables.items() if value.records},
         **({"workers": dg.MetadataValue.json(report.workers)} if report.workers else {}),
         "markers": report.markers,
         "queue": report.queue,
@@ -61,7 +61,7 @@ def _numbers(report: Report, *names: str) -> Mapping[str, int]:
     return {f"{k}_{name}": getattr(report.counts[k], name) for name in names for k in KINDS}
 
 
-def _table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> dg.TableMetadataValue:
+def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> dg.TableMetadataValue:
     return dg.MetadataValue.table(
         [dg.TableRecord(dict(zip(columns, map(str, row), strict=True))) for row in rows],
         dg.TableSchema([dg.TableColumn(name) for name in columns]),

@@ -71,7 +71,7 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
     sends = not plan.options.dry_run and any(of.sending_order for of in plan.decisions.values())
     if sends:
         run_tags.tag_sending(context.instance, context.run)
-    report = yield from checked(context, lambda: tick.carry_out(plan, backends))
+    report = yield from checked(context, lambda: tick.carry_out(plan, backends), may_have_sent=True)
     if sends:
         run_tags.tag_outcome(context.instance, context.run, report)
     if not report.dry_run:
@@ -80,6 +80,8 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
         yield dg.Output(report, metadata=metadata.of_outcome(report))
     # After the output and its tables, since the UI opens a run at the end of its log.
     _log(context, report, plan.options)
+    if total := run_tags.tag_backfill_total(context.instance, context.run):
+        context.log.info(f"The runs of this backfill have sent {total} so far.")
     if report.error:
         raise failure(context, ServiceError(report.error), report, metadata.of_outcome(report))
 

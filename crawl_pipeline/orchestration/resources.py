@@ -11,6 +11,7 @@ import dagster as dg
 from pydantic import PrivateAttr
 
 from crawl_pipeline.contracts.items import Kind
+from crawl_pipeline.orchestration.run_tags import tag_start
 from crawl_pipeline.queues import JobQueue
 from crawl_pipeline.settings import Settings
 from crawl_pipeline.support.errors import ServiceError, SettingsError
@@ -34,6 +35,28 @@ class MarkersResource(dg.ConfigurableResource[None]):
         if self._opened:
             self._opened.close()
         self._opened = None
+
+
+@dg.io_manager(description="Passes outputs in memory, so that a stale plan is never replayed.")
+def outputs_in_memory(context: dg.InitResourceContext) -> dg.IOManager:
+    """Like `mem_io_manager`, whose error for a partial re-execution advises storing the outputs."""
+    instance, run = context.instance, context.run
+
+    class Outputs(dg.InMemoryIOManager):
+        def load_input(self, context: dg.InputContext) -> object:
+            try:
+                return super().load_input(context)
+            except KeyError:
+                assert instance
+                assert run
+                tag_start(instance, run)
+            raise dg.Failure(
+                "Re-execute all steps, for a backfill too. A plan is never stored, so a run cannot "
+                "start in the middle. This run sent nothing.",
+                allow_retries=False,
+            )
+
+    return Outputs()
 
 
 def chosen_queues(resources: Mapping[str, object]) -> object:

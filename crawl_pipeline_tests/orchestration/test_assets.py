@@ -5,8 +5,9 @@ import pytest
 
 from crawl_pipeline import run_tick
 from crawl_pipeline.definitions import build_definitions, crawl_tick, prune_history
-from crawl_pipeline_tests.support.pubsub_server import PAGES
-from crawl_pipeline_tests.support.runs import with_config
+from crawl_pipeline_tests.features.corpus.test_corpus import US, approved, section
+from crawl_pipeline_tests.support.pubsub_server import ARTICLES, PAGES
+from crawl_pipeline_tests.support.runs import problems_of, with_config
 from crawl_pipeline_tests.support.samples import article, page, pages, write_list
 
 PAGE_QUEUE, ARTICLE_QUEUE = "crawl_article_discovery", "crawl_article"
@@ -26,16 +27,27 @@ def declared(**settings):
 def tick(instance, **config):
     """Return whether it succeeded, the queues that it materialized, and each check's problem."""
     result = crawl_tick.execute_in_process(with_config(**config), instance, raise_on_error=False)
-    problems = {}
-    for check in result.get_asset_check_evaluations():
-        problem = None if check.passed else check.metadata["problem"].value
-        problems[check.asset_key.path[0], check.check_name] = problem
+    problems = problems_of(result.get_asset_check_evaluations())
     queues = {event.asset_key.path[0] for event in result.get_asset_materialization_events()}
     return result.success, queues, problems
 
 
 def failed(problems):
     return {check for check, problem in problems.items() if problem}
+
+
+def on_both(*names):
+    return {(queue, name) for queue in (PAGE_QUEUE, ARTICLE_QUEUE) for name in names}
+
+
+def plotted(instance):
+    records = instance.fetch_observations(dg.AssetKey(PAGE_QUEUE), 9).records
+    return [record.asset_observation.metadata["published"].value for record in records]
+
+
+def execute_checks(instance):
+    job = build_definitions().resolve_implicit_global_asset_job_def()
+    return problems_of(job.execute_in_process(instance=instance).get_asset_check_evaluations())
 
 
 def test_an_unfiltered_tick_evaluates_each_declared_check_and_other_runs_none(instance):
@@ -73,7 +85,8 @@ def test_a_broken_list_fails_both_queues_and_says_where(instance):
     write_list([{"url": "a"}])
     success, queues, problems = tick(instance)
     assert (success, queues) == (False, set())
-    assert failed(problems) == {(PAGE_QUEUE, "list_valid"), (ARTICLE_QUEUE, "list_valid")}
+    assert failed(problems) == on_both("list_valid", "published", "on_time")
+    assert plotted(instance) == [0]
     assert "pages[0].contexts" in problems[PAGE_QUEUE, "list_valid"]
 
 
@@ -81,7 +94,8 @@ def test_a_redis_that_refuses_fails_published_and_not_the_list(instance, redis, 
     write_list([page()])
     redis.client.config_set("requirepass", "other")
     _, queues, problems = tick(instance)
-    assert failed(problems) == {(PAGE_QUEUE, "published"), (ARTICLE_QUEUE, "published")}
+    assert failed(problems) == on_both("published", "on_time")
+    assert plotted(instance) == [0]
     assert (queues, "Redis" in problems[PAGE_QUEUE, "published"]) == (set(), True)
 
 
@@ -112,7 +126,83 @@ def test_a_pruned_runs_checks_go_with_it(instance, env):
     assert instance.event_log_storage.get_asset_check_execution_history(key, 9) == []
 
 
-def test_executing_the_checks_by_hand_passes_none(instance):
-    job = build_definitions().resolve_implicit_global_asset_job_def()
-    result = job.execute_in_process(instance=instance)
-    assert (result.success, result.get_asset_check_evaluations()) == (True, [])
+def test_executing_the_checks_by_hand_reads_the_list_and_repeats_the_last_tick(instance):
+    write_list(pages(10))
+    assert execute_checks(instance) == dict.fromkeys(on_both("list_valid"))
+    tick(instance)
+    write_list(pages(5))
+    assert execute_checks(instance) == dict.fromkeys(declared())
+    problems = tick(instance)[2]
+    assert execute_checks(instance) == problems
+
+    write_list([{"url": "a"}])
+    broken = on_both("list_valid", "published", "on_time") | {(PAGE_QUEUE, "list_size")}
+    assert failed(execute_checks(instance)) == broken
+    tick(instance)
+    assert failed(execute_checks(instance)) == broken
+    write_list(pages(5))
+    assert failed(execute_checks(instance)) == broken - on_both("list_valid")
+
+
+def test_a_filtered_run_does_not_hide_a_failed_check(instance):
+    for size in (10, 5):
+        listed = write_list(pages(size))
+        problems = tick(instance)[2]
+    key = PAGE_QUEUE, "list_size"
+    for _ in range(2):
+        assert tick(instance, url=listed["pages"][0]["url"])[2] == {key: problems[key]}
+
+
+def test_the_sensor_fails_on_time_once_when_ticks_stop_and_the_next_tick_passes_it(instance):
+    def sense(minutes):
+        defs = build_definitions(settings={"HEALTH_MAX_AGE_MINUTES": minutes})
+        context = dg.build_sensor_context(instance)
+        events = defs.resolve_sensor_def("refresh_status").evaluate_tick(context).asset_events
+        for event in events:
+            instance.report_runless_asset_event(event)
+        return problems_of(e for e in events if isinstance(e, dg.AssetCheckEvaluation))
+
+    write_list([page("a")])
+    tick(instance)
+    assert sense(10) == {}
+    problems = sense(1e-6)
+    assert failed(problems) == on_both("on_time")
+    assert "Start crawl_tick_schedule" in problems[PAGE_QUEUE, "on_time"]
+    assert (sense(1e-6), plotted(instance)) == ({}, [0])
+    assert failed(execute_checks(instance)) == failed(tick(instance, url="a")[2]) == set(problems)
+    assert failed(tick(instance)[2]) == set()
+
+
+def test_a_pubsub_outage_fails_published_then_on_time_and_both_pass_after_it(
+    instance, redis, pubsub
+):
+    listed = write_list(pages(3), [article()])
+    pubsub.fail_when(lambda _: True)
+    success, queues, problems = tick(instance)
+    assert (success, queues, failed(problems)) == (False, set(), on_both("published"))
+
+    pubsub.fail_when(lambda _: False)
+    run_tick(listed, now=datetime.now(UTC) - timedelta(minutes=40))
+    pubsub.fail_when(lambda _: True)
+    assert failed(tick(instance)[2]) == on_both("published", "on_time")
+
+    pubsub.fail_when(lambda _: False)
+    assert failed(tick(instance)[2]) == on_both("on_time")
+    assert failed(tick(instance)[2]) == set()
+    assert len(pubsub.jobs()) == 6
+
+
+def test_corpus_fresh_fails_while_the_api_does_and_the_stored_articles_still_go_out(
+    instance, corpus, redis, pubsub
+):
+    corpus.sections[US] = [section(approved("a"))]
+    run_tick(write_list([page()]), now=datetime.now(UTC) - timedelta(minutes=16))
+    corpus.broken[US] = 403, {}
+    success, _, problems = tick(instance)
+    assert (success, failed(problems)) == (True, {(ARTICLE_QUEUE, "corpus_fresh")})
+    assert "403" in problems[ARTICLE_QUEUE, "corpus_fresh"]
+    assert pubsub.urls(ARTICLES) == ["a", "a"]
+
+    corpus.broken.clear()
+    run_tick(write_list([page()]), now=datetime.now(UTC) + timedelta(minutes=16))
+    assert tick(instance)[2][ARTICLE_QUEUE, "corpus_fresh"] is None

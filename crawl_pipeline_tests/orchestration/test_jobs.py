@@ -140,20 +140,6 @@ def test_a_crash_shows_no_password_and_says_when_memory_ran_out(
     assert (words in log, "hunter2" in log) == (True, False)
 
 
-def test_a_stale_plan_cannot_be_replayed_from_failure(instance, pubsub):
-    write_list([page()])
-    pubsub.fail_when(lambda number: number == 1)
-    options = dg.ReexecutionOptions.from_failure(run(instance).run_id, instance)
-    job = dg.reconstructable(_crawl_tick)
-    with pytest.raises(dg.DagsterInvariantViolationError, match="Cannot perform reexecution"):
-        dg.execute_job(job, instance, reexecution_options=options, raise_on_error=True)
-    assert pubsub.jobs() == []
-
-
-def _crawl_tick():
-    return crawl_tick
-
-
 def test_a_run_reports_how_late_its_latest_item_was(instance):
     run_tick(write_list([page()]), now=datetime.now(UTC) - timedelta(minutes=80))
     report = run(instance).output_for_node("publish_jobs")
@@ -208,6 +194,7 @@ def test_explain_url_gives_the_commands_answer_while_a_tick_has_the_lease(
         answer = cli("explain", asked).stdout.rstrip("\n")
         assert log_lines(instance, result)[-1] == metadata(result, "explain")["answer"] == answer
         assert "hunter2" not in "".join(whole_log(instance, result))
+        assert instance.get_run_by_id(result.run_id).tags["url"] == asked.replace("hunter2", "***")
     with pytest.raises(dg.Failure, match="Set `url`"):
         job.execute_in_process(instance=instance)
 

@@ -73,7 +73,7 @@ def test_the_shipped_instance_lets_one_writer_go_and_ends_dead_runs(instance):
 
 
 def test_the_sensor_reports_only_runs_that_could_not_report_themselves(instance, sentry):
-    (report_dead_runs,) = build_definitions().sensors
+    report_dead_runs = build_definitions().resolve_sensor_def("report_dead_runs")
     no_list = crawl_tick.execute_in_process(instance=instance, raise_on_error=False)
     dead = add_run(instance, "crawl_tick", "STARTED")
     for run_id, event in [

@@ -27,6 +27,17 @@ def log_lines(instance, result, level="INFO"):
     return [e.user_message for e in entries if not e.is_dagster_event and e.level == wanted]
 
 
+def problems_of(evaluations):
+    """Map each (queue, check) to its problem, or None. Only an error shows in the Catalog."""
+    problems = {}
+    for check in evaluations:
+        assert check.severity == dg.AssetCheckSeverity.ERROR
+        rows = () if check.passed else check.metadata["problem"].records
+        problem = "\n".join(row.data["problem"] for row in rows)
+        problems[check.asset_key.path[0], check.check_name] = problem or None
+    return problems
+
+
 def add_run(instance, job_name, status="SUCCESS", created=None, **fields):
     fields.setdefault("tags", OURS)
     if status == "QUEUED":

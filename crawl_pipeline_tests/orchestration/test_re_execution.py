@@ -1,0 +1,72 @@
+"""Cancelling and re-executing a run, on Redis and the Pub/Sub test server."""
+
+import os
+import signal
+
+import dagster as dg
+import pytest
+
+from crawl_pipeline.definitions import crawl_tick, defs
+from crawl_pipeline.state.store import LEASE_KEY
+from crawl_pipeline_tests.support.runs import add_run
+from crawl_pipeline_tests.support.samples import pages, write_list
+
+pytestmark = pytest.mark.usefixtures("redis")
+
+
+def _crawl_tick():
+    return crawl_tick
+
+
+def execute(instance, options=None):
+    job = dg.reconstructable(_crawl_tick)
+    with dg.execute_job(job, instance, reexecution_options=options) as result:
+        return result, instance.get_run_by_id(result.run_id)
+
+
+def test_a_cancelled_run_marks_what_it_sent_and_its_re_execution_sends_the_rest(
+    instance, redis, pubsub
+):
+    def cancel(number, _context):
+        # As Dagster's run launcher does.
+        if number == 1:
+            instance.report_run_canceling(instance.get_runs(limit=1)[0])
+            os.kill(os.getpid(), signal.SIGINT)
+
+    write_list(pages(3_000))
+    pubsub.after = cancel
+    _, cancelled = execute(instance)
+    assert (cancelled.status.value, cancelled.tags["sent"]) == ("CANCELED", "unknown")
+    assert 0 < len(redis.marker_keys()) == (sent := len(pubsub.urls())) < 3_000
+    assert not redis.client.exists(LEASE_KEY)
+
+    result, again = execute(instance, dg.ReexecutionOptions(cancelled.run_id))
+    assert (result.success, again.tags["sent"]) == (True, f"{3_000 - sent:,} pages")
+    assert len(pubsub.urls()) == len(set(pubsub.urls())) == 3_000
+
+
+def test_re_executing_from_failure_sends_nothing_and_says_to_re_execute_all_steps(instance, pubsub):
+    write_list(pages(60))
+    pubsub.fail_when(lambda number: number == 2)
+    _, failed = execute(instance)
+    assert failed.tags["sent"] == "50 pages"
+
+    result, partial = execute(instance, dg.ReexecutionOptions.from_failure(failed.run_id, instance))
+    (failure,) = result.get_step_failure_events()
+    assert "Re-execute all steps" in failure.step_failure_data.user_failure_data.description
+    assert (partial.tags["sent"], len(pubsub.urls())) == ("nothing", 50)
+
+    assert execute(instance, dg.ReexecutionOptions(partial.run_id))[1].tags["sent"] == "10 pages"
+
+
+def test_a_re_execution_that_is_cancelled_in_the_queue_loses_its_parents_count(instance, pubsub):
+    write_list(pages(60))
+    pubsub.fail_when(lambda number: number == 2)
+    _, parent = execute(instance)
+    family = {"parent_run_id": parent.run_id, "root_run_id": parent.run_id}
+    child = add_run(instance, "crawl_tick", "QUEUED", tags=parent.tags, **family)
+    instance.report_run_canceled(child)
+
+    defs.resolve_sensor_def("refresh_status").evaluate_tick(dg.build_sensor_context(instance))
+    sent = [instance.get_run_by_id(run.run_id).tags["sent"] for run in (parent, child)]
+    assert sent == ["50 pages", "nothing"]
