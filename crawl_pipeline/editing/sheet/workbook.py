@@ -49,7 +49,7 @@ def open_tabs(file: str, data: bytes) -> list[Tab]:
         if not main_part:
             raise UnreadableFileError(NOT_A_WORKBOOK)
         parts = archive.relationships(main_part)
-        reader = _TabReader(archive, parts.get(f"{REL_NS}/sharedStrings"))
+        reader = _TabReader(archive, parts.get(f"{REL_NS}/sharedStrings", ""))
         tabs, limit = [], Limit(MAX_TABS, "tabs")
         for sheet in archive.elements(main_part, _SHEET):
             limit.use(1)
@@ -77,9 +77,10 @@ def _reporting_damage() -> Iterator[None]:
 
 
 class _TabReader:
-    def __init__(self, archive: Archive, strings_part: str | None) -> None:
+    def __init__(self, archive: Archive, strings_part: str) -> None:
         self._archive = archive
-        strings = archive.elements(strings_part, _STRING) if strings_part else ()
+        # Some programs refer to this part without writing it, when it would be empty.
+        strings = archive.elements(strings_part, _STRING) if strings_part in archive.parts else ()
         self._shared_strings = list(map(_string, strings))
         # Ranges and shared text are short in the file, but can stand for any number of cells.
         self._range_cells = Limit(MAX_RANGE_CELLS, "merged or linked cells")

@@ -417,6 +417,14 @@ def test_a_workbook_is_read_however_its_parts_are_stored(change):
     assert pages(name) == science(A, B)
 
 
+def test_shared_text_may_be_missing_if_no_cell_uses_it():
+    entry = f'<Relationship Id="s" Type="{REL_NS}/sharedStrings" Target="absent.xml"/>'
+    with parts_of(name := write_workbook({"US": approved(A)})) as parts:
+        links = "xl/_rels/workbook.xml.rels"
+        parts[links] = parts[links].replace("</Relationships>", f"{entry}</Relationships>")
+    assert pages(name) == science(A)
+
+
 def test_a_missing_part_is_named():
     with parts_of(name := write_workbook({"US": approved(A)})) as parts:
         del parts[FIRST_TAB]
