@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -27,7 +27,7 @@ _HINTS = (
 )
 
 
-def parse(text: str) -> object:
+def parse(text: str, parse_int: Callable[[str], float] = float) -> object:
     """Return a value to read and not change, or raise MessageValidationError with the place."""
     if not text or text.isspace():
         raise MessageValidationError("the file is empty")
@@ -49,8 +49,8 @@ def parse(text: str) -> object:
         return repeats[-1]
 
     try:
-        # No number of a list is used, and int() would refuse one of over 4,300 digits.
-        document = json.loads(text, object_pairs_hook=build_object, parse_int=float)
+        # float is the default, as a tick uses no number and int() refuses over 4,300 digits.
+        document = json.loads(text, object_pairs_hook=build_object, parse_int=parse_int)
     except json.JSONDecodeError as error:
         raise MessageValidationError(_explain(error)) from None
     if repeats:

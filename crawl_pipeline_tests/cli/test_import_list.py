@@ -233,3 +233,10 @@ def test_a_merge_of_only_skipped_tabs_is_refused(cli):
     name = write_workbook({"DRAFT US": approved(*URLS), "US": []})
     result = cli("import", name, "--merge", "--output", str(LIST))
     assert (result.exit_code, "no market or surface to merge" in result.stderr) == (2, True)
+
+
+def test_integers_in_the_fields_that_are_kept_stay_exact(replace):
+    write_list([GERMAN[0] | {"interval_minutes": 20}], revision=2**60 + 1)
+    replace(approved(*URLS), "--merge")
+    assert '"interval_minutes": 20\n' in LIST.read_text()
+    assert json.loads(LIST.read_bytes())["revision"] == 2**60 + 1

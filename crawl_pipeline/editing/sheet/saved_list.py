@@ -27,8 +27,13 @@ def read_saved(path: Path | None) -> tuple[LoadedList, dict[str, Any]]:
         except UnreadableFileError as error:
             # Omit the usual advice to set PUBLISHERS_PATH, which these commands do not use.
             raise MessageValidationError(str(error)) from None
-        document: Any = strict_json.parse(text) if text.strip() else {"pages": []}
+        document: Any = strict_json.parse(text, _integer) if text.strip() else {"pages": []}
         return LoadedList(check_list(document), [], str(path)), document
+
+
+def _integer(digits: str) -> float:
+    """Keep integers exact, since `import` writes them back. int() refuses very long ones."""
+    return int(digits) if len(digits) <= sys.int_info.default_max_str_digits else float(digits)
 
 
 def read_replaced(path: Path | None) -> tuple[LoadedList, dict[str, Any]]:
