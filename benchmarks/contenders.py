@@ -26,7 +26,8 @@ Timed = Callable[[], object]
 def ours() -> Timed:
     """The steps that the job's three ops call."""
     _import_the_clients()
-    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.features import Settings
+    from crawl_pipeline.settings import load
     from crawl_pipeline.support.collector import collector_paused
     from crawl_pipeline.tick.backends import Backends
     from crawl_pipeline.tick.load import load_inputs

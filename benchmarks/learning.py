@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.rig import Rig, open_rig
 from crawl_pipeline import page_enqueued_key, record_discoveries
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.links import MAX_KNOWN_LINKS
 from crawl_pipeline.features.learning.summary import (
     EVENT_SPAN_KEY,
@@ -20,7 +21,7 @@ from crawl_pipeline.features.learning.summary import (
     encode_summary,
     page_key,
 )
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, system_clock
 from crawl_pipeline.support.collector import collector_paused

@@ -13,7 +13,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from crawl_pipeline.settings import Settings
+from crawl_pipeline.features import Settings
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.pubsub_server import PubSubServer
 from crawl_pipeline_tests.support.redis_server import RedisServer, redis_server

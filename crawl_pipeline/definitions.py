@@ -5,16 +5,15 @@ from typing import cast
 
 import dagster as dg
 
-from crawl_pipeline.features import monitoring
+from crawl_pipeline.features import Settings, enabled_features
 from crawl_pipeline.orchestration import assets, jobs
 from crawl_pipeline.orchestration.failures import dead_run_sensor
 from crawl_pipeline.orchestration.resources import DEFAULT_QUEUES, chosen_queues
 from crawl_pipeline.orchestration.schedules import prune_schedule, tick_schedule
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.orchestration.sensors import status_sensor
-from crawl_pipeline.settings import load, read_variables
-from crawl_pipeline.settings.groups import ScheduleSettings
-from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.settings import load_usable, read_variables
+from crawl_pipeline.settings.groups import OWN_QUEUES
 
 __all__ = [
     "build_definitions",
@@ -44,37 +43,32 @@ def build_definitions(
     )
     # An import opens no file. Whatever starts Dagster has put `.env` into the environment.
     given = read_variables(env_file=False) if settings is None else settings
-    variables = {name: str(value).strip() for name, value in given.items() if value is not None}
-    timing = _timing(variables)
+    # A bad setting fails each run, which names it. A location that did not load would be idle.
+    usable, _ = load_usable(Settings, {**given, OWN_QUEUES: scope.has_own_queues})
+    features, is_dev = enabled_features(usable), usable.environment == "dev"
 
     tick, prune = jobs.tick_job(scope, queues), jobs.prune_job(scope)
     all_jobs = [tick, jobs.backfill_job(scope, queues), prune, jobs.explain_job(scope)]
     schedules = [
-        tick_schedule(scope, tick, timing.tick_minutes, variables.get("ENVIRONMENT") == "dev"),
+        tick_schedule(scope, tick, usable.tick_minutes, is_dev),
         prune_schedule(scope, prune),
     ]
-    if variables.get("DISCOVERIES_SUBSCRIPTION"):
+    if usable.discoveries_subscription:
         from crawl_pipeline.orchestration.learning import learning_definitions
 
-        learn, learn_schedule = learning_definitions(scope, variables)
+        learn, learn_schedule = learning_definitions(scope, is_dev)
         all_jobs.append(learn)
         schedules.append(learn_schedule)
-    sensors = [dead_run_sensor(scope, all_jobs)] if monitoring.is_on(variables) else []
+    sensors = (
+        [dead_run_sensor(scope, all_jobs)] if any(f.reports_failures for f in features) else []
+    )
     return dg.Definitions(
-        assets=assets.queue_assets(scope, timing.max_tick_age_minutes),
-        asset_checks=[assets.declared_checks(scope, variables)],
+        assets=assets.queue_assets(scope, usable.max_tick_age_minutes),
+        asset_checks=[assets.declared_checks(scope, features, usable.has_cap)],
         jobs=all_jobs,
         schedules=schedules,
-        sensors=[*sensors, status_sensor(scope, timing.max_tick_age_minutes)],
+        sensors=[*sensors, status_sensor(scope, usable.max_tick_age_minutes)],
     )
-
-
-def _timing(variables: Mapping[str, str]) -> ScheduleSettings:
-    try:
-        return load(ScheduleSettings, variables)
-    except SettingsError:
-        # Each run then fails and names the variable. A location that did not load would be idle.
-        return ScheduleSettings()
 
 
 defs = build_definitions()

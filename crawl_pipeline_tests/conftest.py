@@ -20,7 +20,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from crawl_pipeline.cli import main
-from crawl_pipeline.settings import Settings
+from crawl_pipeline.features import Settings
 from crawl_pipeline_tests.support.http_servers import CorpusService, http_server, signing_key
 from crawl_pipeline_tests.support.pubsub_client import google_emulator
 from crawl_pipeline_tests.support.pubsub_server import PubSubServer

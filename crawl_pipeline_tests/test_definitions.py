@@ -141,9 +141,10 @@ def test_learning_joins_its_set_only_when_it_is_on(sentry):
     script = "import sys, crawl_pipeline.definitions; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "crawl_pipeline.orchestration.jobs" in loaded
-    assert not {"crawl_pipeline.orchestration.learning", "crawl_pipeline.features.learning"} & set(
-        loaded
-    )
+    assert not {
+        "crawl_pipeline.orchestration.learning",
+        "crawl_pipeline.features.learning.feature",
+    } & set(loaded)
 
 
 @pytest.mark.parametrize("wrap", [lambda queue: queue, dg.ResourceDefinition.hardcoded_resource])

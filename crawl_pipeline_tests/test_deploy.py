@@ -8,7 +8,8 @@ from pathlib import Path
 import yaml
 
 from crawl_pipeline import run_tick
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT, page
 
 

@@ -15,8 +15,9 @@ import pytest
 import crawl_pipeline
 from crawl_pipeline import definitions, load_publisher_list, page_enqueued_key, run_tick
 from crawl_pipeline.cli import main
+from crawl_pipeline.features import Settings
 from crawl_pipeline.planning.cadence import Cadences
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.sources.list_file import load_list
 from crawl_pipeline.sources.rules_file import load_rules
 from crawl_pipeline.state import sqlite_store

@@ -20,7 +20,8 @@ from crawl_pipeline.support.errors import ServiceError, SettingsError
 )
 def dev(port: int) -> None:
     """Run a first tick, then serve the UI and the daemon on loopback until Ctrl-C."""
-    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.features import Settings
+    from crawl_pipeline.settings import load
     from crawl_pipeline.tick.load import load_inputs
 
     with output.plain_errors(), suppress(KeyboardInterrupt):

@@ -37,14 +37,14 @@ def diff(
     from crawl_pipeline.editing import diff_report
     from crawl_pipeline.editing.diff import compare
     from crawl_pipeline.editing.sheet.saved_list import read_saved
+    from crawl_pipeline.features import ForecastSettings
     from crawl_pipeline.settings import load
-    from crawl_pipeline.settings.groups import PlanSettings
     from crawl_pipeline.support.errors import SettingsError
 
     with output.plain_errors(as_json), collector_paused():
         if as_json and markdown:
             raise SettingsError("Give --json or --markdown, not both.")
-        settings = load(PlanSettings)
+        settings = load(ForecastSettings)
         old_list, new_list = read_saved(old)[0], read_saved(new)[0]
         if not any(new_list.items.values()):
             raise MessageValidationError(f"{new}: the list has no pages and no live articles")

@@ -12,7 +12,8 @@ from crawl_pipeline.support.collector import collector_paused
 def explain(url: str, as_json: bool) -> None:
     """Say when URL was last enqueued, and when it is next due."""
     from crawl_pipeline.diagnostics.explain import explain, in_words
-    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.features import Settings
+    from crawl_pipeline.settings import load
     from crawl_pipeline.tick.backends import Backends
     from crawl_pipeline.tick.load import load_inputs
 
@@ -23,4 +24,4 @@ def explain(url: str, as_json: bool) -> None:
     if as_json:
         output.print_json(result)
     else:
-        click.echo(in_words(result, plain=output.is_ascii_only()))
+        click.echo(in_words(result, inputs.settings, ascii_only=output.is_ascii_only()))

@@ -80,15 +80,15 @@ def import_list(
     from crawl_pipeline.editing.diff import compare
     from crawl_pipeline.editing.sheet import saved_list
     from crawl_pipeline.editing.sheet.reader import read_sheet
+    from crawl_pipeline.features import ForecastSettings
     from crawl_pipeline.settings import load
-    from crawl_pipeline.settings.groups import PlanSettings
     from crawl_pipeline.sources.list_file import check_document
 
     path = None if path == Path("-") else path
     with output.plain_errors(as_json), collector_paused():
         if merge and not path:
             raise SettingsError("--merge needs --output, the list to merge into.")
-        settings = load(PlanSettings)
+        settings = load(ForecastSettings)
         old, old_document = saved_list.read_replaced(path)
         sheet = read_sheet(files, markets)
         if sheet.errors:

@@ -24,9 +24,10 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     Each FILE has article-discoveries events, as JSON lines or CSV, and may be gzipped. Only url,
     source_url and crawled_at are needed. Giving the same events again changes nothing.
     """
+    from crawl_pipeline.features import Settings
     from crawl_pipeline.features.learning.event_file import read_events
     from crawl_pipeline.features.learning.record import Recorder
-    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.settings import load
     from crawl_pipeline.state import open_store
 
     with (
@@ -71,7 +72,8 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
 
 def _listed_page_keys() -> set[str]:
     """Return the marker keys of the list's pages, or none if it cannot be read: it is optional."""
-    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.features import Settings
+    from crawl_pipeline.settings import load
     from crawl_pipeline.sources.list_file import load_list
 
     with suppress(ExpectedError):

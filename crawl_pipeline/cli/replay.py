@@ -8,7 +8,7 @@ import click
 from crawl_pipeline.cli import chart, output
 from crawl_pipeline.features.learning.replay import STRATEGIES, WARM_UP_DAYS, Replay
 from crawl_pipeline.features.learning.replay_trace import read_trace
-from crawl_pipeline.settings.groups import PlanSettings
+from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.support.clock import DAY_MS
 from crawl_pipeline.support.wording import counted
 
@@ -26,7 +26,7 @@ _FIGURES = {
 
 
 def run_replay(
-    path: Path, settings: PlanSettings, *, svg: Path | None, price: float | None, as_json: bool
+    path: Path, settings: LearningSettings, *, svg: Path | None, price: float | None, as_json: bool
 ) -> None:
     replay = Replay(read_trace(path), settings)
     warnings = [replay.budget.warning] if replay.budget.warning else []
@@ -53,7 +53,7 @@ def run_replay(
         _print_result(result, settings)
 
 
-def _print_result(result: dict[str, Any], settings: PlanSettings) -> None:
+def _print_result(result: dict[str, Any], settings: LearningSettings) -> None:
     click.echo(
         f"Replayed {counted(result['articles'], 'article')} of "
         f"{counted(result['sources'], 'source')} over {result['days']:g} days, after "

@@ -17,8 +17,7 @@ from crawl_pipeline.support.wording import printable
 
 if TYPE_CHECKING:
     from crawl_pipeline.diagnostics.simulation import Outcome
-    from crawl_pipeline.planning.planner import Planner
-    from crawl_pipeline.settings.groups import PlanSettings
+    from crawl_pipeline.features import ForecastSettings
     from crawl_pipeline.sources.list_file import LoadedList
 
 _MIN_ROUNDS = 6
@@ -72,15 +71,15 @@ def simulate(
 
     What you try is shown beside the current settings.
     """
+    from crawl_pipeline.features import ForecastSettings
     from crawl_pipeline.settings import load, read_variables
-    from crawl_pipeline.settings.groups import PlanSettings
     from crawl_pipeline.sources.list_file import load_list
 
     start_ms = system_clock() // DAY_MS * DAY_MS
     with output.plain_errors(as_json):
-        settings = {"current": load(PlanSettings)}
+        settings = {"current": load(ForecastSettings)}
         if changes := {name.upper(): value for name, value in trial.items() if value is not None}:
-            settings["proposed"] = load(PlanSettings, read_variables() | changes)
+            settings["proposed"] = load(ForecastSettings, read_variables() | changes)
         if replay:
             from crawl_pipeline.cli.replay import run_replay
 
@@ -105,45 +104,31 @@ def simulate(
 
 
 def _run(
-    loaded: "LoadedList", settings: dict[str, "PlanSettings"], start_ms: int, hours: float
+    loaded: "LoadedList", settings: dict[str, "ForecastSettings"], start_ms: int, hours: float
 ) -> dict[str, "Outcome"]:
     from crawl_pipeline.diagnostics import simulation
-    from crawl_pipeline.tick.load import scheduled_items
+    from crawl_pipeline.tick.load import list_inputs
 
-    current = settings["current"]
-    if current.corpus_api_jwk_json:
-        output.print_warning("Live articles are left out: they come from the Corpus API.")
     end_ms = start_ms + math.ceil(hours * HOUR_MS)
-    times_ms = range(start_ms, end_ms, current.tick_minutes * MINUTE_MS)
-    items = scheduled_items(loaded, current)
-    trials = {name: simulation.planners_for(items, each) for name, each in settings.items()}
-    policies = [p.policy for by_kind in trials.values() for p in by_kind.values() if p.items]
+    times_ms = range(start_ms, end_ms, settings["current"].tick_minutes * MINUTE_MS)
+    trials = {name: list_inputs(loaded, each) for name, each in settings.items()}
+    warnings = [w for inputs in trials.values() for w in simulation.caveats(inputs, start_ms)]
+    for warning in dict.fromkeys(warnings):
+        output.print_warning(warning)
+    policies = [of.policy(kind) for of in trials.values() for kind in of.items if of.items[kind]]
     _warn_if_short(hours, max((policy.longest_interval_ms for policy in policies), default=0))
     with output.progress_bar("Simulating", len(times_ms) * len(trials)) as advance:
         return {
             name: simulation.simulate(
-                by_kind,
+                {kind: inputs.planner(kind) for kind in inputs.items},
                 times_ms,
                 advance,
-                _even_intervals(by_kind["pages"], settings[name], start_ms),
+                inputs.proposer.propose_intervals(inputs.pages, start_ms, 0, None)
+                if inputs.proposer
+                else None,
             )
-            for name, by_kind in trials.items()
+            for name, inputs in trials.items()
         }
-
-
-def _even_intervals(pages: "Planner", settings: "PlanSettings", start_ms: int) -> list[int] | None:
-    if settings.page_intervals != "learnt":
-        return None
-    from crawl_pipeline.features.learning.budget import Budget, even_intervals
-
-    budget = Budget(pages, settings, start_ms)
-    output.print_warning(
-        "What was learnt is not read, so pages have the even interval of "
-        f"{duration(budget.even_interval_ms)}. --replay shows what learning gains."
-    )
-    if budget.warning:
-        output.print_warning(budget.warning)
-    return even_intervals(pages, settings, start_ms)
 
 
 def _warn_if_short(hours: float, interval_ms: int) -> None:

@@ -19,20 +19,23 @@ def status(as_json: bool) -> None:
     Exits 1 if no tick has succeeded lately, so it can serve as a health probe.
     """
     from crawl_pipeline.diagnostics.status import health, next_tick
-    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.features import Settings, enabled_features
+    from crawl_pipeline.settings import load
     from crawl_pipeline.tick.backends import Backends
 
-    with output.plain_errors(as_json), closing(Backends(load(Settings))) as backends:
+    with output.plain_errors(as_json), closing(Backends(settings := load(Settings))) as backends:
         result = health(backends)
         try:
             with collector_paused():
-                result |= next_tick(backends)
+                result |= next_tick(settings, backends)
         except (MessageValidationError, SettingsError) as error:
             result["error"] = str(error)
     if as_json:
         output.print_json(result)
     else:
-        _print_status(result)
+        _print_status(
+            result, [line for f in enabled_features(settings) for line in f.status_lines(result)]
+        )
     if "error" in result:
         output.fail(result["error"], output.BAD_INPUT)
     if not result["healthy"]:
@@ -43,7 +46,7 @@ def status(as_json: bool) -> None:
         )
 
 
-def _print_status(result: dict[str, Any]) -> None:
+def _print_status(result: dict[str, Any], feature_lines: list[str]) -> None:
     last_tick = "none"
     if last := result["last_tick"]:
         run = f", run {printable(last['run_id'])}" if last["run_id"] else ""
@@ -58,9 +61,7 @@ def _print_status(result: dict[str, Any]) -> None:
     if "counts" in result:
         output.print_counts(result["counts"], always=("listed", "due", "overdue"))
     output.print_fields({"Markers": result["markers"], "Jobs": result["queue"]})
-    if "workers" in result:
-        from crawl_pipeline.features.watching.watch import in_words
-
-        click.echo("\n".join(["", *in_words(result["workers"])]))
+    if feature_lines:
+        click.echo("\n".join(["", *feature_lines]))
     for warning in result.get("warnings", ()):
         output.print_warning(warning)

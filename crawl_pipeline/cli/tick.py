@@ -25,7 +25,7 @@ def tick(as_json: bool, dry_run: bool, force: bool, **filters: tuple[str, ...]) 
 
     Repeat --surface, --topic or --url to choose several.
     """
-    from crawl_pipeline.features import monitoring
+    from crawl_pipeline.features import report_failure
     from crawl_pipeline.orchestration.instance.home import dagster_home, open_instance_with_room
     from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
     from crawl_pipeline.settings import load
@@ -40,7 +40,7 @@ def tick(as_json: bool, dry_run: bool, force: bool, **filters: tuple[str, ...]) 
             instance = open_instance_with_room(settings)
         except ExpectedError as error:
             # There is no run yet to report it.
-            monitoring.report_failure(error, step=None if dry_run else "load")
+            report_failure(error, step=None if dry_run else "load")
             raise
         with instance:
             home = dagster_home(settings)

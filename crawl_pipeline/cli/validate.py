@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -17,9 +17,7 @@ from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted, masked, printable
 
 if TYPE_CHECKING:
-    from crawl_pipeline.planning.rules import Rule
-    from crawl_pipeline.settings import Settings
-    from crawl_pipeline.sources.list_file import LoadedList
+    from crawl_pipeline.features import Settings
 
 
 @dataclass
@@ -38,12 +36,13 @@ class _Outcome:
 @output.json_option
 def validate(file: str | None, strict: bool, as_json: bool) -> None:
     """Check a publisher list (by default PUBLISHERS_PATH), the rules and every setting."""
-    from crawl_pipeline.settings import Settings, load
-    from crawl_pipeline.tick.load import check_services
+    from crawl_pipeline.features import Settings, enabled_features
+    from crawl_pipeline.settings import load
+    from crawl_pipeline.tick.load import check_clients
 
     with output.plain_errors(as_json):
         settings = load(Settings)
-        check_services(settings)
+        check_clients(settings, enabled_features(settings))
     with collector_paused():
         outcome = _check(Path(file or settings.publishers_path), settings)
     name, errors, warnings = (
@@ -72,10 +71,10 @@ def validate(file: str | None, strict: bool, as_json: bool) -> None:
 
 
 def _check(path: Path, settings: "Settings") -> _Outcome:
-    from crawl_pipeline.sources.lint import all_warnings
+    from crawl_pipeline.features import enabled_features
     from crawl_pipeline.sources.list_file import load_with_document, naming
     from crawl_pipeline.sources.rules_file import load_rules
-    from crawl_pipeline.tick.load import policy_for
+    from crawl_pipeline.tick.load import ListInputs
     from crawl_pipeline.tick.report import pages_by_surface_and_topic
 
     try:
@@ -85,12 +84,13 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
     try:
         with naming(path):
             loaded, document = load_with_document(path)
-            lists_articles = not settings.corpus_api_jwk_json
-            policy = policy_for("pages", settings, rules)
-            findings = all_warnings(
-                loaded, document, policy, system_clock(), lists_articles=lists_articles
-            )
-            warnings, counts = _sample(chain(_setting_warnings(settings, rules, loaded), findings))
+            inputs = ListInputs(settings, enabled_features(settings), loaded, rules)
+            now_ms = system_clock()
+            of_features = [w for f in inputs.features for w in f.warnings(inputs.pages, now_ms)]
+            of_settings = [
+                Problem("", w, kind="setting") for w in inputs.interval_warnings() + of_features
+            ]
+            warnings, counts = _sample(chain(of_settings, inputs.problems(document, now_ms)))
     except MessageValidationError as error:
         return _Outcome(error.problems + errors)
 
@@ -105,24 +105,6 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
         "by_topic": by_topic,
     }
     return _Outcome(errors, warnings, counts, summary)
-
-
-def _setting_warnings(
-    settings: "Settings", rules: tuple["Rule", ...], loaded: "LoadedList"
-) -> Iterator[Problem]:
-    from crawl_pipeline.features import monitoring
-    from crawl_pipeline.tick.load import policy_for, scheduled_items, setting_warnings
-
-    items = scheduled_items(loaded, settings)
-    for warning in setting_warnings(settings, rules, items) + monitoring.check_settings(settings):
-        yield Problem("", warning, kind="setting")
-    if settings.page_intervals == "learnt":
-        from crawl_pipeline.features.learning.budget import budget_warning
-        from crawl_pipeline.planning.planner import Planner
-
-        planner = Planner(items["pages"], policy_for("pages", settings, rules))
-        if out_of_range := budget_warning(planner, settings, system_clock()):
-            yield Problem("", out_of_range, kind="setting")
 
 
 def _sample(warnings: Iterable[Problem]) -> tuple[list[Problem], Counter[str]]:

@@ -36,9 +36,9 @@ _HEADINGS = {
 @click.option("--csv", "as_csv", is_flag=True, help="Print every page as CSV, for a spreadsheet.")
 def yields(as_json: bool, as_csv: bool) -> None:
     """Rank pages and hosts by fetches for each new article, and name the broken ones."""
+    from crawl_pipeline.features import Settings
     from crawl_pipeline.features.learning.yields import yields_report
-    from crawl_pipeline.planning.planner import Planner
-    from crawl_pipeline.settings import Settings, load
+    from crawl_pipeline.settings import load
     from crawl_pipeline.state import open_store
     from crawl_pipeline.tick.load import load_inputs
 
@@ -46,9 +46,8 @@ def yields(as_json: bool, as_csv: bool) -> None:
         raise click.UsageError("Give --json or --csv, not both.")
     with output.plain_errors(as_json), collector_paused():
         inputs = load_inputs(load(Settings))
-        planner = Planner(inputs.items["pages"], inputs.policy("pages"))
         with closing(open_store(inputs.settings)) as store:
-            report = yields_report(planner, store, inputs.settings, system_clock())
+            report = yields_report(inputs.pages, store, inputs.settings, system_clock())
     if as_json:
         output.print_json(report)
         return

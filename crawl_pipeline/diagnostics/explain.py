@@ -1,15 +1,16 @@
 """Why does this URL wait?"""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind
 from crawl_pipeline.contracts.keys import page_enqueued_key
+from crawl_pipeline.features import Settings, all_features
+from crawl_pipeline.features.protocol import Feature
 from crawl_pipeline.planning.addresses import address_of, near_matches
 from crawl_pipeline.planning.planner import Planner, next_due_ms
 from crawl_pipeline.planning.selection import Selection, select
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp
-from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import masked, printable, quoted
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import TickInputs
@@ -20,7 +21,7 @@ from crawl_pipeline.tick.run import plan_tick
 def explain(url: str, inputs: TickInputs, backends: Backends) -> dict[str, Any]:
     """A URL can be both a page and a live article, so there may be two entries."""
     plan = plan_tick(inputs, LOOK_ONLY, backends)
-    listed: Items = {**inputs.loaded.items, "live_articles": plan.live_articles.items}
+    listed: Items = {**inputs.loaded.items, "live_articles": plan.listed["live_articles"]}
     found = select(listed, Selection(url=url))
     entries = [_entry(item, kind, plan, backends) for kind in KINDS for item in found[kind]]
     if entries:
@@ -59,35 +60,18 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
         "why": "PUBLISHER_PAGE_LIMIT leaves it out." if is_excluded else reason,
         "next_due": None if is_excluded or due_ms is None else timestamp(due_ms),
     }
-    if inputs.settings.worker_watch != "off":
-        from crawl_pipeline.features.watching.activity import last_fetched
-
-        try:
-            entry["last_fetched"] = last_fetched(backends.store, kind, item, decided.now_ms)
-        except ServiceError as error:
-            entry["why"] += f" The workers' keys cannot be read: {error}"
-    if kind == "pages" and (learning := _learning(item, plan, backends)):
-        entry["learning"] = learning
-        entry["interval_minutes"] = learning["interval_minutes"] or entry["interval_minutes"]
+    for feature in all_features(inputs.settings, inputs.features):
+        feature.explain(entry, item, inputs.pages, plan.context)
     return entry
 
 
-def _learning(page: Item, plan: TickPlan, backends: Backends) -> dict[str, Any] | None:
-    from crawl_pipeline.features.learning.explanation import explain_page
-
-    inputs = plan.inputs
-    planner = Planner(inputs.items["pages"], inputs.policy("pages"))
-    # A Redis ACL may allow only the keys of a plain tick.
-    with suppress(ServiceError):
-        return explain_page(page, planner, backends.store, inputs.settings, plan.planned_at_ms)
-    return None
-
-
-def in_words(result: dict[str, Any], *, plain: bool = False) -> str:
-    """With `plain`, the chart keeps to ASCII."""
+def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = False) -> str:
     url = printable(result["url"])
     if result["listed"]:
-        return "\n".join(_entry_in_words(url, entry, plain) for entry in (result, *result["also"]))
+        return "\n".join(
+            _entry_in_words(url, entry, all_features(settings), ascii_only)
+            for entry in (result, *result["also"])
+        )
     lines = [f"{url} is not listed."]
     lines += [f"The same address is listed as {printable(twin)}" for twin in result["same_address"]]
     if result["block"]:
@@ -97,28 +81,32 @@ def in_words(result: dict[str, Any], *, plain: bool = False) -> str:
     return "\n".join(lines)
 
 
-def _entry_in_words(url: str, entry: dict[str, Any], plain: bool) -> str:
+def _entry_in_words(
+    url: str, entry: dict[str, Any], features: Sequence[Feature], ascii_only: bool
+) -> str:
     source = {
         "setting": f"{entry['kind'].upper()}_REFRESH_MINUTES",
-        "learnt": "PAGE_INTERVALS=learnt",
-    }.get(entry["set_by"]) or f"the {entry['set_by']} {quoted(entry['rule'])}"
+        "cap": "the cap",
+    }.get(entry["set_by"]) or f"the {entry['set_by']} {quoted(entry['rule'] or '')}"
     interval = (
         f"{round(minutes, 2):g} minutes" if (minutes := entry["interval_minutes"]) else "none"
     )
     contexts = ", ".join(f"{c['surface_id']}/{c['topic']}" for c in entry["contexts"])
-    soon = {"due": "now", "deferred": "now", "held": "once workers take up or pass its last job"}
+    soon = {
+        "due": "now",
+        "deferred": "now",
+        "capped": "once the cap has room",
+        "held": "once workers take up or pass its last job",
+    }
     fields = {
         "Contexts": printable(contexts, limit=600),
         "Marker key": entry["marker_key"],
         "Last enqueued": entry["last_enqueued"] or "no record",
-        "Last fetched": "last_fetched" in entry and (entry["last_fetched"] or "no record"),
         "Interval": f"{interval}, set by {source}",
         "State": f"{entry['state']}. {entry['why']}",
         "Next due": soon.get(entry["state"]) or entry["next_due"] or "never",
     }
-    if "learning" in entry:
-        from crawl_pipeline.features.learning.explanation import explanation_fields
-
-        fields |= explanation_fields(entry["learning"], plain)
+    for feature in features:
+        fields |= feature.explain_fields(entry, ascii_only)
     lines = [f"{name + ':':14} {value}" for name, value in fields.items() if value]
     return "\n".join([f"{url} is listed as a {entry['kind'].replace('_', ' ')}.", *lines])

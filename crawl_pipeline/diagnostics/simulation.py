@@ -8,14 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crawl_pipeline.contracts.items import Items, Kind
+from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.cadence import Cadence
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.settings.groups import PlanSettings
-from crawl_pipeline.sources.rules_file import load_rules
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
-from crawl_pipeline.tick.load import policy_for
+from crawl_pipeline.tick.load import ListInputs
 
 _WITHOUT_RULE: dict[Kind, str] = {"pages": "(no rule)", "live_articles": "(live articles)"}
 
@@ -29,9 +27,10 @@ class Sent(NamedTuple):
     cadences: Sequence[Cadence]
 
 
-def planners_for(items: Items, settings: PlanSettings) -> dict[Kind, Planner]:
-    rules = load_rules(settings)
-    return {kind: Planner(items[kind], policy_for(kind, settings, rules)) for kind in items}
+def caveats(inputs: ListInputs, start_ms: int) -> Iterator[str]:
+    for feature in inputs.features:
+        yield from filter(None, [feature.forecast_caveat(inputs.pages, start_ms)])
+        yield from feature.warnings(inputs.pages, start_ms)
 
 
 class _VirtualMarkers:

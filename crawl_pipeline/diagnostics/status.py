@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from crawl_pipeline.features import Settings
 from crawl_pipeline.state.heartbeat import read_heartbeat
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline.support.clock import SECOND_MS, minutes_to_ms, timestamp
@@ -11,7 +12,17 @@ from crawl_pipeline.tick.plan import LOOK_ONLY
 from crawl_pipeline.tick.report import build_report
 from crawl_pipeline.tick.run import plan_tick
 
-_COUNTS = ("listed", "due", "overdue", "held", "paused", "blocked", "bad_markers", "late_seconds")
+_COUNTS = (
+    "listed",
+    "due",
+    "overdue",
+    "held",
+    "capped",
+    "paused",
+    "blocked",
+    "bad_markers",
+    "late_seconds",
+)
 
 
 def health(backends: Backends) -> dict[str, Any]:
@@ -39,15 +50,17 @@ def health(backends: Backends) -> dict[str, Any]:
     }
 
 
-def next_tick(backends: Backends) -> dict[str, Any]:
+def next_tick(settings: Settings, backends: Backends) -> dict[str, Any]:
     """What a tick would find now."""
-    plan = plan_tick(load_inputs(backends.settings), LOOK_ONLY, backends)
+    plan = plan_tick(load_inputs(settings), LOOK_ONLY, backends)
     report = build_report(plan, backends).as_json()
     counts = {
         kind: {name: of[name] for name in _COUNTS if name in of}
         for kind, of in report["counts"].items()
     }
     shown: dict[str, Any] = {
-        name: report[name] for name in ("workers", "by_block", "warnings") if name in report
+        name: report[name]
+        for name in (*plan.context.sections, "by_block", "warnings")
+        if name in report
     }
     return {"counts": counts, **shown}

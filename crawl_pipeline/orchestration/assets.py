@@ -1,12 +1,13 @@
 """The two queues in the Catalog: what each run sent, their freshness, and their checks."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
+from crawl_pipeline.features.protocol import DeclaredCheck, Feature
 from crawl_pipeline.orchestration.failures import Result, guarded
 from crawl_pipeline.orchestration.metadata import table
 from crawl_pipeline.orchestration.queue_health import Problems, QueueHealth, read_health
@@ -16,23 +17,16 @@ from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline.tick.report import Report
 
-
-class Check(NamedTuple):
-    kinds: tuple[Kind, ...]
-    description: str
-
-
 CHECKS = {
-    "published": Check(KINDS, "The tick sent and marked every job that it meant to."),
-    "list_valid": Check(KINDS, "The list, the rules and the settings can be used."),
-    "list_size": Check(("pages",), "The list has not lost over a fifth of its pages in an hour."),
-    "on_time": Check(KINDS, "Ticks are running, and nothing has been due for more than two."),
-}
-OPTIONAL_CHECKS = {
-    "workers_keep_up": Check(("pages",), "The workers take up the jobs that are sent."),
-    "corpus_fresh": Check(("live_articles",), "The live articles are the Corpus API's latest."),
-    "within_budget": Check(("pages",), "The learnt intervals keep to the budget of page jobs."),
-    "pages_yield": Check(("pages",), "No page has stopped yielding new articles."),
+    "published": DeclaredCheck(KINDS, "The tick sent and marked every job that it meant to."),
+    "list_valid": DeclaredCheck(KINDS, "The list, the rules and the settings can be used."),
+    "list_size": DeclaredCheck(
+        ("pages",), "The list has not lost a fifth of its pages, or doubled, in an hour."
+    ),
+    "within_cap": DeclaredCheck(KINDS, "The cap slows nothing."),
+    "on_time": DeclaredCheck(
+        KINDS, "Ticks are running, and nothing has been due for more than two."
+    ),
 }
 
 _NAMES: dict[Kind, str] = {"pages": "crawl_article_discovery", "live_articles": "crawl_article"}
@@ -53,16 +47,16 @@ def queue_assets(scope: Scope, stale_after_minutes: float) -> list[dg.AssetSpec]
     ]
 
 
-def declared_checks(scope: Scope, variables: Mapping[str, str]) -> dg.AssetChecksDefinition:
+def checks_of(features: Sequence[Feature], has_cap: bool) -> dict[str, DeclaredCheck]:
+    core = {name: check for name, check in CHECKS.items() if has_cap or name != "within_cap"}
+    return core | {name: check for f in features for name, check in f.checks.items()}
+
+
+def declared_checks(
+    scope: Scope, features: Sequence[Feature], has_cap: bool
+) -> dg.AssetChecksDefinition:
     """Declare the checks that ticks evaluate. The Catalog shows only declared checks."""
-    is_learnt = variables.get("PAGE_INTERVALS") == "learnt"
-    is_on = {
-        "workers_keep_up": variables.get("WORKER_WATCH") in ("report", "hold"),
-        "corpus_fresh": bool(variables.get("CORPUS_API_JWK_JSON")),
-        "within_budget": is_learnt,
-        "pages_yield": is_learnt,
-    }
-    checks = CHECKS | {name: check for name, check in OPTIONAL_CHECKS.items() if is_on[name]}
+    checks = checks_of(features, has_cap)
     specs = [
         dg.AssetCheckSpec(name, asset=queue_key(scope, kind), description=check.description)
         for name, check in checks.items()
@@ -89,7 +83,9 @@ def declared_checks(scope: Scope, variables: Mapping[str, str]) -> dg.AssetCheck
     return by_hand
 
 
-def outcome_events(context: dg.OpExecutionContext, report: Report) -> Iterator[object]:
+def outcome_events(
+    context: dg.OpExecutionContext, report: Report, features: Sequence[Feature]
+) -> Iterator[object]:
     """Runs with nothing due count too, so a queue stays fresh between bursts, and plots show 0."""
     for kind, counts in report.counts.items():
         failure = report.failures.get(kind)
@@ -97,7 +93,9 @@ def outcome_events(context: dg.OpExecutionContext, report: Report) -> Iterator[o
         if not counts.overdue:
             found["on_time"] = None
         plotted = {name: getattr(counts, name) for name in _PLOTTED}
-        yield from _queue_events(context, kind, plotted, found, has_failed=bool(failure))
+        yield from _queue_events(
+            context, kind, plotted, found, has_failed=bool(failure), features=features
+        )
 
 
 def checked(
@@ -143,11 +141,12 @@ def _queue_events(
     found: Problems,
     *,
     has_failed: bool,
+    features: Sequence[Feature] = (),
 ) -> Iterator[object]:
     queue = queue_key(context.resources.scope, kind)
     health = read_health(context.instance, queue)
     if is_unfiltered_tick(context.run):
-        checks = CHECKS | OPTIONAL_CHECKS
+        checks = checks_of(features, has_cap=True)
         found = {name: problem for name, problem in found.items() if kind in checks[name].kinds}
         # A tick that failed early did not reach every check.
         health = QueueHealth(health.problems | found if has_failed else found)

@@ -30,7 +30,7 @@ def explain_op(
     url = context.op_config["url"]
     tag_run(context.instance, context.run.run_id, {"url": printable(url)})
     result = guarded(context, lambda: _explain(url, scope))
-    words = in_words(result)
+    words = in_words(result, scope.settings())
     shown = json.loads(masked(json.dumps(result)))
     metadata = {"answer": dg.MetadataValue.text(words), "details": dg.MetadataValue.json(shown)}
     yield dg.Output(result, metadata=metadata)

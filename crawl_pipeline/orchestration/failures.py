@@ -1,11 +1,12 @@
-"""How a failure reaches the UI, the command line and monitoring."""
+"""How a failure reaches the UI, the command line and the features."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import dagster as dg
 
-from crawl_pipeline.features import monitoring
+from crawl_pipeline.features import report_failure
+from crawl_pipeline.features.protocol import Step
 from crawl_pipeline.orchestration.dagster_internals import tag_run
 from crawl_pipeline.orchestration.run_tags import is_real
 from crawl_pipeline.orchestration.scope import Scope
@@ -15,7 +16,7 @@ from crawl_pipeline.tick.report import Report
 
 REPORTED_TAG = "crawl_pipeline/reported_to_sentry"
 
-_STEPS: dict[str, monitoring.Step] = {
+_STEPS: dict[str, Step] = {
     "load_publishers": "load",
     "compute_due_items": "plan",
     "publish_jobs": "publish",
@@ -65,7 +66,7 @@ def failure(
 def _report(context: dg.OpExecutionContext, error: Exception) -> None:
     run_id = context.run.run_id
     step = _STEPS.get(context.op_def.name) if is_real(context.run) else None
-    if monitoring.report_failure(error, run_id, context.resources.scope.variables, step=step):
+    if report_failure(error, run_id, context.resources.scope.variables, step=step):
         # The id as the value, since a retry inherits its parent's tags.
         tag_run(context.instance, run_id, {REPORTED_TAG: run_id})
 
@@ -81,7 +82,7 @@ def dead_run_sensor(scope: Scope, jobs: Sequence[dg.JobDefinition]) -> dg.Sensor
         run = context.dagster_run
         if run.tags.get(REPORTED_TAG) != run.run_id:
             message = f"{run.job_name}: {context.failure_event.message}"
-            step: monitoring.Step | None = "died" if is_real(run) else None
-            monitoring.report_failure(message, run.run_id, scope.variables, step=step)
+            step: Step | None = "died" if is_real(run) else None
+            report_failure(message, run.run_id, scope.variables, step=step)
 
     return sensor

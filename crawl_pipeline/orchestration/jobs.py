@@ -18,7 +18,7 @@ from crawl_pipeline.orchestration.scope import PROJECT_TAG, WRITER_TAG, Scope
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.groups import HistorySettings
 
-# The longest wait for the lease and the Corpus API, and two minutes of work.
+# The longest wait for the lease and the live articles, and two minutes of work.
 MAX_TICK_SECONDS = 180
 MAX_PRUNE_SECONDS = 30 * 60
 

@@ -1,18 +1,17 @@
 """The job `learn_yields`. It has a lease of its own, and no tick waits for it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
 import dagster as dg
 
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.intervals import PROBLEMS
 from crawl_pipeline.features.learning.yields import yields_report
 from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.jobs import side_job
 from crawl_pipeline.orchestration.scope import Scope
-from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.settings import Settings, load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
@@ -27,11 +26,10 @@ _ROWS_SHOWN = 25
 
 
 def learning_definitions(
-    scope: Scope, variables: Mapping[str, str]
+    scope: Scope, is_dev: bool
 ) -> tuple[dg.JobDefinition, dg.ScheduleDefinition]:
     description = "Learns from the workers' events how much each page publishes, and when."
     job = side_job(scope, "learn_yields", description, record_yields, MAX_RUN_SECONDS)
-    is_dev = variables.get("ENVIRONMENT") == "dev"
     return job, dg.ScheduleDefinition(
         name=scope.name("learn_yields_schedule"),
         description=f"Takes in the workers' events every {EVERY_MINUTES} minutes.",
@@ -52,7 +50,7 @@ def record_yields(
 ) -> Iterator[dg.Output[None]]:
     from crawl_pipeline.features.learning.subscription import record_backlog
 
-    settings = guarded(context, lambda: load(Settings, scope.variables))
+    settings = guarded(context, lambda: scope.settings())
     with closing(guarded(context, lambda: open_store(settings))) as store:
         run_id = context.run.run_id
         counts = guarded(context, lambda: record_backlog(settings, store, run_id, PULL_SECONDS))
@@ -70,8 +68,7 @@ def record_yields(
 
 def _yields(settings: Settings, store: StateStore) -> tuple[dict[str, Any], list[str]]:
     inputs = load_inputs(settings)
-    planner = Planner(inputs.items["pages"], inputs.policy("pages"))
-    report = yields_report(planner, store, settings, system_clock())
+    report = yields_report(inputs.pages, store, settings, system_clock())
     tables = {
         "costliest_pages": report["pages"],
         "costliest_hosts": report["hosts"],

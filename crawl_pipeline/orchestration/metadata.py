@@ -51,7 +51,7 @@ def of_outcome(report: Report) -> dict[str, Any]:
         **_numbers(report, "failed", "published"),
         "summary": report.summary,
         **{name: value for name, value in tables.items() if value.records},
-        **({"workers": dg.MetadataValue.json(report.workers)} if report.workers else {}),
+        **{name: dg.MetadataValue.json(section) for name, section in report.sections.items()},
         "markers": report.markers,
         "queue": report.queue,
     }

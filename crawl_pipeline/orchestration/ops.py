@@ -5,13 +5,13 @@ from functools import partial
 
 import dagster as dg
 
+from crawl_pipeline.features import Settings
 from crawl_pipeline.orchestration import backfill, metadata, run_tags
 from crawl_pipeline.orchestration.assets import checked, outcome_events
 from crawl_pipeline.orchestration.failures import failure
 from crawl_pipeline.orchestration.resources import MarkersResource
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.planning.selection import Selection
-from crawl_pipeline.settings import Settings
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.tick import run as tick
@@ -75,7 +75,7 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
     if sends:
         run_tags.tag_outcome(context.instance, context.run, report)
     if not report.dry_run:
-        yield from outcome_events(context, report)
+        yield from outcome_events(context, report, plan.inputs.features)
     if not report.error:
         yield dg.Output(report, metadata=metadata.of_outcome(report))
     # After the output and its tables, since the UI opens a run at the end of its log.

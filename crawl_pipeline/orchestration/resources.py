@@ -11,9 +11,9 @@ import dagster as dg
 from pydantic import PrivateAttr
 
 from crawl_pipeline.contracts.items import Kind
+from crawl_pipeline.features import Settings
 from crawl_pipeline.orchestration.run_tags import tag_start
 from crawl_pipeline.queues import JobQueue
-from crawl_pipeline.settings import Settings
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.wording import masked
 from crawl_pipeline.tick.backends import Backends

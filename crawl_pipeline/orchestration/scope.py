@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from crawl_pipeline.settings import Settings, load, read_variables
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load, read_variables
+from crawl_pipeline.settings.groups import OWN_QUEUES
 from crawl_pipeline.support.errors import SettingsError
 
 # Each run has one of these tags. With its job's name alone it could be a stranger's.
@@ -27,11 +29,12 @@ class Scope:
             raise SettingsError(f"prefix={self.prefix!r}: use 1 to 40 of a-z A-Z 0-9 _, not 'true'")
 
     def settings(self) -> Settings:
-        variables = read_variables() if self.variables is None else self.variables
-        # Supplied queues need none of Pub/Sub's settings, just as the outbox needs none.
-        return load(
-            Settings, {**variables, "JOB_SINK": "outbox"} if self.has_own_queues else variables
-        )
+        variables = dict(read_variables() if self.variables is None else self.variables)
+        if self.has_own_queues:
+            # JOB_SINK then only chooses the markers, and needs none of Pub/Sub's settings.
+            is_outbox = str(variables.get("JOB_SINK")).strip() == "outbox"
+            variables |= {OWN_QUEUES: True, "JOB_SINK": "outbox" if is_outbox else None}
+        return load(Settings, variables)
 
     def name(self, bare_name: str) -> str:
         return f"{self.prefix}_{bare_name}" if self.prefix else bare_name

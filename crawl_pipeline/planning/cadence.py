@@ -1,48 +1,104 @@
-"""Cadence rules and blocks: the interval that each item has at a given time."""
+"""The interval that the rules and blocks give each item at a given time."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Container, Iterator, Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple, TypeVar
 
-from crawl_pipeline.contracts.items import ContextSet, Item
+from crawl_pipeline.contracts.items import NO_CONTEXTS, ContextSet, Item
 from crawl_pipeline.planning.rules import Rule, rules_by_url
+
+Value = TypeVar("Value")
 
 
 class Cadence(NamedTuple):
-    """An interval, or None for a pause or a block, and what set it."""
+    """An item's interval and what set it. A pause rule or a block leaves it with no interval."""
 
     interval_ms: int | None
-    set_by: Literal["setting", "rule", "block", "learnt"] = "setting"
+    # A proposal is an interval that an optional feature chose for this item.
+    set_by: Literal["setting", "rule", "block", "proposal", "cap"] = "setting"
     rule: str | None = None
 
 
-class _Group(NamedTuple):
-    """Items that no rule can tell apart."""
+def shortest(cadences: Sequence[Cadence]) -> Cadence:
+    return min(cadences, key=lambda cadence: cadence.interval_ms or math.inf)
 
+
+class Match(NamedTuple):
+    """What the rules say about an item at one time. Each context takes its first matching rule."""
+
+    # The block that stops it, or else the shortest of its contexts' rules.
+    by_rule: Cadence | None
+    # Whether one of its contexts has no rule, and so has the default interval.
+    has_default: bool
+
+    def cadences(self, default: Cadence) -> list[Cadence]:
+        """Return the candidates. The item takes the shortest."""
+        return [*filter(None, [self.by_rule]), *[default] * self.has_default]
+
+    def is_paused_by(self, rule_names: Container[str]) -> bool:
+        if self.has_default or self.by_rule is None:
+            return False
+        return self.by_rule.set_by == "rule" and self.by_rule.rule in rule_names
+
+
+class Period(NamedTuple):
+    """A run of ticks in which no rule starts or ends, with a match for each group of items."""
+
+    times_ms: range
+    matches: list[Match]
+
+
+class _Group(NamedTuple):
     context_set: ContextSet
     url_rules: tuple[Rule, ...]
 
 
 class Cadences:
-    """The cadence of each of a fixed list of items."""
+    """Matches a fixed list of items to the rules, in groups that no rule can tell apart."""
 
     def __init__(self, items: Sequence[Item], default_ms: int, rules: Sequence[Rule]) -> None:
         self._default = Cadence(default_ms)
         self._rules = tuple(rules)
-        self._count = len(items)
+        self._timed_rules = {r for r in rules if (r.hours, r.from_ms, r.until_ms) != (None,) * 3}
+        self._matches: dict[frozenset[Rule], list[Match]] = {}
         self._groups: dict[_Group, int] = {}
-        self._group_of_item = self._group(items) if rules else []
-        self._latest: tuple[frozenset[Rule], list[Cadence]] | None = None
+        if rules:
+            rules_for, groups = rules_by_url(self._rules), self._groups
+            self.group_of_item = [
+                groups.setdefault(_Group(item.context_set, rules_for(item.url)), len(groups))
+                for item in items
+            ]
+            self.group_sizes = list(Counter(self.group_of_item).values())
+        else:
+            self._groups[_Group(NO_CONTEXTS, ())] = 0
+            self.group_of_item, self.group_sizes = [0] * len(items), [len(items)]
+
+    def matches_at(self, now_ms: int) -> list[Match]:
+        """Return a match for each group, as the same list whenever the same rules are active."""
+        inactive = frozenset(rule for rule in self._timed_rules if not rule.is_active(now_ms))
+        if inactive not in self._matches:
+            self._matches[inactive] = [_match(group, inactive) for group in self._groups]
+        return self._matches[inactive]
+
+    def periods(self, times_ms: range) -> list[Period]:
+        if not self._timed_rules:
+            return [Period(times_ms, self.matches_at(times_ms.start))]
+        periods = []
+        for matches, run in groupby(times_ms, self.matches_at):
+            times = list(run)
+            periods.append(Period(range(times[0], times[-1] + 1, times_ms.step), matches))
+        return periods
 
     def at(self, now_ms: int) -> list[Cadence]:
-        """Return one cadence for each item, as the same list while the same rules are active."""
-        active = frozenset(r for r in self._rules if r.is_active(now_ms))
-        if self._latest is None or self._latest[0] != active:
-            by_group = [self._cadence(group, active) for group in self._groups]
-            by_item = [by_group[group] for group in self._group_of_item]
-            self._latest = active, by_item or [self._default] * self._count
-        return self._latest[1]
+        """Return each item's cadence, given the fixed interval as the default."""
+        return self.by_item([shortest(m.cadences(self._default)) for m in self.matches_at(now_ms)])
+
+    def by_item(self, by_group: Sequence[Value]) -> list[Value]:
+        if len(by_group) == 1:
+            return [by_group[0]] * len(self.group_of_item)
+        return [by_group[group] for group in self.group_of_item]
 
     def unmatched_rules(self) -> list[Rule]:
         """Return the rules and blocks that match no item at any time."""
@@ -55,33 +111,22 @@ class Cadences:
         return [rule for rule in self._rules if rule not in matched]
 
     def contests(self) -> Iterator[tuple[list[list[Rule]], int]]:
-        """Yield the cadence rules that match each context, and the number of such items."""
-        sizes = Counter(self._group_of_item)
-        for (context_set, url_rules), group in self._groups.items():
+        """For each group, yield the cadence rules that match each of its contexts, and its size."""
+        for (context_set, url_rules), size in zip(self._groups, self.group_sizes, strict=True):
             rules = [rule for rule in url_rules if not rule.is_block]
             pairs = context_set.pairs
-            yield [[r for r in rules if r.covers_context(*pair)] for pair in pairs], sizes[group]
+            yield [[r for r in rules if r.covers_context(*pair)] for pair in pairs], size
 
-    def _group(self, items: Sequence[Item]) -> list[int]:
-        rules_for = rules_by_url(self._rules)
-        return [
-            self._groups.setdefault(
-                _Group(item.context_set, rules_for(item.url)), len(self._groups)
-            )
-            for item in items
-        ]
 
-    def _cadence(self, group: _Group, active: frozenset[Rule]) -> Cadence:
-        """Each context takes its first matching rule, and the page takes the shortest of them."""
-        rules = [rule for rule in group.url_rules if rule in active]
-        if blocks := [rule for rule in rules if rule.is_block]:
-            # The block that ends last is the one that the item waits for.
-            return Cadence(None, "block", max(blocks, key=lambda b: b.until_ms or math.inf).name)
-        by_context = [
-            next(
-                (Cadence(r.interval_ms, "rule", r.name) for r in rules if r.covers_context(*pair)),
-                self._default,
-            )
-            for pair in group.context_set.pairs
-        ]
-        return min(by_context, key=lambda c: c.interval_ms or math.inf, default=self._default)
+def _match(group: _Group, inactive: frozenset[Rule]) -> Match:
+    rules = [rule for rule in group.url_rules if rule not in inactive]
+    if blocks := [rule for rule in rules if rule.is_block]:
+        # The item waits for the block that ends last.
+        last = max(blocks, key=lambda block: block.until_ms or math.inf)
+        return Match(Cadence(None, "block", last.name), has_default=False)
+    winners = [
+        next((rule for rule in rules if rule.covers_context(*pair)), None)
+        for pair in group.context_set.pairs
+    ]
+    ruled = [Cadence(rule.interval_ms, "rule", rule.name) for rule in winners if rule]
+    return Match(shortest(ruled), None in winners) if ruled else Match(None, has_default=True)

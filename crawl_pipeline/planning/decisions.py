@@ -1,8 +1,9 @@
 """What the planner decided for each item, and why."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -26,6 +27,7 @@ class Verdict(IntEnum):
     HELD = 3
     PAUSED = 4
     BLOCKED = 5
+    CAPPED = 6
 
 
 _REASONS = {
@@ -35,6 +37,7 @@ _REASONS = {
     Verdict.HELD: "It is due, but its last job still waits for a worker, or was just taken up.",
     Verdict.PAUSED: "The rule {rule} pauses it.",
     Verdict.BLOCKED: "The block {rule} stops it.",
+    Verdict.CAPPED: "It is due, but today's cap leaves no room for it.",
 }
 _BAD_MARKER = " Its marker is not a time, or lies too far ahead, and counts as absent."
 
@@ -48,18 +51,60 @@ class Decision(NamedTuple):
 
 @dataclass(frozen=True)
 class Decisions:
-    """Columns beside `items`, with a byte for each verdict. Other numbers are places in them."""
+    """The decisions for a list of items, stored in columns. An index is a place in `items`."""
 
     items: Sequence[Item]
     cadences: Sequence[Cadence]
     markers: Sequence[float | None]
     now_ms: int
     policy: Policy
-    # The verdicts that are settled before pacing. `due_at` has the items that are left.
+    # A verdict for each item that will not be sent whatever pacing decides. The rest are WAITING.
     settled: bytearray
+    # When each item that could be sent fell due.
     due_at: dict[int, float]
-    sending_order: list[int]
     bad_markers: list[int]
+    # Those of `due_at` that pacing lets through, in order. None stands for all.
+    admitted: list[int] | None = None
+    max_late_ms: float = math.inf
+
+    def only(self, items: Sequence[Item]) -> "Decisions":
+        """Keep the decisions for some of the items."""
+        wanted = set(items)
+        kept = [index for index, item in enumerate(self.items) if item in wanted]
+        new_index = {index: place for place, index in enumerate(kept)}
+        return replace(
+            self,
+            items=[self.items[index] for index in kept],
+            cadences=[self.cadences[index] for index in kept],
+            markers=[self.markers[index] for index in kept],
+            settled=bytearray(self.settled[index] for index in kept),
+            due_at={new_index[i]: ms for i, ms in self.due_at.items() if i in new_index},
+            bad_markers=[new_index[index] for index in self.bad_markers if index in new_index],
+        )
+
+    def holding(self, held: Set[Item]) -> "Decisions":
+        indexes = [index for index in self.due_at if self.items[index] in held] if held else []
+        return self._settling(indexes, Verdict.HELD)
+
+    def limited_to(self, jobs: int) -> "Decisions":
+        order = self.sending_order
+        return replace(self._settling(order[jobs:], Verdict.CAPPED), admitted=order[:jobs])
+
+    def _settling(self, indexes: list[int], verdict: Verdict) -> "Decisions":
+        if not indexes:
+            return self
+        settled, due_at = self.settled.copy(), self.due_at.copy()
+        for index in indexes:
+            settled[index] = verdict
+            del due_at[index]
+        return replace(self, settled=settled, due_at=due_at)
+
+    @cached_property
+    def sending_order(self) -> list[int]:
+        if self.admitted is not None:
+            return self.admitted
+        # The stalest go first, so that no item starves if every tick is cut short.
+        return sorted(self.due_at, key=self.due_at.__getitem__)
 
     @cached_property
     def verdicts(self) -> bytearray:
@@ -74,7 +119,7 @@ class Decisions:
 
     @property
     def due(self) -> int:
-        return len(self.due_at) + self.settled.count(Verdict.HELD)
+        return len(self.due_at) + sum(map(self.settled.count, (Verdict.HELD, Verdict.CAPPED)))
 
     @property
     def overdue(self) -> int:
@@ -86,23 +131,21 @@ class Decisions:
 
     @cached_property
     def _lateness_ms(self) -> list[float]:
-        """The scheduler's own lateness: an item is not late because its interval just shrank."""
+        """How late each due item is. Time by which its interval has just shrunk does not count."""
         late = [index for index, moment in self.due_at.items() if NEVER_SENT < moment < self.now_ms]
         policy = self.policy
         # Pacing takes up to an interval to absorb such a change.
         before_ms = self.now_ms - policy.interval_ms - OVERDUE_AFTER_TICKS * policy.tick_ms
-        learnt = (c.interval_ms or 0 for c in self.cadences if late and c.set_by == "learnt")
-        usual_ms = max(learnt, default=policy.interval_ms)
-        earlier = Cadences([self.items[index] for index in late], usual_ms, policy.rules).at(
-            before_ms
-        )
-        return [
-            self.now_ms
-            - self.due_at[index]
-            - max(0, was.interval_ms - (self.cadences[index].interval_ms or 0))
-            for index, was in zip(late, earlier, strict=True)
-            if was.interval_ms
-        ]
+        proposed = (c.interval_ms or 0 for c in self.cadences if late and c.set_by == "proposal")
+        default_ms = max(proposed, default=policy.interval_ms)
+        earlier = Cadences([self.items[i] for i in late], default_ms, policy.rules).at(before_ms)
+        lateness_ms = []
+        for index, was in zip(late, earlier, strict=True):
+            if was.interval_ms:
+                shrank_ms = max(0, was.interval_ms - (self.cadences[index].interval_ms or 0))
+                late_ms = self.now_ms - self.due_at[index] - shrank_ms
+                lateness_ms.append(min(late_ms, self.max_late_ms))
+        return lateness_ms
 
     @property
     def send(self) -> list[Item]:

@@ -3,12 +3,15 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
+from typing import NamedTuple
 from zlib import crc32
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.addresses import site_of
+from crawl_pipeline.planning.cadence import Cadence, Cadences
 from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.support.clock import DAY_MS
 
 # Below this many jobs in a tick a host is not held back, so staleness alone decides.
 MIN_HOST_CAP = 4
@@ -17,10 +20,45 @@ MAX_TICKS_MADE_UP = 3
 NEVER_SENT = -math.inf
 
 
+class DailyPause(NamedTuple):
+    """The part of a day that pause rules leave open for an item, and its longest unbroken run."""
+
+    open_share: float = 1
+    longest_open_ms: float = math.inf
+
+    def round_ms(self, interval_ms: float) -> float:
+        """Return the open time in which pacing must get through all items with this interval.
+
+        Items with an interval of a day and 12 open hours must all go within those 12 hours.
+        """
+        return min(interval_ms, max(self.longest_open_ms, interval_ms * self.open_share))
+
+
+def daily_pauses(cadences: Cadences, policy: Policy, midnight_ms: int) -> list[DailyPause]:
+    """Return one for each group of items. Dated stops are left out, since they do not repeat."""
+    names = {rule.name for rule in policy.rules if rule.hours and not rule.interval_ms}
+    pauses = [DailyPause()] * len(cadences.group_sizes)
+    if not names:
+        return pauses
+    periods = cadences.periods(range(midnight_ms, midnight_ms + DAY_MS, policy.tick_ms))
+    for group in range(len(pauses)):
+        day = [
+            (len(times_ms) * policy.tick_ms, matches[group].is_paused_by(names))
+            for times_ms, matches in periods
+        ]
+        # Two days, so that a run over midnight is seen whole.
+        runs = groupby(day * 2, key=lambda period: period[1])
+        open_runs = [sum(ms for ms, _ in run) for is_paused, run in runs if not is_paused]
+        if open_runs:
+            pauses[group] = DailyPause(sum(open_runs) / (2 * DAY_MS), max(open_runs))
+    return pauses
+
+
 class Pacer:
     """Paces a fixed list of items. An item's rate is the tick's length over its interval."""
 
-    def __init__(self, items: Sequence[Item], policy: Policy) -> None:
+    def __init__(self, items: Sequence[Item], cadences: Cadences, policy: Policy) -> None:
+        self._groups = cadences.group_of_item
         self._tick_ms, self._ceiling_ms = policy.tick_ms, policy.ceiling_ms
         sites = [site_of(item.url) for item in items]
         numbers: dict[str, int] = {}
@@ -28,20 +66,37 @@ class Pacer:
         self._host_count = len(numbers)
         self._places = _spread_by_host(items, sites)
         self._intervals: Sequence[int] = ()
+        self._cadences: Sequence[Cadence] = ()
+        self._pauses: Sequence[DailyPause] = ()
         self._rate_up_to: dict[int, float] = {}
         self._host_caps: list[int] = []
 
+    def set_rates(self, cadences: Sequence[Cadence], pauses: Sequence[DailyPause]) -> None:
+        """Take each item's cadence and each group's pause."""
+        if cadences is self._cadences and pauses is self._pauses:
+            return
+        self._cadences, self._pauses = cadences, pauses
+        self._intervals = intervals = [cadence.interval_ms or 0 for cadence in cadences]
+        rates: dict[tuple[int, int], float] = {}
+        by_interval: dict[int, float] = defaultdict(float)
+        for (ms, group), items in Counter(zip(intervals, self._groups, strict=True)).items():
+            rates[ms, group] = ms and self._tick_ms / pauses[group].round_ms(ms)
+            by_interval[ms] += items * rates[ms, group]
+        ordered = sorted(filter(None, by_interval))
+        self._rate_up_to = dict(
+            zip(ordered, accumulate(map(by_interval.__getitem__, ordered)), strict=True)
+        )
+        host_rates = [0.0] * self._host_count
+        for host, ms, group in zip(self._hosts, intervals, self._groups, strict=True):
+            host_rates[host] += rates[ms, group]
+        # One above its own share, so that a host that fell behind catches up.
+        self._host_caps = [max(MIN_HOST_CAP, _round_up(rate) + 1) for rate in host_rates]
+
     def admit(
-        self,
-        due_at: Mapping[int, float],
-        intervals: Sequence[int],
-        markers: Sequence[float | None],
-        now_ms: int,
-        since_last_tick_ms: float | None,
+        self, due_at: Mapping[int, float], now_ms: int, since_last_tick_ms: float | None
     ) -> list[int]:
         """Choose among the due items, given as index: time at which each fell due."""
-        if intervals is not self._intervals:
-            self._set_rates(intervals)
+        intervals = self._intervals
         elapsed = 1 if since_last_tick_ms is None else since_last_tick_ms / self._tick_ms
         ticks = min(max(1, round(elapsed)), MAX_TICKS_MADE_UP)
         share_up_to = {ms: _round_up(rate * ticks) for ms, rate in self._rate_up_to.items()}
@@ -67,19 +122,18 @@ class Pacer:
                     admitted[index] = None
 
         queue = self._stalest_first(due_at, now_ms)
-        # When ticks were lost for good, there is not enough for all, and the slow would starve.
-        # A tick that failed only on the other topic shows in the markers.
+        # After more skipped ticks than are made up for, the share is too small for all items.
+        # Favouring the short intervals would then starve the long ones, so staleness decides.
         lately_ms = (ticks + 0.25) * self._tick_ms
         keeps_up = since_last_tick_ms is not None and since_last_tick_ms <= lately_ms
-        keeps_up = keeps_up or any(0 <= now_ms - ms <= lately_ms for ms in filter(None, markers))
         if keeps_up and self._ceiling_ms:
-            # Learnt intervals use up the share, so the slowest would often wait past their bound.
+            # Proposals use up the whole share, so items about to pass their ceiling go first.
             latest_ms = now_ms + self._tick_ms - self._ceiling_ms
             earliest_ms = latest_ms - MAX_TICKS_MADE_UP * self._tick_ms
             take([i for i in queue if earliest_ms <= due_at[i] - intervals[i] <= latest_ms], share)
         if keeps_up and len(share_up_to) > 1:
-            # Each interval first gets its own share, so that no backlog takes another's. What the
-            # tolerance lets go early would come more often than its share, and waits for the rest.
+            # Each interval first gets its own share, so that one's backlog does not delay another.
+            # Items that are due only through the tolerance get what is left.
             by_interval = defaultdict(list)
             for index in queue:
                 if due_at[index] <= now_ms:
@@ -103,18 +157,6 @@ class Pacer:
         for staleness in sorted(by_staleness):
             queue += sorted(by_staleness[staleness], key=self._places.__getitem__)
         return queue
-
-    def _set_rates(self, intervals: Sequence[int]) -> None:
-        self._intervals = intervals
-        counts = sorted(Counter(filter(None, intervals)).items())
-        rates = accumulate(number * self._tick_ms / ms for ms, number in counts)
-        self._rate_up_to = {ms: rate for (ms, _), rate in zip(counts, rates, strict=True)}
-        host_rates = [0.0] * self._host_count
-        for host, interval_ms in zip(self._hosts, intervals, strict=True):
-            if interval_ms:
-                host_rates[host] += self._tick_ms / interval_ms
-        # One above its own share, so that a host that fell behind catches up.
-        self._host_caps = [max(MIN_HOST_CAP, _round_up(rate) + 1) for rate in host_rates]
 
 
 def _round_up(rate: float) -> int:

@@ -1,27 +1,29 @@
 """The one place that says what is due: items, markers and a time go in, and decisions come out."""
 
 from bisect import bisect
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.planning.cadence import Cadence, Cadences
+from crawl_pipeline.planning.cadence import Cadence, Cadences, Match
 from crawl_pipeline.planning.decisions import Decision, Decisions, Verdict
-from crawl_pipeline.planning.pacing import NEVER_SENT, Pacer
-from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.planning.pacing import NEVER_SENT, DailyPause, Pacer, daily_pauses
+from crawl_pipeline.planning.policy import NO_SLOWDOWN, Policy, Slowdown
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
 
 _STOPPED_BY = {"rule": Verdict.PAUSED, "block": Verdict.BLOCKED}
 
 
-class _InForce(NamedTuple):
-    """Worked out once for as long as the first two stay the same. No interval is 0."""
+class _Chosen(NamedTuple):
+    """Each item's cadence, with what it followed from, so that a simulation can reuse it."""
 
-    by_rules: Sequence[Cadence] | None
-    own: Sequence[int] | None
-    cadences: Sequence[Cadence]
+    matches: list[Match] | None
+    proposals: Sequence[int] | None
+    slowdown: Slowdown
+    cadences: list[Cadence]
+    # The same as bare numbers, with 0 for an item that is stopped.
     intervals: list[int]
 
 
@@ -32,43 +34,49 @@ class Planner:
         self.items = items
         self.policy = policy
         self.cadences = Cadences(items, policy.interval_ms, policy.rules)
-        self._latest = _InForce(None, None, [], [])
-
-    @cached_property
-    def _pacer(self) -> Pacer:
-        return Pacer(self.items, self.policy)
+        self._chosen = _Chosen(None, None, NO_SLOWDOWN, [], [])
+        self._daily_pauses: dict[int, list[DailyPause]] = {}
 
     def cadences_at(
-        self, now_ms: int, intervals_ms: Sequence[int] | None = None
+        self,
+        now_ms: int,
+        intervals_ms: Sequence[int] | None = None,
+        slowdown: Slowdown = NO_SLOWDOWN,
     ) -> Sequence[Cadence]:
-        """`intervals_ms` gives each item an interval of its own, where no rule gives it one."""
-        by_rules = self.cadences.at(now_ms)
-        if self._latest.by_rules is not by_rules or self._latest.own is not intervals_ms:
-            cadences = by_rules
-            if intervals_ms is not None:
-                own = {ms: Cadence(ms, "learnt") for ms in set(intervals_ms)}
-                pairs = zip(by_rules, intervals_ms, strict=True)
-                cadences = [own[ms] if ruled.rule is None else ruled for ruled, ms in pairs]
-            intervals = [cadence.interval_ms or 0 for cadence in cadences]
-            self._latest = _InForce(by_rules, intervals_ms, cadences, intervals)
-        return self._latest.cadences
+        """`intervals_ms` proposes an interval for each item, in place of the fixed interval."""
+        matches, policy, last = self.cadences.matches_at(now_ms), self.policy, self._chosen
+        if last.matches is matches and last.proposals is intervals_ms and last.slowdown == slowdown:
+            return last.cadences
+        if intervals_ms is None:
+            fixed = Cadence(policy.interval_ms)
+            cadences = self.cadences.by_item([policy.cadence(m, fixed, slowdown) for m in matches])
+        else:
 
-    def decide(
+            @cache
+            def choose(group: int, proposed_ms: int) -> Cadence:
+                return policy.cadence(matches[group], Cadence(proposed_ms, "proposal"), slowdown)
+
+            cadences = list(map(choose, self.cadences.group_of_item, intervals_ms))
+        intervals = [cadence.interval_ms or 0 for cadence in cadences]
+        self._chosen = _Chosen(matches, intervals_ms, slowdown, cadences, intervals)
+        return cadences
+
+    def find_due(
         self,
         markers: Sequence[float | None],
         now_ms: int,
         resend_before_ms: float | None = None,
         *,
-        since_last_tick_ms: float | None = None,
         intervals_ms: Sequence[int] | None = None,
-        held: Set[Item] = frozenset(),
+        slowdown: Slowdown = NO_SLOWDOWN,
         among: Sequence[int] | None = None,
     ) -> Decisions:
-        """Go by interval, or with `resend_before_ms`, send all not enqueued since then, at once.
+        """Find the items whose interval has passed, or that were not sent since `resend_before_ms`.
 
         A caller that knows the other items to be waiting may name those to look at, as `among`.
         """
-        cadences, intervals = self.cadences_at(now_ms, intervals_ms), self._latest.intervals
+        cadences = self.cadences_at(now_ms, intervals_ms, slowdown)
+        intervals = self._chosen.intervals
         # Floats, like the markers: this loop is most of a long simulation.
         present_ms, horizon_ms = float(now_ms), float(now_ms + self.policy.tolerance_ms)
         verdicts = bytearray(len(self.items))
@@ -90,37 +98,48 @@ class Planner:
                 else marker < resend_before_ms
             ):
                 due_at[index] = marker + interval_ms
-
-        is_by_interval = resend_before_ms is None
-        for index in (
-            [i for i in due_at if self.items[i] in held] if held and is_by_interval else ()
-        ):
-            verdicts[index] = Verdict.HELD
-            del due_at[index]
-        if self.policy.paced and is_by_interval and due_at:
-            sending_order = self._pacer.admit(
-                due_at, intervals, markers, now_ms, since_last_tick_ms
-            )
-        else:
-            # The stalest first, so that ticks that are always cut short starve nothing.
-            sending_order = sorted(due_at, key=due_at.__getitem__)
         return Decisions(
-            self.items,
-            cadences,
-            markers,
-            now_ms,
-            self.policy,
-            verdicts,
-            due_at,
-            sending_order,
-            bad_markers,
+            self.items, cadences, markers, now_ms, self.policy, verdicts, due_at, bad_markers
         )
+
+    def pace(self, due: Decisions, since_last_tick_ms: float | None) -> Decisions:
+        """With pacing on, keep this tick's share of the items that are due."""
+        if not self.policy.paced or not due.due_at:
+            return due
+        self._pacer.set_rates(due.cadences, self.daily_pauses(due.now_ms))
+        return replace(due, admitted=self._pacer.admit(due.due_at, due.now_ms, since_last_tick_ms))
+
+    def decide(
+        self,
+        markers: Sequence[float | None],
+        now_ms: int,
+        *,
+        since_last_tick_ms: float | None = None,
+        intervals_ms: Sequence[int] | None = None,
+        slowdown: Slowdown = NO_SLOWDOWN,
+        among: Sequence[int] | None = None,
+    ) -> Decisions:
+        """Find what is due and pace it, for a caller that holds nothing back in between."""
+        due = self.find_due(
+            markers, now_ms, intervals_ms=intervals_ms, slowdown=slowdown, among=among
+        )
+        return self.pace(due, since_last_tick_ms)
+
+    def daily_pauses(self, now_ms: int) -> list[DailyPause]:
+        """For each group of items, how pause rules with hours shorten this UTC day."""
+        if (day := now_ms // DAY_MS) not in self._daily_pauses:
+            self._daily_pauses = {day: daily_pauses(self.cadences, self.policy, day * DAY_MS)}
+        return self._daily_pauses[day]
+
+    @cached_property
+    def _pacer(self) -> Pacer:
+        return Pacer(self.items, self.cadences, self.policy)
 
 
 def next_due_ms(item: Item, decision: Decision, policy: Policy, now_ms: int) -> int | None:
-    """Ask the planner minute by minute, since a rule's window may open or close on the way."""
+    """Ask the planner minute by minute, since a rule's hours may start or end on the way."""
     _, _, cadence, marker = decision
-    if cadence.set_by == "learnt" and cadence.interval_ms:
+    if cadence.set_by in ("proposal", "cap") and cadence.interval_ms:
         policy = replace(policy, interval_ms=cadence.interval_ms)
     if cadence.set_by == "block":
         (block,) = (rule for rule in policy.rules if rule.is_block and rule.name == cadence.rule)

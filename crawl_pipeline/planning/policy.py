@@ -1,13 +1,27 @@
-"""What the settings and the rules ask of one kind of item."""
+"""What the settings, the rules and the cap ask of one kind of item."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from crawl_pipeline.planning.cadence import Cadence, Match, shortest
 from crawl_pipeline.planning.rules import Rule
 
-# A run starts, and has its jobs acknowledged, within this long of its schedule.
+# A run usually starts, and has its jobs acknowledged, within this long of its scheduled time.
 USUAL_LATENESS_MS = 30_000
+
+
+class Slowdown(NamedTuple):
+    """How far the cap lengthens intervals. The defaults change nothing."""
+
+    # No interval is shorter than this, except that of a rule at or below the fixed interval.
+    minimum_ms: int = 0
+    # Every interval is then multiplied by this.
+    factor: float = 1
+
+
+NO_SLOWDOWN = Slowdown()
 
 
 @dataclass(frozen=True)
@@ -17,20 +31,38 @@ class Policy:
     tolerance_ms: int = 0
     paced: bool = False
     rules: tuple[Rule, ...] = ()
-    # The longest that a page with a learnt interval may wait.
+    # The bounds of the intervals that an optional feature proposes, if one does.
+    floor_ms: int | None = None
     ceiling_ms: int | None = None
 
     @property
     def longest_interval_ms(self) -> int:
         return max([self.interval_ms, *(rule.interval_ms or 0 for rule in self.rules)])
 
-    def stretches(self) -> Iterator[tuple[int, int]]:
+    def ticks_between_jobs(self, interval_ms: int) -> int:
+        """Jobs go out only on ticks, so an interval is rounded up to whole ones."""
+        return max(1, math.ceil((interval_ms - self.tolerance_ms) / self.tick_ms))
+
+    def cadence(self, match: Match, default: Cadence, slowdown: Slowdown = NO_SLOWDOWN) -> Cadence:
+        """Return the shortest interval of an item's contexts."""
+        return shortest([self._slowed(cadence, slowdown) for cadence in match.cadences(default)])
+
+    def lengthened_by_late_ticks(self) -> Iterator[tuple[int, int]]:
         """Yield each interval that one late tick lengthens by over a quarter, with its gap then."""
-
-        def in_whole_ticks(span_ms: int) -> int:
-            return math.ceil(span_ms / self.tick_ms) * self.tick_ms
-
-        for interval_ms in filter(None, [self.interval_ms, *(r.interval_ms for r in self.rules)]):
-            gap_ms = in_whole_ticks(interval_ms + USUAL_LATENESS_MS - self.tolerance_ms)
-            if gap_ms - in_whole_ticks(interval_ms) > interval_ms / 4:
+        rules = (rule.interval_ms for rule in self.rules)
+        # Proposals end early to allow for a late tick, except at their floor.
+        for interval_ms in filter(None, [self.interval_ms, *rules, self.floor_ms]):
+            gap_ms = self.ticks_between_jobs(interval_ms + USUAL_LATENESS_MS) * self.tick_ms
+            if gap_ms - math.ceil(interval_ms / self.tick_ms) * self.tick_ms > interval_ms / 4:
                 yield interval_ms, gap_ms
+
+    def _slowed(self, cadence: Cadence, slowdown: Slowdown) -> Cadence:
+        interval_ms, set_by, rule = cadence
+        if interval_ms is None or slowdown == NO_SLOWDOWN:
+            return cadence
+        is_slowed_last = set_by == "rule" and interval_ms <= self.interval_ms
+        # Up to their ceiling, proposals already average the minimum.
+        is_slowed_already = set_by == "proposal" and slowdown.minimum_ms <= (self.ceiling_ms or 0)
+        minimum_ms = 0 if is_slowed_last or is_slowed_already else slowdown.minimum_ms
+        slowed_ms = round(max(interval_ms, minimum_ms) * slowdown.factor)
+        return cadence if slowed_ms == interval_ms else Cadence(slowed_ms, "cap", rule)

@@ -54,6 +54,14 @@ Host = Annotated[str, matching(r"[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]
 Topic = Annotated[str, matching(_TOPIC, "a topic's name, or projects/PROJECT/topics/NAME")]
 
 
+class ConflictError(ValueError):
+    """Settings that are valid one by one do not fit together."""
+
+    def __init__(self, message: str, *variables: str) -> None:
+        super().__init__(message)
+        self.variables = variables
+
+
 class Variables(BaseModel):
     """Each field is the variable in lower case."""
 

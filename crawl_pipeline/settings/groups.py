@@ -1,11 +1,10 @@
-"""Every setting, in groups, so that a command checks what it uses."""
+"""The core's settings, in groups, so that a command checks only what it uses."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
-    SecretStr,
     field_validator,
     model_validator,
 )
@@ -13,15 +12,19 @@ from pydantic import (
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.settings.fields import (
     AbsolutePath,
+    ConflictError,
     Interval,
     Positive,
     Topic,
     Variables,
     matching,
 )
-from crawl_pipeline.settings.learning import LearningSettings
-from crawl_pipeline.settings.monitoring import MonitoringSettings
 from crawl_pipeline.settings.redis import RedisSettings
+
+# No variable can have this name. An embedded set that brings its own queues sets it.
+OWN_QUEUES = "resources['queues']"
+
+_Cap = Annotated[int, Field(ge=1, le=10**12)]
 
 
 class ScheduleSettings(Variables):
@@ -43,26 +46,39 @@ class ScheduleSettings(Variables):
         return self.health_max_age_minutes or max(10, 3 * self.tick_minutes)
 
 
-class PlanSettings(ScheduleSettings, LearningSettings):
-    """All that `validate` and `simulate` need: they touch no service."""
+class PlanSettings(ScheduleSettings):
+    """What decides which items are due."""
 
     publishers_path: AbsolutePath = Path("publishers.json")
+    page_refresh_minutes: Interval = 20
     live_article_refresh_minutes: Interval = 15
     due_tolerance_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
     publisher_page_limit: Annotated[int, Field(ge=0)] = 0
     pacing: Literal["off", "even"] = "off"
     cadence_rules_path: AbsolutePath | None = None
-    corpus_api_jwk_json: SecretStr | None = None
+    max_jobs_per_day: _Cap | None = None
+    max_jobs_per_month: _Cap | None = None
 
     @model_validator(mode="after")
     def _tolerance_is_shorter_than_the_intervals(self) -> Self:
         for name in ("page_refresh_minutes", "live_article_refresh_minutes"):
             if self.due_tolerance_seconds >= getattr(self, name) * 60:
-                raise ValueError(f"DUE_TOLERANCE_SECONDS must be shorter than {name.upper()}")
+                raise ConflictError(
+                    f"DUE_TOLERANCE_SECONDS must be shorter than {name.upper()}",
+                    "DUE_TOLERANCE_SECONDS",
+                )
         return self
+
+    @property
+    def has_cap(self) -> bool:
+        return bool(self.max_jobs_per_day or self.max_jobs_per_month)
 
     def refresh_minutes(self, kind: Kind) -> float:
         return self.page_refresh_minutes if kind == "pages" else self.live_article_refresh_minutes
+
+
+class PriceSettings(Variables):
+    price_per_1000: Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)] | None = None
 
 
 class PubSubSettings(Variables):
@@ -80,20 +96,34 @@ class PubSubSettings(Variables):
         return self.project_id or ("local" if self.pubsub_emulator_host else None)
 
 
-class QueueSettings(PubSubSettings, ScheduleSettings):
-    """Where jobs go."""
+class SinkSettings(PubSubSettings):
+    """Whether jobs go to Pub/Sub or to the outbox."""
 
     crawl_pipeline_home: AbsolutePath = Path(".crawl-pipeline")
     job_sink: Literal["pubsub", "outbox"] | None = None
+
+
+class StoreSettings(SinkSettings, RedisSettings):
+    """Where the markers are. The sink counts, since each sink has markers of its own."""
+
+
+class QueueSettings(SinkSettings, ScheduleSettings):
+    """Where jobs go."""
+
     crawl_article_discovery_topic: Topic | None = None
     crawl_article_topic: Topic | None = None
 
     @model_validator(mode="after")
     def _queues_are_usable(self) -> Self:
         if self.job_sink == "pubsub" and not self.project:
-            raise ValueError("JOB_SINK=pubsub needs PROJECT_ID or PUBSUB_EMULATOR_HOST")
+            raise ConflictError(
+                "JOB_SINK=pubsub needs PROJECT_ID or PUBSUB_EMULATOR_HOST", "JOB_SINK"
+            )
         if len({self.topic(kind) for kind in KINDS}) == 1:
-            raise ValueError("CRAWL_ARTICLE_DISCOVERY_TOPIC and CRAWL_ARTICLE_TOPIC must differ")
+            raise ConflictError(
+                "CRAWL_ARTICLE_DISCOVERY_TOPIC and CRAWL_ARTICLE_TOPIC must differ",
+                "CRAWL_ARTICLE_TOPIC",
+            )
         return self
 
     @property
@@ -125,47 +155,36 @@ class HistorySettings(QueueSettings):
     outbox_max_mb: Positive = 50
 
 
-class Settings(PlanSettings, HistorySettings, RedisSettings, MonitoringSettings):
-    """Everything. Half a configuration is refused."""
+class CoreSettings(PlanSettings, HistorySettings, StoreSettings, PriceSettings):
+    """All but the optional features' settings. Half a configuration is refused."""
 
     worker_window_percent: Annotated[Positive, Field(le=100)] = 100
     legacy_job_fields: bool = False
-    worker_watch: Literal["off", "report", "hold"] = "off"
-    corpus_api_endpoint: (
-        Annotated[str, matching(r"https?://[^\s/@]+(/\S*)?", "an http(s) URL with no password")]
-        | None
-    ) = None
-    corpus_api_issuer: str = "https://getpocket.com"
-    corpus_api_audience: str = "https://admin-api.getpocket.com/"
-    corpus_scheduled_surface_guids: Annotated[
-        str, matching(r"(?s).*[^,\s].*", "surfaces with commas between them")
-    ] = "NEW_TAB_EN_US"
+    has_own_queues: bool = Field(False, validation_alias=OWN_QUEUES)
 
     @model_validator(mode="after")
     def _back_ends_are_whole(self) -> Self:
         address = self.redis_address
-        if address and not self.project and self.job_sink != "outbox":
-            raise ValueError(
+        if address and not self.project and not (self.job_sink == "outbox" or self.has_own_queues):
+            raise ConflictError(
                 "Redis is set (REDIS_URL or REDIS_HOST) but Pub/Sub is not, so no worker would get "
-                "what is marked. Set PROJECT_ID or PUBSUB_EMULATOR_HOST, or JOB_SINK=outbox."
+                "what is marked. Set PROJECT_ID or PUBSUB_EMULATOR_HOST, or JOB_SINK=outbox.",
+                "PROJECT_ID",
             )
-        if not address and not self.uses_outbox and not self.pubsub_emulator_host:
-            raise ValueError(
+        if not address and self.uses_pubsub and not self.pubsub_emulator_host:
+            raise ConflictError(
                 "PROJECT_ID is set but Redis is not, so every new container would send the whole "
-                "list again. Set REDIS_URL or REDIS_HOST."
+                "list again. Set REDIS_URL or REDIS_HOST.",
+                "PROJECT_ID",
             )
-        if self.discoveries_subscription and not self.project:
-            raise ValueError("DISCOVERIES_SUBSCRIPTION needs PROJECT_ID or PUBSUB_EMULATOR_HOST")
-        if not address and self.uses_outbox and self.environment not in (None, "local", "dev"):
-            raise ValueError(
+        if not address and not self.uses_pubsub and self.environment not in (None, "local", "dev"):
+            raise ConflictError(
                 f"ENVIRONMENT={self.environment} cannot run in local mode, where no worker gets "
-                "the jobs. Set REDIS_URL and PROJECT_ID."
+                "the jobs. Set REDIS_URL and PROJECT_ID.",
+                "PROJECT_ID",
             )
         return self
 
-    def worker_window_minutes(self, kind: Kind) -> float:
-        """A share of the shortest interval that any item can have: rules only ever slow pages."""
-        minutes = self.refresh_minutes(kind)
-        if kind == "pages" and self.page_intervals == "learnt":
-            minutes = min(minutes, self.floor_minutes)
-        return float(f"{minutes * self.worker_window_percent / 100:.15g}")
+    @property
+    def uses_pubsub(self) -> bool:
+        return not self.uses_outbox and not self.has_own_queues

@@ -4,17 +4,15 @@ import io
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from dotenv.parser import parse_stream
-from pydantic import (
-    ValidationError,
-)
+from pydantic import TypeAdapter, ValidationError
 from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource
 
 from crawl_pipeline.settings.fields import Variables
-from crawl_pipeline.settings.groups import Settings
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.text_file import UnreadableFileError, decode_with_encoding, read_bytes
 from crawl_pipeline.support.wording import quoted
@@ -23,8 +21,14 @@ _MAX_ENV_FILE_BYTES = 1_000_000
 
 Model = TypeVar("Model", bound=Variables)
 
+_NAME = r"[A-Z]{3,}(?:_[A-Z0-9]+)*(?=[ :=][^=\n])"
 # A value is not echoed if it is, or may by mistake be, a secret.
-_NEVER_ECHOED = {"REDIS_URL", "REDIS_HOST", "CORPUS_API_ENDPOINT"}
+_NEVER_ECHOED = ("_URL", "REDIS_HOST", "_ENDPOINT")
+
+
+class Fault(NamedTuple):
+    message: str
+    variables: tuple[str, ...]
 
 
 def read_variables(*, env_file: bool = True) -> dict[str, str]:
@@ -47,8 +51,9 @@ def _check_env_file(path: Path) -> str:
     for binding in parse_stream(io.StringIO(text, newline=None)):
         if binding.error or "\0" in binding.original.string:
             statement, line = binding.original
-            blank, name = re.findall(r"^(\s*)(?:export )?([A-Z_]*)", statement)[0]
-            known = f" ({name})" if name.lower() in Settings.model_fields else ""
+            # Only what looks like a variable's name is shown: the line may be part of a secret.
+            blank, name = re.findall(rf"^(\s*)(?:export )?({_NAME})?", statement)[0]
+            known = name and f" ({name})"
             line += blank.count("\n")
             raise SettingsError(
                 f"{path}: line {line}{known} must be NAME=value, with quotes closed, in UTF-8"
@@ -58,24 +63,48 @@ def _check_env_file(path: Path) -> str:
 
 def load(model: type[Model], variables: Mapping[str, object] | None = None) -> Model:
     """Check `variables`, or else the environment, and name each bad one in a SettingsError."""
-    values = read_variables() if variables is None else _without_blanks(variables)
+    outcome = _validate(
+        model, read_variables() if variables is None else _without_blanks(variables)
+    )
+    if isinstance(outcome, list):
+        raise SettingsError("\n".join(fault.message for fault in outcome))
+    return outcome
+
+
+def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Model, list[Fault]]:
+    """Return the settings with a default in place of each bad value, and what is wrong."""
+    given = _without_blanks(variables)
+    if not isinstance(outcome := _validate(model, given), list):
+        return outcome, []
+    values, bad = {}, {name for fault in outcome for name in fault.variables}
+    for name, field in model.model_fields.items():
+        adapter = TypeAdapter(field.rebuild_annotation())
+        values[name] = adapter.validate_python(field.default)
+        if (text := given.get(variable := str(field.validation_alias))) and variable not in bad:
+            with suppress(ValidationError):
+                values[name] = adapter.validate_python(text)
+    return model.model_construct(**values), outcome
+
+
+def _validate(model: type[Model], values: dict[str, str]) -> Model | list[Fault]:
+    """Pydantic's own error is never passed on, since it holds every value, secrets included."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        faults = error.errors(include_input=False)
-    # Raised out here, with no link to pydantic's error, which holds every value.
-    lines = []
-    for fault in faults:
-        text = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
-        if fault["loc"]:
-            name = str(fault["loc"][0])
-            shown = "" if name in _NEVER_ECHOED else f"={quoted(values.get(name, ''))}"
-            text = f"{name}{shown}: {text.partition(', unable to')[0]}"
-        lines.append(text)
-    raise SettingsError("\n".join(lines))
+        errors = error.errors(include_input=False)
+    faults = []
+    for each in errors:
+        text = each["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        if each["loc"]:
+            name = str(each["loc"][0])
+            shown = "" if name.endswith(_NEVER_ECHOED) else f"={quoted(values.get(name, ''))}"
+            faults.append(Fault(f"{name}{shown}: {text.partition(', unable to')[0]}", (name,)))
+        else:
+            faults.append(Fault(text, each["ctx"]["error"].variables))
+    return faults
 
 
-def as_environment(settings: Settings) -> dict[str, str]:
+def as_environment(settings: Variables) -> dict[str, str]:
     """Return the environment in which a child process, in any folder, gets these settings."""
     paths = {name.upper(): str(value) for name, value in settings if isinstance(value, Path)}
     shell = {name: value for name, value in os.environ.items() if value.strip()}

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr, field_validator, model_validator
 
-from crawl_pipeline.settings.fields import Port, Variables, matching
+from crawl_pipeline.settings.fields import ConflictError, Port, Variables, matching
 
 _HOST = r"(?:[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)"
 _Hosts = Annotated[
@@ -55,14 +55,18 @@ class RedisSettings(Variables):
     def _address_is_whole(self) -> Self:
         address = self.redis_address
         if self.redis_url and self.redis_host:
-            raise ValueError("set REDIS_URL or REDIS_HOST, not both")
+            raise ConflictError("set REDIS_URL or REDIS_HOST, not both", "REDIS_URL", "REDIS_HOST")
         if not address and (self.redis_port or self.redis_cluster):
-            raise ValueError("REDIS_PORT and REDIS_CLUSTER need REDIS_HOST or REDIS_URL")
+            raise ConflictError(
+                "REDIS_PORT and REDIS_CLUSTER need REDIS_HOST or REDIS_URL", "REDIS_URL"
+            )
         if address and self.redis_cluster and urlsplit(address).path.strip("/0"):
-            raise ValueError("REDIS_URL names a database, but with REDIS_CLUSTER there is only 0")
+            raise ConflictError(
+                "REDIS_URL names a database, but with REDIS_CLUSTER there is only 0", "REDIS_URL"
+            )
         if len(self.redis_addresses) > 1 and not self.redis_cluster:
             name = "REDIS_URL" if self.redis_url else "REDIS_HOST"
-            raise ValueError(f"{name} names several nodes, which needs REDIS_CLUSTER=true")
+            raise ConflictError(f"{name} names several nodes, which needs REDIS_CLUSTER=true", name)
         return self
 
     @property

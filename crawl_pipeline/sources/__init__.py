@@ -1,1 +1,1 @@
-"""Where the items come from: the list file, its checks, and the Corpus API."""
+"""Where the items come from: the list file, the rules file, and their checks."""

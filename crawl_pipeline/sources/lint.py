@@ -10,7 +10,7 @@ from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.contracts.types import Author, CorpusItem, LiveArticle, Page, PageContext
 from crawl_pipeline.planning.addresses import address_of
 from crawl_pipeline.planning.policy import Policy
-from crawl_pipeline.sources.list_file import LoadedList
+from crawl_pipeline.sources.list_file import LoadedList, ignored_intervals
 from crawl_pipeline.sources.rule_lint import lint_rules
 from crawl_pipeline.sources.url_lint import url_faults
 from crawl_pipeline.support.wording import counted, did_you_mean, printable, quoted
@@ -26,9 +26,11 @@ def all_warnings(
     *,
     lists_articles: bool = True,
 ) -> Iterator[Problem]:
-    """Check a list and its rules. `lists_articles` is false if the Corpus API replaces them."""
+    """Check a list and its rules. `lists_articles` is false if a feature replaces them."""
     yield from (problem._replace(kind="unknown_key") for problem in loaded.warnings)
-    yield from (problem._replace(kind="ignored_interval") for problem in loaded.notes)
+    yield from (
+        problem._replace(kind="ignored_interval") for problem in ignored_intervals(document)
+    )
     articles = loaded.items["live_articles"] if lists_articles else []
     yield from lint_rules(loaded.items["pages"], articles, page_policy, now_ms)
     yield from lint(document, loaded.items)

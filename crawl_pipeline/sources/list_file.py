@@ -5,7 +5,7 @@ import os
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -38,8 +38,6 @@ class LoadedList:
     warnings: list[Problem]
     path: str | None = None
     digest: str | None = None
-    # What a run mentions without warning of it, since it would do so every minute.
-    notes: list[Problem] = field(default_factory=list)
 
     @cached_property
     def items(self) -> Items:
@@ -50,10 +48,16 @@ class LoadedList:
 def load_publisher_list(path: str | os.PathLike[str]) -> PublisherList:
     """Read and validate a list file. Any fault, a missing file too, is a MessageValidationError."""
     loaded = load_list(Path(path))
-    for warning in loaded.warnings + loaded.notes:
+    for warning in loaded.warnings:
         logger.warning("%s: %s", loaded.path, warning)
     with naming(path):
         return loaded.checked.as_dicts()
+
+
+def check_list_or_file(publishers: PublisherList | str | os.PathLike[str]) -> LoadedList:
+    if isinstance(publishers, str | os.PathLike):
+        return load_list(Path(publishers))
+    return check_document(publishers)
 
 
 def load_list(path: Path) -> LoadedList:
@@ -76,7 +80,7 @@ def check_document(document: Any, path: str | None = None, digest: str | None = 
     checked = check_list(document)
     if not checked.urls and not checked.live_articles:
         raise MessageValidationError("the list has no pages and no live articles")
-    return LoadedList(checked, _warnings(document), path, digest, _notes(document))
+    return LoadedList(checked, _warnings(document), path, digest)
 
 
 def _warnings(document: dict[str, Any]) -> list[Problem]:
@@ -91,7 +95,8 @@ def _warnings(document: dict[str, Any]) -> list[Problem]:
     return warnings
 
 
-def _notes(document: dict[str, Any]) -> list[Problem]:
+def ignored_intervals(document: dict[str, Any]) -> list[Problem]:
+    """For `validate` and `doctor`. A tick would repeat it every minute."""
     with_interval = sum("interval_minutes" in page for page in document["pages"])
     message = (
         f"interval_minutes is ignored (on {counted(with_interval, 'page')}); "

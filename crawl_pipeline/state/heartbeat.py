@@ -1,16 +1,42 @@
 """The record of the last successful tick."""
 
 import json
-from dataclasses import asdict, dataclass
+import operator
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
+from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, YEAR_9999_MS
 
 HEARTBEAT_KEY = "crawl-pipeline:heartbeat"
+# With pacing, a tick that fails on one queue records here that it served the other.
+QUEUE_TICKS_KEY = "crawl-pipeline:queue-ticks"
 _MAX_SIZES = 120
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
-# When the list last had so many pages. Each is older and larger than the next.
-ListSizes = tuple[tuple[int, int], ...]
+# Pairs of a time and a size, oldest first. The last is the present size.
+_Sizes = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class ListSizes:
+    """The last hour's sizes that may yet be its largest or smallest. The first of each is."""
+
+    largest_pages: _Sizes = ()
+    smallest: Mapping[Kind, _Sizes] = field(default_factory=dict)
+
+    def adding(self, sizes: Mapping[Kind, int], now_ms: int) -> "ListSizes":
+        def added(earlier: _Sizes, size: int, beats: Callable[[int, int], bool]) -> _Sizes:
+            kept = [(ms, n) for ms, n in earlier if beats(n, size) and abs(now_ms - ms) <= HOUR_MS]
+            return (*kept[:_MAX_SIZES], (now_ms, size))
+
+        return ListSizes(
+            added(self.largest_pages, sizes["pages"], operator.gt),
+            {kind: added(self.smallest.get(kind, ()), sizes[kind], operator.lt) for kind in KINDS},
+        )
 
 
 @dataclass(frozen=True)
@@ -23,33 +49,51 @@ class Heartbeat:
     list_sizes: ListSizes
 
 
-def sizes_of_last_hour(last_tick: Heartbeat | None, pages: int, now_ms: int) -> ListSizes:
-    """Add the present size. The first is then the most that the list had in the last hour."""
-    earlier = last_tick.list_sizes if last_tick else ()
-    larger = [
-        (at_ms, size) for at_ms, size in earlier if size > pages and abs(now_ms - at_ms) <= HOUR_MS
-    ]
-    return (*larger[:_MAX_SIZES], (now_ms, pages))
-
-
 def write_heartbeat(store: StateStore, heartbeat: Heartbeat) -> None:
-    store.put(HEARTBEAT_KEY, json.dumps(asdict(heartbeat)))
+    sizes = heartbeat.list_sizes
+    fields = {
+        **vars(heartbeat),
+        "list_sizes": sizes.largest_pages,
+        "smallest_sizes": sizes.smallest,
+    }
+    store.put(HEARTBEAT_KEY, json.dumps(fields))
 
 
 def read_heartbeat(store: StateStore) -> Heartbeat | None:
     """A damaged record counts as none: the next tick writes a new one."""
     try:
         stored = json.loads(store.get(HEARTBEAT_KEY) or "null")
+        # Earlier releases wrote no planned_at_ms and no sizes, or only the largest.
+        largest = _sizes(stored.get("list_sizes", ()))
+        smallest = stored.get("smallest_sizes", {"pages": largest[-1:]})
         heartbeat = Heartbeat(
             int(stored["at_ms"]),
             stored["run_id"] and str(stored["run_id"]),
             int(stored["pages"]),
             int(stored["live_articles"]),
-            # The first release wrote neither.
             int(stored.get("planned_at_ms", stored["at_ms"])),
-            tuple((int(at_ms), int(size)) for at_ms, size in stored.get("list_sizes", ())),
+            ListSizes(largest, {kind: _sizes(smallest.get(kind, ())) for kind in KINDS}),
         )
-    except (ValueError, LookupError, TypeError, OverflowError):
+    except _DAMAGE:
         return None
     times = heartbeat.at_ms, heartbeat.planned_at_ms
     return heartbeat if all(0 <= at_ms < YEAR_9999_MS for at_ms in times) else None
+
+
+def _sizes(stored: Any) -> _Sizes:
+    return tuple((int(at_ms), int(size)) for at_ms, size in stored)
+
+
+def last_tick_of_each_queue(
+    store: StateStore, heartbeat: Heartbeat | None, is_paced: bool
+) -> dict[Kind, int]:
+    """Return when the last tick that did not fail on each queue made its plan."""
+    times = dict.fromkeys(KINDS, heartbeat.planned_at_ms) if heartbeat else {}
+    with suppress(*_DAMAGE):
+        stored = json.loads(store.get(QUEUE_TICKS_KEY) or "{}") if is_paced else {}
+        times |= {k: max(times.get(k, 0), int(stored[k])) for k in KINDS if k in stored}
+    return times
+
+
+def write_queue_ticks(store: StateStore, served: Mapping[Kind, int]) -> None:
+    store.put(QUEUE_TICKS_KEY, json.dumps({**last_tick_of_each_queue(store, None, True), **served}))

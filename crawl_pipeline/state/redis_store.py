@@ -21,7 +21,7 @@ from crawl_pipeline.state.store import (
     Change,
     parse_marker,
 )
-from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 
 logger = logging.getLogger(__name__)
 
@@ -69,12 +69,13 @@ _RENEW_LEASE = _IF_HOLDER + "redis.call('PEXPIRE', KEYS[1], ARGV[2])"
 _RELEASE_LEASE = _IF_HOLDER + "redis.call('DEL', KEYS[1])"
 
 # Matched against the error's class and text, as a script or a cluster may wrap the cause.
+_DENIED = r"NoPermissionError|no permissions|ACL failure|user executing the script"
 _ADVICE = {
     r"OutOfMemoryError|\bOOM ": "It is full: give it more memory.",
     r"ReadOnlyError|READONLY ": "It is read-only: point REDIS_URL at the primary.",
     r"WRONGTYPE": "Another program has replaced one of the crawl-pipeline:* keys: delete that key.",
     r"AuthenticationError": "Check the password in REDIS_URL.",
-    r"NoPermissionError|no permissions|ACL failure|user executing the script": (
+    _DENIED: (
         "Its ACL denies this user a command or a key. "
         "Grant the rights that `crawl-pipeline doctor` lists as missing."
     ),
@@ -184,7 +185,7 @@ class RedisStore:
                 self._client = self._client or self._new_client()
             yield self._client
         except (redis.RedisError, exceptions.RedisClusterException, OSError) as error:
-            raise ServiceError(self._explain(error)) from None
+            raise self._explain(error) from None
 
     def servers(self, client: Any) -> list[Any]:
         """Return a plain client of each primary."""
@@ -238,7 +239,7 @@ class RedisStore:
     def _prefixed(self, keys: Sequence[str]) -> Sequence[str]:
         return [self.prefix + key for key in keys] if self.prefix else keys
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: Exception) -> ServiceError:
         # Whatever a seed's reason for refusing, the client says "Cluster mode is not enabled".
         refusal = error.__cause__ and error.__cause__.__context__
         if isinstance(refusal, exceptions.NoPermissionError):
@@ -246,7 +247,8 @@ class RedisStore:
         said = " ".join(f"{type(e).__name__} {e}" for e in (error, error.__cause__))
         usual = "Check that it is up, and REDIS_URL or REDIS_HOST."
         advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, said)), usual)
-        return f"{self._place} failed: {self.redacted(error).rstrip('.')}. {advice}"
+        kind = AccessDeniedError if re.search(_DENIED, said) else ServiceError
+        return kind(f"{self._place} failed: {self.redacted(error).rstrip('.')}. {advice}")
 
 
 def is_nearly_full(memory: dict[str, Any]) -> bool:

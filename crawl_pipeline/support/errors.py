@@ -11,3 +11,7 @@ class SettingsError(ExpectedError, ValueError):
 
 class ServiceError(ExpectedError, RuntimeError):
     """Redis, Pub/Sub, the Corpus API or the disk failed. The next tick tries again."""
+
+
+class AccessDeniedError(ServiceError):
+    """A service answered, and refused these credentials."""

@@ -1,11 +1,13 @@
-"""What a run talks to."""
+"""The one place that turns settings into the store, the lease and the queue of a run."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+from crawl_pipeline.contracts.items import Items, Kind
 from crawl_pipeline.queues import JobQueue, describe_queue, open_queue
 from crawl_pipeline.queues.resends import Resends
-from crawl_pipeline.settings import Settings
+from crawl_pipeline.settings.groups import CoreSettings
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
 from crawl_pipeline.state.store import StateStore
@@ -16,7 +18,7 @@ from crawl_pipeline.support.clock import Clock, system_clock
 class Backends:
     """Nothing connects until it is used. Closing it releases the lease."""
 
-    settings: Settings
+    settings: CoreSettings
     run_id: str | None = None
     clock: Clock = system_clock
     # A caller's own queue, in place of the one that the settings name.
@@ -25,6 +27,9 @@ class Backends:
     def __post_init__(self) -> None:
         self.store: StateStore = open_store(self.settings)
         self.lease = Lease(self.store, self.run_id)
+
+    def read_markers(self, items: Items) -> dict[Kind, Sequence[float | None]]:
+        return {kind: self.store.read([item.key for item in of]) for kind, of in items.items()}
 
     def open_queue(self, resends: Resends) -> JobQueue:
         if self.own_queue is not None:

@@ -1,15 +1,18 @@
 """From the items that are to go, to encoded batches of jobs."""
 
+import math
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item, Kind, article_job, page_job
 from crawl_pipeline.contracts.publisher_list import MAX_JOB_BYTES
-from crawl_pipeline.settings import Settings
-from crawl_pipeline.support.clock import Clock, timestamp
+from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.settings.groups import CoreSettings
+from crawl_pipeline.support.clock import MINUTE_MS, Clock, timestamp
 
-# While jobs can be sent but not marked, each tick repeats a topic's first batch, and no more.
+# The first batch is small, since every tick repeats it while jobs can be sent but not marked.
 FIRST_BATCH_JOBS = 50
 BATCH_JOBS = 500
 
@@ -20,17 +23,35 @@ class Batch(NamedTuple):
     jobs: list[bytes]
 
 
-def batches(kind: Kind, items: list[Item], settings: Settings, clock: Clock) -> Iterator[Batch]:
+def batches(
+    kind: Kind, decided: Decisions, settings: CoreSettings, clock: Clock
+) -> Iterator[Batch]:
     """Encode a batch only when it is wanted, so that memory does not grow with what is due."""
-    window, is_legacy = settings.worker_window_minutes(kind), settings.legacy_job_fields
-    for start, end in pairwise([0, *range(FIRST_BATCH_JOBS, len(items), BATCH_JOBS), len(items)]):
-        chunk = items[start:end]
-        if kind == "pages":
-            jobs = [page_job(item, window if is_legacy else None) for item in chunk]
+    order, policy, is_legacy = decided.sending_order, decided.policy, settings.legacy_job_fields
+
+    @cache
+    def window(interval_ms: int) -> float:
+        """The workers' window is a share of the shortest interval that the item may have next."""
+        shortest_ms = min(interval_ms, policy.interval_ms, policy.floor_ms or interval_ms)
+        return float(f"{shortest_ms / MINUTE_MS * settings.worker_window_percent / 100:.15g}")
+
+    for start, end in pairwise([0, *range(FIRST_BATCH_JOBS, len(order), BATCH_JOBS), len(order)]):
+        chunk = [decided.items[index] for index in order[start:end]]
+        if kind == "live_articles":
+            enqueued_at, minutes = timestamp(clock()), _whole_seconds(window(policy.interval_ms))
+            jobs = [article_job(item, enqueued_at, minutes, legacy=is_legacy) for item in chunk]
+        elif is_legacy:
+            windows = (window(decided.cadences[index].interval_ms) for index in order[start:end])
+            jobs = list(map(page_job, chunk, windows))
         else:
-            enqueued_at = timestamp(clock())
-            jobs = [article_job(item, enqueued_at, window, legacy=is_legacy) for item in chunk]
+            jobs = list(map(page_job, chunk))
         yield from _within_byte_limit(Batch(kind, chunk, jobs))
+
+
+def _whole_seconds(minutes: float) -> float:
+    """Workers multiply it by 60 for a Redis expiry, which must be whole in floating point too."""
+    seconds = max(1, math.floor(round(minutes * 60, 6)))
+    return next(whole / 60 for whole in range(seconds, 0, -1) if whole / 60 * 60 == whole)
 
 
 def _within_byte_limit(batch: Batch) -> Iterator[Batch]:

@@ -1,50 +1,101 @@
 """The first step: the settings, the list and the rules, all checked."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Items, Kind
+from crawl_pipeline.contracts.problems import Problem
+from crawl_pipeline.features import Settings, enabled_features
+from crawl_pipeline.features.protocol import Feature
+from crawl_pipeline.planning.forecast import Forecast
+from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.planning.selection import limit_pages
 from crawl_pipeline.queues import check_credentials_file
-from crawl_pipeline.settings import Settings
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.sources.list_file import LoadedList, load_list
-from crawl_pipeline.sources.rule_conflicts import tick_warnings
+from crawl_pipeline.sources.policy import policy_for
 from crawl_pipeline.sources.rules_file import load_rules
 from crawl_pipeline.state import open_store
-from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, minutes_to_ms, system_clock
-from crawl_pipeline.support.errors import SettingsError
-
-if TYPE_CHECKING:
-    from crawl_pipeline.features.corpus.api import CorpusApi
+from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS
 
 
 @dataclass(frozen=True)
-class TickInputs:
-    settings: Settings
-    loaded: LoadedList
-    items: Items
-    rules: tuple[Rule, ...]
-    corpus: "CorpusApi | None"
-    load_seconds: float
+class ListInputs:
+    """A list with its settings and rules. That is all a forecast needs."""
 
-    def policy(self, kind: Kind) -> Policy:
-        return policy_for(kind, self.settings, self.rules)
+    settings: PlanSettings
+    features: tuple[Feature, ...]
+    loaded: LoadedList
+    rules: tuple[Rule, ...]
+
+    @property
+    def article_source(self) -> Feature | None:
+        """The feature whose live articles replace those of the list."""
+        return next((f for f in self.features if f.supplies_live_articles), None)
+
+    @property
+    def proposer(self) -> Feature | None:
+        """The feature that proposes an interval for each page."""
+        return next((f for f in self.features if f.proposal_bounds_ms), None)
 
     @cached_property
-    def warnings(self) -> list[str]:
-        warnings = [str(warning) for warning in self.loaded.warnings]
-        warnings += setting_warnings(self.settings, self.rules, self.items)
-        warnings += tick_warnings(self.items["pages"], self.policy("pages"), system_clock())
-        if self.corpus and self.loaded.items["live_articles"]:
-            warnings.append("The list's live_articles are ignored: the Corpus API replaces them.")
-        return warnings
+    def items(self) -> Items:
+        items = limit_pages(self.loaded.items, self.settings.publisher_page_limit)
+        return {**items, "live_articles": []} if self.article_source else items
+
+    @cached_property
+    def pages(self) -> Planner:
+        return Planner(self.items["pages"], self.policy("pages"))
+
+    def planner(self, kind: Kind, items: Items | None = None) -> Planner:
+        """Return one for these items, or else for the list's own."""
+        wanted = (items or self.items)[kind]
+        return self.pages if wanted is self.items["pages"] else Planner(wanted, self.policy(kind))
+
+    def policy(self, kind: Kind) -> Policy:
+        bounds_ms = self.proposer.proposal_bounds_ms if self.proposer else None
+        return policy_for(kind, self.settings, self.rules, bounds_ms)
+
+    def jobs_per_day(self, start_ms: int) -> float:
+        """Forecast both queues for 24 hours, before any cap."""
+        proposed_ms = (
+            self.proposer.mean_interval_ms(self.pages, start_ms) if self.proposer else None
+        )
+        pages = Forecast(self.pages, start_ms).jobs_per_day(proposed_ms)
+        return pages + Forecast(self.planner("live_articles"), start_ms).jobs_per_day()
+
+    def interval_warnings(self) -> list[str]:
+        """Warn if ticks are so far apart that a late one lengthens an interval by much."""
+        in_use = (k for k in KINDS if self.items[k] or (k != "pages" and self.article_source))
+        lengthened = [
+            gap for kind in in_use for gap in self.policy(kind).lengthened_by_late_ticks()
+        ]
+        return [
+            f"With TICK_MINUTES={self.settings.tick_minutes}, a tick that starts a few seconds "
+            f"late stretches an interval of {interval_ms / MINUTE_MS:g} minutes to "
+            f"{gap_ms / MINUTE_MS:g}. Set DUE_TOLERANCE_SECONDS={USUAL_LATENESS_MS // SECOND_MS}, "
+            "or tick more often."
+            for interval_ms, gap_ms in lengthened[:1]
+        ]
+
+    def problems(self, document: Any, now_ms: int) -> Iterator[Problem]:
+        """Yield every warning about the list and the rules. `document` is the list as written."""
+        from crawl_pipeline.sources.lint import all_warnings
+
+        policy, lists_articles = self.policy("pages"), not self.article_source
+        return all_warnings(self.loaded, document, policy, now_ms, lists_articles=lists_articles)
+
+
+@dataclass(frozen=True)
+class TickInputs(ListInputs):
+    settings: Settings
+    load_seconds: float
 
 
 def load_inputs(
@@ -52,64 +103,23 @@ def load_inputs(
 ) -> TickInputs:
     """Check all that can be checked without touching a service."""
     started = time.perf_counter()
-    corpus = check_services(settings)
+    features = enabled_features(settings)
+    check_clients(settings, features)
     rules = load_rules(settings)
     loaded = read_list(settings.publishers_path)
-    items = scheduled_items(loaded, settings)
-    return TickInputs(settings, loaded, items, rules, corpus, time.perf_counter() - started)
+    # Built here, so that its time and any lack of memory count as loading.
+    _ = loaded.items
+    return TickInputs(settings, features, loaded, rules, time.perf_counter() - started)
 
 
-def scheduled_items(loaded: LoadedList, settings: PlanSettings) -> Items:
-    items = limit_pages(loaded.items, settings.publisher_page_limit)
-    return {**items, "live_articles": []} if settings.corpus_api_jwk_json else items
+def list_inputs(loaded: LoadedList, settings: PlanSettings) -> ListInputs:
+    return ListInputs(settings, enabled_features(settings), loaded, load_rules(settings))
 
 
-def policy_for(kind: Kind, settings: PlanSettings, rules: tuple[Rule, ...]) -> Policy:
-    is_learnt = kind == "pages" and settings.page_intervals == "learnt"
-    return Policy(
-        interval_ms=minutes_to_ms(settings.refresh_minutes(kind)),
-        tick_ms=settings.tick_minutes * MINUTE_MS,
-        tolerance_ms=round(settings.due_tolerance_seconds * SECOND_MS),
-        paced=settings.pacing == "even",
-        rules=tuple(rule for rule in rules if kind == "pages" or rule.is_block),
-        ceiling_ms=minutes_to_ms(settings.ceiling_minutes) if is_learnt else None,
-    )
-
-
-def setting_warnings(
-    settings: PlanSettings, rules: tuple[Rule, ...], items: Items | None = None
-) -> list[str]:
-    """Find what is legal, and yet will not do what was meant."""
-    in_use = {kind for kind in KINDS if items[kind]} if items else {"pages"}
-    in_use |= {"live_articles"} if settings.corpus_api_jwk_json else set()
-    policies = [policy_for(kind, settings, rules) for kind in KINDS if kind in in_use]
-    # Of the learnt intervals, only the floor cannot end early to allow for a late tick.
-    floor_ms = minutes_to_ms(settings.floor_minutes)
-    policies += [replace(each, interval_ms=floor_ms) for each in policies if each.ceiling_ms]
-    stretches = [stretch for policy in policies for stretch in policy.stretches()]
-    return [
-        f"With TICK_MINUTES={settings.tick_minutes}, a tick that starts a few seconds late "
-        f"stretches an interval of {interval_ms / MINUTE_MS:g} minutes to {gap_ms / MINUTE_MS:g}. "
-        f"Set DUE_TOLERANCE_SECONDS={USUAL_LATENESS_MS // SECOND_MS}, or tick more often."
-        for interval_ms, gap_ms in stretches[:1]
-    ]
-
-
-def check_services(settings: Settings) -> "CorpusApi | None":
+def check_clients(settings: Settings, features: tuple[Feature, ...]) -> None:
     """Check the settings that only a service's own client can judge, and connect to nothing."""
-    check_credentials_file(settings)
+    if settings.uses_pubsub:
+        check_credentials_file(settings)
     open_store(settings).close()
-    return corpus_api(settings)
-
-
-def corpus_api(settings: Settings) -> "CorpusApi | None":
-    if settings.corpus_api_jwk_json is None:
-        return None
-    try:
-        from crawl_pipeline.features.corpus.api import CorpusApi
-    except ImportError:
-        raise SettingsError(
-            "CORPUS_API_JWK_JSON is set, but the extra `corpus` is not installed. "
-            "In the checkout: pip install '.[corpus]'"
-        ) from None
-    return CorpusApi(settings)
+    for feature in features:
+        feature.check_settings()

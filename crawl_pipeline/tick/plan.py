@@ -1,24 +1,23 @@
-"""The second step: choose the items that a run looks at, and ask the planner about each."""
+"""The second step: choose the items that a run looks at, and decide on each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from crawl_pipeline.contracts.items import Items, Kind
-from crawl_pipeline.features.corpus.cache import (
-    LiveArticles,
-    current_live_articles,
-    stored_live_articles,
-)
+from crawl_pipeline.contracts.items import Item, Items, Kind
+from crawl_pipeline.features.protocol import RunContext, RunKind
+from crawl_pipeline.planning.allowance import Allowance
+from crawl_pipeline.planning.cap import CapEffect, fit_to_cap
 from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.policy import NO_SLOWDOWN, Slowdown
 from crawl_pipeline.planning.selection import EVERYTHING, Selection, select, unmatched
-from crawl_pipeline.state.heartbeat import Heartbeat, ListSizes, sizes_of_last_hour
-from crawl_pipeline.support.clock import minutes_to_ms
-from crawl_pipeline.tick.aids import Aids
+from crawl_pipeline.state.heartbeat import Heartbeat, ListSizes, last_tick_of_each_queue
+from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.load import TickInputs
 
-_Marked = dict[Kind, tuple[Planner, Sequence[float | None]]]
+Markers = dict[Kind, Sequence[float | None]]
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,13 @@ class RunOptions:
     dry_run: bool = False
     force: bool = False
     backfill_cutoff_ms: float | None = None
-    reads_corpus_api: bool = True
+    may_call_services: bool = True
+
+    @property
+    def kind(self) -> RunKind:
+        if self.is_backfill:
+            return "backfill"
+        return "manual" if self.force or self.selection != EVERYTHING else "scheduled"
 
     @property
     def is_whole_tick(self) -> bool:
@@ -35,29 +40,28 @@ class RunOptions:
         return self.selection == EVERYTHING and not self.dry_run and not self.is_backfill
 
     @property
-    def is_by_hand(self) -> bool:
-        return self.force or self.is_backfill or self.selection != EVERYTHING
-
-    @property
     def is_backfill(self) -> bool:
         return self.backfill_cutoff_ms is not None
 
     @property
     def resend_before_ms(self) -> float | None:
+        """If set, the run ignores intervals, and sends all that was not sent since then."""
         return float("inf") if self.force else self.backfill_cutoff_ms
 
 
 # What a tick would do now, from what is stored alone.
-LOOK_ONLY = RunOptions(dry_run=True, reads_corpus_api=False)
+LOOK_ONLY = RunOptions(dry_run=True, may_call_services=False)
 
 
 @dataclass(frozen=True)
 class TickPlan:
     inputs: TickInputs
     options: RunOptions
-    live_articles: LiveArticles
+    # The list's pages and the current live articles, before any filter.
+    listed: Items
     decisions: dict[Kind, Decisions]
-    aids: Aids
+    cap: dict[Kind, CapEffect]
+    context: RunContext
     last_tick: Heartbeat | None
     seconds: dict[str, float]
 
@@ -66,77 +70,114 @@ class TickPlan:
         return self.decisions["pages"].now_ms
 
     @property
+    def found_nothing_stored(self) -> bool:
+        is_unmarked = (of.markers.count(None) == len(of.items) for of in self.decisions.values())
+        return self.last_tick is None and self.options.kind == "scheduled" and all(is_unmarked)
+
+    @property
     def list_sizes(self) -> ListSizes:
-        pages = len(self.inputs.loaded.items["pages"])
-        return sizes_of_last_hour(self.last_tick, pages, self.planned_at_ms)
+        """The list's sizes in the last hour, with the present one."""
+        sizes: dict[Kind, int] = {
+            "pages": len(self.inputs.loaded.items["pages"]),
+            "live_articles": len(self.listed["live_articles"]),
+        }
+        earlier = self.last_tick.list_sizes if self.last_tick else ListSizes()
+        return earlier.adding(sizes, self.planned_at_ms)
 
 
 def choose_items(
-    inputs: TickInputs, options: RunOptions, backends: Backends
-) -> tuple[LiveArticles, Items, Items]:
-    """Return the live articles, all the items, and those that the filters leave."""
-    live_articles = _live_articles(inputs, options, backends)
-    listed: Items = {"pages": inputs.items["pages"], "live_articles": live_articles.items}
-    selected = select(listed, options.selection)
-    if error := unmatched(listed, options.selection):
-        raise live_articles.failure or error
-    return live_articles, listed, selected
+    inputs: TickInputs, selection: Selection, context: RunContext
+) -> tuple[Items, Items]:
+    """Return all the items, and those that the filters leave."""
+    listed = inputs.items
+    if inputs.article_source and selection.includes_live_articles:
+        listed = {**listed, "live_articles": inputs.article_source.live_articles(context)}
+    if error := unmatched(listed, selection):
+        # If the live articles could not be read, that is why nothing matches.
+        raise ServiceError(context.errors[0]) if context.errors else error
+    return listed, select(listed, selection)
+
+
+def decide_resend(
+    selected: Items, inputs: TickInputs, options: RunOptions, backends: Backends
+) -> dict[Kind, Decisions]:
+    """A forced run or a backfill ignores intervals, so only pause rules and blocks stop an item."""
+    markers: Markers = {kind: [None] * len(items) for kind, items in selected.items()}
+    if not options.force:
+        markers = backends.read_markers(selected)
+    now_ms, before_ms = backends.clock(), options.resend_before_ms
+    return {
+        k: inputs.planner(k, selected).find_due(markers[k], now_ms, before_ms) for k in selected
+    }
 
 
 def decide(
     listed: Items,
     selected: Items,
-    last_tick: Heartbeat | None,
     inputs: TickInputs,
-    options: RunOptions,
     backends: Backends,
-) -> tuple[dict[Kind, Decisions], Aids]:
-    settings, store, aids = inputs.settings, backends.store, Aids()
+    context: RunContext,
+    last_tick: Heartbeat | None,
+    allowance: Allowance | None,
+) -> tuple[dict[Kind, Decisions], dict[Kind, CapEffect]]:
+    """Read the markers, choose intervals, find what is due, hold, pace, and keep to the cap."""
+    # A cap, a budget and a queue are shared by the whole list, whatever the filters.
+    is_shared = allowance or inputs.proposer or any(f.reads_decisions for f in inputs.features)
+    items = listed if is_shared else selected
+    planners = {kind: inputs.planner(kind, items) for kind in items}
+    markers, now_ms = backends.read_markers(items), backends.clock()
 
-    def read(items: Items) -> _Marked:
-        return {
-            kind: (
-                Planner(of, inputs.policy(kind)),
-                [None] * len(of) if options.force else store.read([item.key for item in of]),
-            )
-            for kind, of in items.items()
-        }
+    cap, slowdowns = {}, dict.fromkeys(items, NO_SLOWDOWN)
+    if allowance:
+        cap = fit_to_cap(allowance, planners, markers, now_ms, _mean_ms(inputs, now_ms, context))
+        slowdowns = {kind: effect.slowdown for kind, effect in cap.items()}
+    proposals = {"pages": _proposals(inputs, now_ms, slowdowns["pages"], context)}
 
-    def ask(marked: _Marked) -> dict[Kind, Decisions]:
-        return {
-            kind: planner.decide(
-                markers,
-                now_ms,
-                options.resend_before_ms,
-                since_last_tick_ms=now_ms - last_tick.planned_at_ms if last_tick else None,
-                intervals_ms=aids.intervals_of(planner.items) if kind == "pages" else None,
-                held=aids.held,
-            )
-            for kind, (planner, markers) in marked.items()
-        }
+    due = {
+        kind: planner.find_due(
+            markers[kind], now_ms, intervals_ms=proposals.get(kind), slowdown=slowdowns[kind]
+        )
+        for kind, planner in planners.items()
+    }
+    held = _held(inputs, due, context)
 
-    marked, now_ms = read(selected), backends.clock()
-    learns, watches = settings.page_intervals == "learnt", settings.worker_watch != "off"
-    # What is sent regardless of its interval needs no aid.
-    if options.resend_before_ms is not None or not (learns or watches):
-        return ask(marked), aids
-
-    # A budget and a queue are shared by the whole list, whatever the filters.
-    whole = marked if selected == listed else read(listed)
-    if learns:
-        aids.learn(whole["pages"][0], store, settings, now_ms)
-    decisions = ask(whole)
-    if watches:
-        aids.watch(decisions, store, settings)
-    return ask(marked) if aids.held or whole is not marked else decisions, aids
+    last_ms = last_tick_of_each_queue(backends.store, last_tick, inputs.policy("pages").paced)
+    decisions = {}
+    for kind, found in due.items():
+        planner, since_ms = planners[kind], now_ms - last_ms[kind] if kind in last_ms else None
+        if len(selected[kind]) < len(found.items):
+            found, planner = found.only(selected[kind]), Planner(selected[kind], planner.policy)
+        decided = planner.pace(found.holding(held), since_ms)
+        decisions[kind] = _within_cap(decided, cap[kind], since_ms) if cap else decided
+    return decisions, cap
 
 
-def _live_articles(inputs: TickInputs, options: RunOptions, backends: Backends) -> LiveArticles:
-    if inputs.corpus is None or not options.selection.includes_live_articles:
-        return LiveArticles(inputs.items["live_articles"])
-    if not options.reads_corpus_api:
-        return LiveArticles(stored_live_articles(backends.store))
-    refresh_ms = minutes_to_ms(inputs.settings.live_article_refresh_minutes)
-    return current_live_articles(
-        inputs.corpus, backends.store, refresh_ms, backends.clock(), save=not options.dry_run
-    )
+def _mean_ms(inputs: TickInputs, now_ms: int, context: RunContext) -> int | None:
+    if feature := inputs.proposer:
+        with isolated(feature, context):
+            return feature.mean_interval_ms(inputs.pages, now_ms)
+    return None
+
+
+def _proposals(
+    inputs: TickInputs, now_ms: int, slowdown: Slowdown, context: RunContext
+) -> list[int] | None:
+    if feature := inputs.proposer:
+        with isolated(feature, context):
+            return feature.propose_intervals(inputs.pages, now_ms, slowdown.minimum_ms, context)
+    return None
+
+
+def _held(inputs: TickInputs, due: dict[Kind, Decisions], context: RunContext) -> set[Item]:
+    held: set[Item] = set()
+    for feature in inputs.features:
+        with isolated(feature, context):
+            held |= feature.items_to_hold(due, context)
+    return held
+
+
+def _within_cap(decided: Decisions, effect: CapEffect, since_ms: float | None) -> Decisions:
+    if effect.demand > effect.room:
+        # The cap moves intervals from tick to tick, so only missed ticks make an item late.
+        decided = replace(decided, max_late_ms=max(0, (since_ms or 0) - decided.policy.tick_ms))
+    return decided.limited_to(effect.room)

@@ -33,7 +33,7 @@ def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
     """Each topic stops at its own first failure. A batch in flight is still awaited and marked."""
     delivery = Delivery()
     pending = {
-        kind: batches(kind, decisions.send, backends.settings, backends.clock)
+        kind: batches(kind, decisions, backends.settings, backends.clock)
         for kind, decisions in plan.decisions.items()
         if decisions.sending_order
     }

@@ -8,9 +8,8 @@ from typing import Any
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.support.clock import SECOND_MS
-from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted, printable
-from crawl_pipeline.tick import findings
+from crawl_pipeline.tick import messages
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
@@ -33,9 +32,14 @@ class Counts:
     late_seconds: float
     overdue: int
     maybe_repeated: int
-    # None when the feature is off.
+    # None unless holding, a block or a cap is in use.
     held: int | None
     blocked: int | None
+    capped: int | None
+
+    @property
+    def planned(self) -> int:
+        return self.due - self.deferred - (self.held or 0) - (self.capped or 0)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ class Report:
     sample: dict[Kind, list[str]]
     seconds: dict[str, float]
     by_block: dict[str, int] | None
-    workers: dict[str, Any] | None
+    # What the features add, by the key that it has in JSON.
+    sections: dict[str, Any]
     # For each check, what is wrong and what to do, or None if it passed.
     checks: dict[str, str | None]
     notes: list[str]
@@ -64,20 +69,19 @@ class Report:
     @property
     def summary(self) -> str:
         pages, articles = (
-            counted(
-                of.due - of.deferred - (of.held or 0) if self.dry_run else of.published, NOUNS[kind]
-            )
+            counted(of.planned if self.dry_run else of.published, NOUNS[kind])
             for kind, of in self.counts.items()
         )
         return f"{'Would publish' if self.dry_run else 'Published'} {pages} and {articles}"
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self, dict_factory=without_what_is_off)
-        return {kind: self.counts[kind].published for kind in KINDS} | fields
+        sections: dict[str, Any] = fields.pop("sections")
+        return {kind: self.counts[kind].published for kind in KINDS} | fields | sections
 
 
 def without_what_is_off(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    optional = ("held", "blocked", "by_block", "workers")
+    optional = ("held", "blocked", "capped", "by_block")
     return {name: value for name, value in fields if value is not None or name not in optional}
 
 
@@ -99,11 +103,11 @@ def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None =
         by_topic=by_topic,
         sample={kind: [printable(i.url) for i in sent[kind][:SAMPLE_URLS]] for kind in KINDS},
         seconds={step: round(seconds, 3) for step, seconds in plan.seconds.items()},
-        by_block=_largest(findings.stopped(plan, Verdict.BLOCKED)) if _has_blocks(plan) else None,
-        workers=plan.aids.workers,
-        checks=findings.checks(plan),
-        notes=findings.notes(plan),
-        warnings=findings.warnings(plan, delivery),
+        by_block=_largest(messages.stopped(plan, Verdict.BLOCKED)) if _has_blocks(plan) else None,
+        sections=plan.context.sections,
+        checks=messages.checks(plan),
+        notes=messages.notes(plan),
+        warnings=messages.warnings(plan, delivery),
         failures={kind: str(error) for kind, error in delivery.failures.items()}
         if delivery
         else {},
@@ -132,7 +136,7 @@ def _counts(plan: TickPlan, delivery: Delivery | None, kind: Kind) -> Counts:
     decided = plan.decisions[kind]
     published = len(delivery.acknowledged[kind]) if delivery else 0
     return Counts(
-        listed=len(plan.inputs.items["pages"] if kind == "pages" else plan.live_articles.items),
+        listed=len(plan.listed[kind]),
         selected=len(decided.items),
         due=decided.due,
         published=published,
@@ -140,11 +144,14 @@ def _counts(plan: TickPlan, delivery: Delivery | None, kind: Kind) -> Counts:
         deferred=decided.count(Verdict.DEFERRED),
         paused=decided.count(Verdict.PAUSED),
         bad_markers=len(decided.bad_markers),
-        skipped=0 if kind == "pages" else plan.live_articles.skipped,
+        skipped=0 if kind == "pages" else plan.context.skipped_live_articles,
         late_seconds=round(decided.late_ms / SECOND_MS, 1),
         overdue=decided.overdue,
         maybe_repeated=delivery.resends.jobs[kind] if delivery else 0,
-        held=decided.count(Verdict.HELD) if plan.inputs.settings.worker_watch == "hold" else None,
+        held=decided.count(Verdict.HELD)
+        if any(f.holds_items for f in plan.inputs.features)
+        else None,
+        capped=decided.count(Verdict.CAPPED) if plan.inputs.settings.has_cap else None,
         blocked=decided.count(Verdict.BLOCKED) if _has_blocks(plan) else None,
     )
 
@@ -154,7 +161,7 @@ def _has_blocks(plan: TickPlan) -> bool:
 
 
 def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
-    failures: list[ServiceError | str | None] = [plan.live_articles.failure]
+    failures: list[str] = [*plan.context.errors]
     if delivery and delivery.failures:
         sent = sum(map(len, delivery.acknowledged.values()))
         unsent = sum(len(of.sending_order) for of in plan.decisions.values()) - sent
@@ -167,4 +174,4 @@ def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
         if delivery.unmarked:
             outcome += f" {delivery.unmarked:,} could not be marked, and will be sent again."
         failures += [*dict.fromkeys(map(str, delivery.failures.values())), outcome]
-    return "\n".join(str(failure) for failure in failures if failure) or None
+    return "\n".join(failures) or None

@@ -11,7 +11,7 @@ from crawl_pipeline_tests.support.samples import article, outbox, page
 def test_tail_follows_the_outbox():
     run_tick({"pages": [page("earlier")]})
     with started_cli("tail") as tail:
-        assert "Watching" in tail.stderr.readline()
+        assert "Following" in tail.stderr.readline()
         run_tick({"pages": [page()], "live_articles": [article()]})
         lines = tail.stdout.readline() + tail.stdout.readline()
         tail.send_signal(signal.SIGINT)
@@ -23,7 +23,7 @@ def test_tail_follows_the_outbox():
 def test_tail_masks_a_password_that_the_job_keeps():
     secret = page("https://me:secret@a.example/")
     with started_cli("tail", "--json") as tail:
-        assert "Watching" in tail.stderr.readline()
+        assert "Following" in tail.stderr.readline()
         run_tick({"pages": [secret]})
         assert json.loads(tail.stdout.readline()) == page("https://me:***@a.example/")
     assert outbox() == [secret]
@@ -32,7 +32,7 @@ def test_tail_masks_a_password_that_the_job_keeps():
 def test_tail_takes_no_message_from_the_workers(project, stack):
     path = create_subscription(project, "crawl-article-discovery", "workers")
     with started_cli("tail", "--json") as tail:
-        assert "Watching" in tail.stderr.readline()
+        assert "Following" in tail.stderr.readline()
         run_tick({"pages": [page()]})
         assert json.loads(tail.stdout.readline()) == page()
     stack.callback(subscribe(path, (jobs := []).append, validate=dict).stop)

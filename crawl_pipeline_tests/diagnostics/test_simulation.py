@@ -1,8 +1,9 @@
 import pytest
 
 from crawl_pipeline import run_tick
-from crawl_pipeline.diagnostics.simulation import planners_for, replay
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.diagnostics.simulation import replay
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load
 from crawl_pipeline.support.clock import to_datetime
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES
@@ -38,7 +39,7 @@ def test_the_simulator_agrees_job_for_job_with_real_ticks(redis, pubsub, env, ru
     )
     inputs = load_inputs(load(Settings))
     times = range(START_MS, START_MS + 70 * MINUTE, MINUTE)
-    simulated = replay(planners_for(inputs.items, inputs.settings), times)
+    simulated = replay({kind: inputs.planner(kind) for kind in inputs.items}, times)
     total = 0
     for now_ms, tick in zip(times, simulated, strict=True):
         expected = [inputs.items[sent.kind][i].url for sent in tick for i in sent.indexes]

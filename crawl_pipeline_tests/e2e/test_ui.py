@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
-from crawl_pipeline.settings import Settings
+from crawl_pipeline.features import Settings
 from crawl_pipeline_tests.support.browser import browser_at
 from crawl_pipeline_tests.support.dagster_ui import DagsterUi
 from crawl_pipeline_tests.support.processes import CLI, free_port, running, wait_for

@@ -162,11 +162,10 @@ def test_the_last_line_and_the_tags_say_what_kind_of_run_it_was_and_what_it_sent
         assert dg.DagsterEventType.STEP_OUTPUT not in types[types.index(None) :]
 
 
-def test_a_named_url_that_waits_says_why_and_an_old_field_is_only_a_note(instance):
+def test_a_named_url_that_waits_says_why_and_an_old_field_is_not_mentioned(instance):
     run_tick(write_list([page("a") | {"interval_minutes": 20}]))
     result = run(instance, url="a")
-    note, why, _ = log_lines(instance, result)
-    assert "interval_minutes" in note
+    why, _ = log_lines(instance, result)
     assert all(words in why for words in ("was not sent", "next due at", "force"))
     assert log_lines(instance, result, "WARNING") == []
 

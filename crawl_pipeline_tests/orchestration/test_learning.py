@@ -4,11 +4,12 @@ import dagster as dg
 import pytest
 
 from crawl_pipeline import ServiceError
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.subscription import record_backlog
 from crawl_pipeline.orchestration.learning import learning_definitions
 from crawl_pipeline.orchestration.scope import WRITER_TAG, Scope
 from crawl_pipeline.queues import pull
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
 from crawl_pipeline_tests.support.news import DAY, HOUR, Site, stored

@@ -114,7 +114,7 @@ def test_the_stalest_go_first_and_the_rest_are_deferred():
 
 
 def test_force_and_backfills_are_not_paced():
-    assert len(paced(pages(100)).decide([None] * 100, T0, resend_before_ms=T0).send) == 100
+    assert len(paced(pages(100)).find_due([None] * 100, T0, resend_before_ms=T0).send) == 100
 
 
 def test_the_order_depends_on_neither_the_process_nor_the_lists_order():

@@ -19,7 +19,9 @@ INTERVAL = 20 * MINUTE
 
 def plan_one(marker, now=START_MS, tolerance=0, interval=INTERVAL, resend_before=None):
     items = check_list({"pages": [page()]}).as_items()["pages"]
-    return Planner(items, Policy(interval, MINUTE, tolerance)).decide([marker], now, resend_before)
+    return Planner(items, Policy(interval, MINUTE, tolerance)).find_due(
+        [marker], now, resend_before
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,17 +108,23 @@ def test_an_interval_of_its_own_applies_where_no_rule_does_and_follows_a_change(
         own = [own_minutes * MINUTE] * 2
         decided = planner.decide([START_MS - 15 * MINUTE] * 2, START_MS, intervals_ms=own)
         assert decided.send == sent
-        assert [decided.of(item).cadence.set_by for item in items] == ["rule", "learnt"]
+        assert [decided.of(item).cadence.set_by for item in items] == ["rule", "proposal"]
 
 
-@pytest.mark.parametrize(
-    ("age", "resend_before", "verdict"),
-    [(30, None, Verdict.HELD), (5, None, Verdict.WAITING), (30, START_MS, Verdict.DUE)],
-)
-def test_only_an_item_that_is_due_by_its_interval_is_held(age, resend_before, verdict):
+@pytest.mark.parametrize(("proposed", "minutes"), [(38, 20), (12, 12)])
+def test_a_shared_page_takes_the_shorter_of_its_rule_and_its_proposal(proposed, minutes):
+    items = check_list({"pages": [page("a", "US/news", "CA/news")]}).as_items()["pages"]
+    rule = Rule("US", 20 * MINUTE, surfaces=frozenset(["US"]))
+    planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(rule,)))
+    (cadence,) = planner.cadences_at(START_MS, [proposed * MINUTE])
+    assert cadence.interval_ms == minutes * MINUTE
+
+
+@pytest.mark.parametrize(("age", "verdict"), [(30, Verdict.HELD), (5, Verdict.WAITING)])
+def test_only_an_item_that_is_due_is_held(age, verdict):
     items = check_list({"pages": [page()]}).as_items()["pages"]
     planner, markers = Planner(items, Policy(INTERVAL, MINUTE)), [START_MS - age * MINUTE]
-    assert planner.decide(markers, START_MS, resend_before, held={*items}).verdicts[0] == verdict
+    assert planner.find_due(markers, START_MS).holding({*items}).verdicts[0] == verdict
 
 
 @pytest.mark.parametrize(("late", "overdue"), [(2 * MINUTE, 0), (2 * MINUTE + 1, 1)])

@@ -4,8 +4,9 @@ import grpc
 import pytest
 
 from crawl_pipeline import ServiceError
+from crawl_pipeline.features import Settings
 from crawl_pipeline.queues import connection, pull
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline_tests.support.pull_server import DISCOVERIES, PullServer
 
 BACKLOG = [b"%d" % number for number in range(5_000)]

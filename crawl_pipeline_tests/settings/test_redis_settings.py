@@ -1,7 +1,8 @@
 import pytest
 
 from crawl_pipeline import SettingsError
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load
 
 INJECTED = {"REDIS_PORT": "tcp://10.0.0.7:6380"}
 

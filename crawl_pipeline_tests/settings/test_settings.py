@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 
 from crawl_pipeline import SettingsError
-from crawl_pipeline.settings import Settings, as_environment, load
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import as_environment, load
+from crawl_pipeline.settings.groups import OWN_QUEUES
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT
 
 REDIS = {"REDIS_URL": "redis://127.0.0.1:1"}
@@ -120,7 +122,7 @@ def test_a_child_in_another_folder_gets_the_same_settings(env, monkeypatch):
 def test_every_setting_is_documented(document):
     words = set(re.findall(r"\w+", (PROJECT_ROOT / document).read_text()))
     # OpenTelemetry's own variables have their page, which its tests check.
-    names = {field.alias for field in Settings.model_fields.values()}
+    names = {field.validation_alias for field in Settings.model_fields.values()} - {OWN_QUEUES}
     assert {name for name in names if not name.startswith("OTEL_")} <= words
 
 

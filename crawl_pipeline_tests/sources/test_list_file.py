@@ -13,7 +13,7 @@ from crawl_pipeline import (
     run_tick,
     validate_publisher_list,
 )
-from crawl_pipeline.sources.list_file import MAX_FILE_BYTES, check_document
+from crawl_pipeline.sources.list_file import MAX_FILE_BYTES
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT, article, page, pages, write_list
 
 LIST = {
@@ -126,16 +126,10 @@ def test_an_oversized_file_is_refused_unread(monkeypatch):
         load_publisher_list("huge.json")
 
 
-def test_an_old_interval_is_ignored_whatever_it_holds_and_warns_once(caplog):
+def test_an_old_interval_is_ignored_whatever_it_holds_and_no_tick_mentions_it(caplog):
     entries = [json.dumps(p)[:-1] + f', "interval_minutes": {"9" * 5_000}}}' for p in pages(3)]
     assert load(f'{{"pages": [{",".join(entries)}]}}')["pages"] == pages(3)
-    (warning,) = caplog.messages
-    assert "interval_minutes is ignored (on 3 pages)" in warning
-
-
-def test_an_old_interval_is_no_warning_in_a_run():
-    loaded = check_document({"pages": [page() | {"interval_minutes": 5}]})
-    assert (loaded.warnings, len(loaded.notes)) == ([], 1)
+    assert caplog.messages == []
 
 
 def test_an_unknown_top_level_key_warns_with_a_guess(caplog):

@@ -3,8 +3,9 @@ from datetime import datetime
 import pytest
 
 from crawl_pipeline.contracts.publisher_list import check_list
+from crawl_pipeline.features import Settings
 from crawl_pipeline.planning.cadence import Cadences
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.sources.rules_file import RulesError, load_rules, parse_rules
 from crawl_pipeline.support.clock import fixed_clock
 from crawl_pipeline.support.errors import SettingsError

@@ -3,7 +3,8 @@ from contextlib import closing
 import pytest
 
 from crawl_pipeline import state
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load
 
 
 @pytest.fixture(params=["sqlite", "redis", "cluster"])

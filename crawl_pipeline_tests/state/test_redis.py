@@ -6,7 +6,8 @@ import pytest
 from redis import RedisCluster
 
 from crawl_pipeline import ServiceError, SettingsError, page_enqueued_key, run_tick
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load
 from crawl_pipeline.state import lease, open_store
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.processes import free_port, require

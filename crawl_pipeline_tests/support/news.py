@@ -6,9 +6,10 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from crawl_pipeline.contracts.keys import page_enqueued_key
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.record import record_discoveries
 from crawl_pipeline.features.learning.summary import page_key
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 
 HOUR, DAY = 60, 1_440

@@ -1,109 +1,118 @@
 """Every check of a set-up, in order. None of them publishes, creates or stores anything."""
 
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import TypeVar
 
 from crawl_pipeline.contracts.items import Items
-from crawl_pipeline.diagnostics.doctor.checks import Check, failed, failed_with, unchecked
-from crawl_pipeline.diagnostics.doctor.corpus import check_corpus
-from crawl_pipeline.diagnostics.doctor.inputs import Inputs
+from crawl_pipeline.diagnostics.doctor.inputs import check_list, check_rules
 from crawl_pipeline.diagnostics.doctor.local import check_outbox, check_sqlite
 from crawl_pipeline.diagnostics.doctor.redis_rights import check_rights
 from crawl_pipeline.diagnostics.doctor.redis_server import check_reachable, check_servers
-from crawl_pipeline.diagnostics.doctor.settings import (
-    Reading,
-    check_monitoring,
-    check_settings,
-    check_topic_names,
-)
+from crawl_pipeline.diagnostics.doctor.settings import check_settings, check_topic_names
 from crawl_pipeline.diagnostics.doctor.stored_state import check_stored_state
-from crawl_pipeline.settings import Settings, read_variables
+from crawl_pipeline.features import ForecastSettings, Settings, all_features, enabled_features
+from crawl_pipeline.features.protocol import DoctorContext, Feature, RunContext
+from crawl_pipeline.settings import load_usable, read_variables
 from crawl_pipeline.settings.redis import RedisSettings
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.redis_store import RedisStore
-from crawl_pipeline.support.errors import ExpectedError, SettingsError
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.checks import Check, failed_with, guarded, skipped, unchecked, warning
+from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.errors import ServiceError, SettingsError
 
-# The variables that each part depends on, by how their names start.
-_SINK = ("PROJECT_ID", "PUBSUB_", "JOB_SINK")
-_TOPICS = (*_SINK, "ENVIRONMENT", "CRAWL_ARTICLE_")
-_INTERVALS = ("PAGE_", "MIN_PAGE_", "MAX_PAGE_", "LIVE_", "TICK_", "DUE_", "PUBLISHER_")
+# A check is skipped if a variable that it depends on is bad. With a default in its place, we would
+# check a service that nobody named.
+_SINK = {"PROJECT_ID", "PUBSUB_EMULATOR_HOST", "JOB_SINK"}
+_TOPICS = {*_SINK, "ENVIRONMENT", "CRAWL_ARTICLE_TOPIC", "CRAWL_ARTICLE_DISCOVERY_TOPIC"}
+_INTERVALS = {name.upper() for name in ForecastSettings.model_fields}
+_REDIS = {name.upper() for name in RedisSettings.model_fields}
+
+Result = TypeVar("Result")
 
 
 def examine() -> Iterator[Check]:
     try:
-        reading = Reading(read_variables())
+        variables = read_variables()
     except SettingsError as error:
         yield failed_with("settings", error)
         yield unchecked("services", "any setting may be in that file. Fix it first.")
         return
-    settings, inputs = reading.settings, Inputs(reading.settings)
+    settings, faults = load_usable(Settings, variables)
+    # Conflicts among Redis's settings are not reached while any other value is bad.
+    redis_faults = load_usable(RedisSettings, variables)[1]
+    bad = frozenset(name for fault in faults + redis_faults for name in fault.variables)
+    enabled = enabled_features(settings)
+    features = all_features(settings, enabled)
 
-    def part(name: str, checks: Iterable[Check], *depends_on: str) -> Iterable[Check]:
-        # With a default in place of a bad value, we would check a service that nobody named.
-        return [_skipped(name)] if reading.doubts(*depends_on) else _guarded(name, checks)
-
-    yield from check_settings(reading)
-    if not reading.doubts(*_TOPICS):
+    yield from check_settings(variables, faults)
+    if not bad & _TOPICS:
         yield from check_topic_names(settings)
-    yield from part("settings.monitoring", check_monitoring(settings))
-    yield from part("rules", inputs.check_rules(), "CADENCE_RULES_PATH")
-    yield from part("list", inputs.check_list(), "PUBLISHERS_PATH")
-    if not reading.doubts(*_INTERVALS):
-        yield from part("settings.intervals", inputs.check_intervals())
-    if settings.page_intervals == "learnt":
-        yield from part("budget", inputs.check_budget(), *_INTERVALS)
-    yield from part("store", _check_store(reading, inputs.items), "CRAWL_PIPELINE_HOME")
-    yield from part("queue", _check_queues(settings), *_TOPICS, "CRAWL_PIPELINE_HOME")
-    if settings.corpus_api_jwk_json:
-        yield from part("corpus.key", check_corpus(settings), "CORPUS_", "ENVIRONMENT")
+    rules = yield from _unless(bad & {"CADENCE_RULES_PATH"}, "rules", check_rules(settings))
+    list_checks = check_list(settings, enabled, rules or ())
+    inputs = yield from _unless(bad & {"PUBLISHERS_PATH"}, "list", list_checks)
+    items, pages = inputs.items if inputs else None, None
+    if inputs and not bad & _INTERVALS:
+        yield from (warning("settings.intervals", text) for text in inputs.interval_warnings())
+        pages = None if rules is None else inputs.pages
 
-
-def _check_store(reading: Reading, items: Items | None) -> Iterator[Check]:
-    settings = reading.settings
-    # Where jobs go decides which keys, or which file, hold their markers.
-    knows_keys = not reading.doubts(*_SINK)
-    if not reading.accepts(RedisSettings) or not (knows_keys or settings.redis_address):
-        yield _skipped("store")
-        return
-    with closing(open_store(settings)) as store:
-        if not isinstance(store, RedisStore):
-            answers = yield from _guarded("sqlite", check_sqlite(store, settings))
-        elif answers := (yield from _guarded("redis.reachable", check_reachable(store, settings))):
-            rights = check_rights(store, settings) if knows_keys else [_skipped("redis.rights")]
-            yield from _guarded("redis.rights", rights)
-            yield from _guarded("redis", check_servers(store, items))
-        if answers and knows_keys:
+    with ExitStack() as stack:
+        # Where jobs go decides which keys, or which file, hold their markers.
+        knows_keys = not bad & _SINK
+        is_unknown = bad & {*_REDIS, "CRAWL_PIPELINE_HOME"} or not (
+            knows_keys or settings.redis_address
+        )
+        store_checks = _check_store(stack, settings, features, items, knows_keys)
+        store = yield from _unless(is_unknown, "store", store_checks)
+        if store:
             yield from check_stored_state(store, settings, items)
-        else:
-            yield _skipped("workers")
+        queue_checks = _check_queues(settings, features)
+        yield from _unless(bad & {*_TOPICS, "CRAWL_PIPELINE_HOME"}, "queue", queue_checks)
+
+        if store and inputs and inputs.article_source:
+            stored_only = RunContext(store, system_clock, may_write=False, may_call_services=False)
+            # If they cannot be read, a check above has said so.
+            with suppress(ServiceError):
+                items = {
+                    **inputs.items,
+                    "live_articles": inputs.article_source.live_articles(stored_only),
+                }
+        for feature in features:
+            yield from feature.doctor(DoctorContext(store, items, pages, system_clock(), bad))
 
 
-def _skipped(name: str) -> Check:
-    return unchecked(name, "it depends on what failed above. Fix that first.")
+def _unless(
+    is_skipped: object, name: str, checks: Generator[Check, None, Result]
+) -> Generator[Check, None, Result | None]:
+    if is_skipped:
+        yield skipped(name)
+        return None
+    return (yield from guarded(name, checks))
 
 
-def _check_queues(settings: Settings) -> Iterator[Check]:
+def _check_store(
+    stack: ExitStack,
+    settings: Settings,
+    features: Sequence[Feature],
+    items: Items | None,
+    knows_keys: bool,
+) -> Generator[Check, None, StateStore | None]:
+    """Return the store, if what it holds can be looked at."""
+    store = stack.enter_context(closing(open_store(settings)))
+    if not isinstance(store, RedisStore):
+        is_usable = yield from guarded("sqlite", check_sqlite(store, settings))
+    elif is_usable := (yield from guarded("redis.reachable", check_reachable(store, settings))):
+        yield from _unless(not knows_keys, "redis.rights", check_rights(store, settings, features))
+        yield from guarded("redis", check_servers(store, items))
+    return store if is_usable and knows_keys else None
+
+
+def _check_queues(settings: Settings, features: Sequence[Feature]) -> Generator[Check, None, None]:
     if settings.uses_outbox:
-        yield from _guarded("outbox", check_outbox(settings))
-    if not settings.uses_outbox or settings.discoveries_path(settings.project):
+        yield from guarded("outbox", check_outbox(settings))
+    pulled = [each for feature in features for each in feature.subscriptions(settings.project)]
+    if pulled or not settings.uses_outbox:
         from crawl_pipeline.diagnostics.doctor.pubsub import check_pubsub
 
-        yield from _guarded("pubsub", check_pubsub(settings))
-
-
-def _guarded(name: str, checks: Iterable[Check]) -> Generator[Check, None, bool]:
-    """Turn whatever stops a part into its last check. Return whether none of them failed."""
-    has_passed = True
-    try:
-        for check in checks:
-            has_passed = has_passed and check.status != "failed"
-            yield check
-    except ExpectedError as error:
-        yield failed_with(name, error)
-    except Exception as error:
-        # The text is left out: it may hold a secret.
-        remedy = "Run `crawl-pipeline tick --dry-run` to learn more."
-        yield failed(name, f"The check stopped with {type(error).__name__}. {remedy}")
-    else:
-        return has_passed
-    return False
+        yield from guarded("pubsub", check_pubsub(settings, pulled))

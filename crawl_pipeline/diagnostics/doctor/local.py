@@ -2,26 +2,28 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from crawl_pipeline.contracts.items import KINDS
-from crawl_pipeline.diagnostics.doctor.checks import Check, failed, ok, warning
+from crawl_pipeline.features import Settings
 from crawl_pipeline.queues import describe_queue
 from crawl_pipeline.queues.outbox import outbox_path
-from crawl_pipeline.settings import Settings
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.checks import Check, failed, ok, warning
 
 # About half a day of run history, at one run a minute.
 _LOW_DISK_BYTES = 100_000_000
 
 
-def check_sqlite(store: StateStore, settings: Settings) -> Iterator[Check]:
+def check_sqlite(store: StateStore, settings: Settings) -> Generator[Check, None, bool]:
     home = settings.crawl_pipeline_home
     # Any read finds a damaged file, or one from a newer release.
     lease_holder(store)
-    yield _writable("sqlite", store.description, home / "new-file", *home.glob("*markers.sqlite3"))
+    files = home / "new-file", *home.glob("*markers.sqlite3")
+    yield (check := _writable("sqlite", store.description, *files))
+    return check.status != "failed"
 
 
 def check_outbox(settings: Settings) -> Iterator[Check]:

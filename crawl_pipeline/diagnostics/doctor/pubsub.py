@@ -1,6 +1,6 @@
 """Checks of Pub/Sub. They only look things up: nothing is published, pulled or created."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,13 @@ from google.pubsub_v1.services.publisher.transports import PublisherGrpcTranspor
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.diagnostics.doctor.checks import (
+from crawl_pipeline.features import Settings
+from crawl_pipeline.features.protocol import Subscription
+from crawl_pipeline.queues.connection import explained, open_transport
+from crawl_pipeline.queues.credentials import find_credentials
+from crawl_pipeline.queues.follow_pubsub import TAIL_PREFIX
+from crawl_pipeline.settings.fields import is_valid_topic
+from crawl_pipeline.support.checks import (
     Check,
     failed,
     failed_with,
@@ -21,11 +27,6 @@ from crawl_pipeline.diagnostics.doctor.checks import (
     unchecked,
     warning,
 )
-from crawl_pipeline.queues.connection import explained, open_transport
-from crawl_pipeline.queues.credentials import find_credentials
-from crawl_pipeline.queues.follow_pubsub import TAIL_PREFIX
-from crawl_pipeline.settings import Settings
-from crawl_pipeline.settings.fields import is_valid_topic
 from crawl_pipeline.support.errors import ExpectedError, ServiceError
 from crawl_pipeline.support.wording import printable
 
@@ -49,7 +50,7 @@ _FATAL_ERRORS = (
 )
 
 
-def check_pubsub(settings: Settings) -> Iterator[Check]:
+def check_pubsub(settings: Settings, pulled: Sequence[Subscription]) -> Iterator[Check]:
     credentials = _credentials(settings)
     yield credentials
     if credentials.status == "failed":
@@ -62,8 +63,8 @@ def check_pubsub(settings: Settings) -> Iterator[Check]:
         inspector = _Inspector(topics, readers)
         for kind in () if settings.uses_outbox else KINDS:
             yield from inspector.check_topic(kind, settings.topic(kind))
-        if subscription := settings.discoveries_path(settings.project):
-            yield from inspector.check_discoveries(subscription, settings)
+        for subscription in pulled:
+            yield from inspector.check_pulled(subscription, settings)
 
 
 def _credentials(settings: Settings) -> Check:
@@ -107,14 +108,12 @@ class _Inspector:
         for subscription in readers:
             yield self._run(f"{name}.dead_letter", self._has_dead_letters, subscription)
 
-    def check_discoveries(self, subscription: str, settings: Settings) -> Iterator[Check]:
-        name = "pubsub.discoveries"
+    def check_pulled(self, subscription: Subscription, settings: Settings) -> Iterator[Check]:
+        name, path, remedy = subscription
         job_topics = [settings.topic(kind) for kind in KINDS]
-        yield (found := self._run(name, partial(self._gets_events, job_topics), subscription))
+        yield (found := self._run(name, partial(self._can_be_pulled, job_topics, remedy), path))
         if found.status != "failed" and not self._has_given_up:
-            yield self._run(
-                f"{name}.pull", partial(self._has_permission, "pull from"), subscription
-            )
+            yield self._run(f"{name}.pull", partial(self._has_permission, "pull from"), path)
 
     def _run(self, name: str, check: Callable[[str, str], Check], path: str) -> Check:
         if self._has_given_up:
@@ -189,10 +188,12 @@ class _Inspector:
             return ok(name, f"{found}, whose own subscriptions could not be looked at.")
         return ok(name, f"{found}.")
 
-    def _gets_events(self, job_topics: list[str], name: str, path: str) -> Check:
+    def _can_be_pulled(self, job_topics: list[str], remedy: str, name: str, path: str) -> Check:
         subscription = self._subscriptions.get_subscription(subscription=path, **self._deadline)
         if subscription.topic in job_topics:
-            fault = f"is on {_short(subscription.topic)}, so learning would take the workers' jobs"
+            fault = (
+                f"is on {_short(subscription.topic)}, so pulling it would take the workers' jobs"
+            )
         elif subscription.detached or subscription.topic == "_deleted-topic_":
             fault = "has lost its topic, and gets no events"
         elif subscription.push_config.push_endpoint:
@@ -201,11 +202,7 @@ class _Inspector:
             fault = f"exports its messages to {service}, so they cannot be pulled"
         else:
             return ok(name, f"{path} reads {_short(subscription.topic)}.")
-        return failed(
-            name,
-            f"{path} {fault}. Set DISCOVERIES_SUBSCRIPTION to a pull subscription of its own on "
-            "the workers' topic article-discoveries.",
-        )
+        return failed(name, f"{path} {fault}. {remedy}")
 
     def _subscriptions_of(self, topic: str) -> list[str]:
         paths = self._topics.list_topic_subscriptions(topic=topic, **self._deadline)

@@ -5,19 +5,19 @@ write whose expiry is no number meets every refusal that a real one would, and i
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from redis import RedisCluster
 from redis.exceptions import NoPermissionError, ResponseError
 
-from crawl_pipeline.diagnostics.doctor.checks import Check, failed, ok
-from crawl_pipeline.features.corpus.record import CORPUS_KEY
-from crawl_pipeline.settings import Settings
+from crawl_pipeline.features import Settings
+from crawl_pipeline.features.protocol import Feature
 from crawl_pipeline.state.heartbeat import HEARTBEAT_KEY
 from crawl_pipeline.state.redis_store import RedisStore
 from crawl_pipeline.state.store import LEASE_KEY
+from crawl_pipeline.support.checks import Check, failed, ok
 
 # The commands that are sent for each key, or for each pattern that ends in a star.
 Needs = Mapping[str, tuple[str, ...]]
@@ -27,19 +27,20 @@ _HARMLESS_ARGUMENTS = {"SET": ("", "PX", "never"), "PEXPIRE": ("never",)}
 _MAY_DELETE = "return redis.acl_check_cmd and (redis.acl_check_cmd('DEL', KEYS[1]) and 1 or 0)"
 
 
-def check_rights(store: RedisStore, settings: Settings) -> Iterator[Check]:
+def check_rights(
+    store: RedisStore, settings: Settings, features: Sequence[Feature]
+) -> Generator[Check, None, None]:
     record = ("GET" if settings.redis_cluster else "MGET", "SET")
     marker = record if settings.redis_cluster else ("MGET", "EXISTS", "GET", "EVAL", "SET")
     needs = {"page:enqueued:*": marker, "article:enqueued:*": marker, LEASE_KEY: _LEASE}
     needs[HEARTBEAT_KEY] = record
-    if settings.corpus_api_jwk_json:
-        needs[CORPUS_KEY] = record
-    yield _check("redis.rights", "a tick", store, needs)
-
-    if settings.page_intervals == "learnt" or settings.discoveries_subscription:
-        needs = dict.fromkeys(("page:links:*", "page:rates:*", "crawl-pipeline:learning"), record)
-        needs["crawl-pipeline:learning-lease"] = _LEASE
-        yield _check("redis.learning_rights", "learning", store, needs)
+    by_check = {"redis.rights": ("a tick", needs)}
+    for feature in features:
+        for name, patterns in feature.redis_keys().items():
+            _, needs = by_check.setdefault(name, (feature.title.lower(), {}))
+            needs |= {key: _LEASE if key.endswith("lease") else record for key in patterns}
+    for name, (who, needs) in by_check.items():
+        yield _check(name, who, store, needs)
 
 
 def _check(name: str, who: str, store: RedisStore, needs: Needs) -> Check:

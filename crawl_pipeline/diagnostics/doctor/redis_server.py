@@ -1,6 +1,6 @@
 """Does Redis answer, and will it keep the markers? On a cluster, every primary is asked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -8,11 +8,11 @@ from typing import Any
 from redis.exceptions import NoPermissionError, ResponseError
 
 from crawl_pipeline.contracts.items import Items
-from crawl_pipeline.diagnostics.doctor.checks import Check, failed, ok, unchecked, warning
-from crawl_pipeline.settings import Settings
+from crawl_pipeline.features import Settings
 from crawl_pipeline.state.redis_store import RedisStore, is_nearly_full
+from crawl_pipeline.support.checks import Check, failed, ok, unchecked, warning
 from crawl_pipeline.support.clock import SECOND_MS, duration, system_clock
-from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 from crawl_pipeline.support.wording import counted, printable
 
 MAX_CLOCK_SKEW_MS = 5 * SECOND_MS
@@ -21,7 +21,7 @@ _MARKER_BYTES = 200
 Facts = dict[str, Any]
 
 
-def check_reachable(store: RedisStore, settings: Settings) -> Iterator[Check]:
+def check_reachable(store: RedisStore, settings: Settings) -> Generator[Check, None, bool]:
     name = "redis.reachable"
     try:
         with store.connected() as client:
@@ -31,12 +31,13 @@ def check_reachable(store: RedisStore, settings: Settings) -> Iterator[Check]:
                     server.ping()
     except ServiceError as error:
         needed = "+cluster|slots +command" if settings.redis_cluster else "+select"
-        # redis-py takes a refusal of CLUSTER SLOTS for a server that is no cluster.
-        may_be_denied = "ACL" in str(error) or "Cluster mode is not enabled" in str(error)
+        # redis-py can take a refusal of CLUSTER SLOTS for a server that is no cluster.
+        may_be_denied = isinstance(error, AccessDeniedError) or settings.redis_cluster
         remedy = f" With an ACL, connecting needs {needed}" if may_be_denied else ""
         yield failed(name, f"{error}{remedy}")
-    else:
-        yield ok(name, f"{store.description} answers.")
+        return False
+    yield ok(name, f"{store.description} answers.")
+    return True
 
 
 def check_servers(store: RedisStore, items: Items | None) -> Iterator[Check]:

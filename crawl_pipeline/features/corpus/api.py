@@ -17,8 +17,8 @@ from joserfc.errors import JoseError
 from joserfc.jwk import RSAKey
 
 from crawl_pipeline.features.corpus.replies import cause_in, seconds_to_wait, sections_in
-from crawl_pipeline.settings import Settings
-from crawl_pipeline.support.errors import ServiceError, SettingsError
+from crawl_pipeline.features.corpus.settings import CorpusSettings
+from crawl_pipeline.support.errors import AccessDeniedError, ServiceError, SettingsError
 from crawl_pipeline.support.wording import printable
 
 DEADLINE_SECONDS = 12.0
@@ -46,7 +46,7 @@ Reading = list[Any] | ServiceError
 
 
 class _TransientError(ServiceError):
-    """Worth another try."""
+    """A failure that is worth another try."""
 
     def __init__(self, cause: str, wait_seconds: int = 0) -> None:
         super().__init__(f"{cause}; it asks to wait {wait_seconds:,} s" if wait_seconds else cause)
@@ -54,7 +54,7 @@ class _TransientError(ServiceError):
 
 
 class CorpusApi:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: CorpusSettings) -> None:
         assert settings.corpus_api_jwk_json is not None
         self._settings = settings
         self._key = _signing_key(settings.corpus_api_jwk_json.get_secret_value())
@@ -120,7 +120,8 @@ class CorpusApi:
         cause = f"{status}: {said}" if (said := cause_in(body, secrets)) else status
         if reply.status_code == httpx.codes.TOO_MANY_REQUESTS:
             raise _TransientError(cause, wait_seconds)
-        raise ServiceError(cause)
+        # The API answers a bad key with HTTP 400.
+        raise (AccessDeniedError if reply.status_code in (400, 401, 403) else ServiceError)(cause)
 
     def _failure(self, error: Exception) -> ServiceError:
         if isinstance(error, ServiceError):
@@ -130,7 +131,8 @@ class CorpusApi:
         else:
             # Nothing may stop the pages. The text is left out: it may quote a proxy's password.
             cause = f"{type(error).__name__} in the client; check the proxy and SSL_CERT variables"
-        return ServiceError(f"The Corpus API at {self.endpoint.partition('?')[0]} failed: {cause}")
+        kind = AccessDeniedError if isinstance(error, AccessDeniedError) else ServiceError
+        return kind(f"The Corpus API at {self.endpoint.partition('?')[0]} failed: {cause}")
 
     def _token(self) -> str:
         issued_at = int(time.time())

@@ -35,8 +35,8 @@ class LiveArticles:
     stale: str | None = None
 
 
-class _Trouble(NamedTuple):
-    """The words on either side of the surfaces' names, so that an outage is told once."""
+class _Message(NamedTuple):
+    """The text before and after the surfaces' names, so that one outage gives one message."""
 
     before: str
     after: str
@@ -63,10 +63,10 @@ def current_live_articles(
         else:
             fresh = _new_list(api.endpoint, surface, reading, now_ms)
             lists[surface] = _after_reading(lists.get(surface), fresh)
-    lists = {surface: _without_lapsed(kept, now_ms) for surface, kept in lists.items()}
+    lists = {surface: _without_expired(kept, now_ms) for surface, kept in lists.items()}
     if save and lists != stored:
         save_lists(store, lists)
-    return _put_together(api.surfaces, lists, errors, now_ms)
+    return _combine(api.surfaces, lists, errors, now_ms)
 
 
 def stored_live_articles(store: StateStore) -> list[Item]:
@@ -104,33 +104,33 @@ def _after_reading(last: SurfaceList | None, fresh: SurfaceList) -> SurfaceList:
     )
 
 
-def _without_lapsed(kept: SurfaceList, now_ms: int) -> SurfaceList:
+def _without_expired(kept: SurfaceList, now_ms: int) -> SurfaceList:
     if kept.empty_since_ms is None or _age_ms(kept.empty_since_ms, now_ms) < KEPT_WHEN_EMPTY_MS:
         return kept
     return replace(kept, live_articles=[])
 
 
-def _put_together(
+def _combine(
     surfaces: Iterable[str],
     lists: Mapping[str, SurfaceList],
     errors: Mapping[str, ServiceError],
     now_ms: int,
 ) -> LiveArticles:
     fresh, older = [], []
-    troubles: dict[_Trouble, list[str]] = defaultdict(list)
+    messages: dict[_Message, list[str]] = defaultdict(list)
     for surface in surfaces:
         kept, error = lists.get(surface), errors.get(surface)
-        trouble = _failed(error, kept, now_ms) if error else _empty(lists[surface], now_ms)
-        if trouble is None:
+        message = _failed(error, kept, now_ms) if error else _empty(lists[surface], now_ms)
+        if message is None:
             fresh.append(lists[surface])
             continue
-        troubles[trouble].append(printable(surface))
-        if kept and not trouble.fails_the_run:
+        messages[message].append(printable(surface))
+        if kept and not message.fails_the_run:
             older.append(kept)
 
-    told = {t: f"{t.before} {', '.join(names)}{t.after}" for t, names in troubles.items()}
-    failure = " ".join(text for trouble, text in told.items() if trouble.fails_the_run)
-    warnings = [text for trouble, text in told.items() if not trouble.fails_the_run]
+    texts = {t: f"{t.before} {', '.join(names)}{t.after}" for t, names in messages.items()}
+    failure = " ".join(text for message, text in texts.items() if message.fails_the_run)
+    warnings = [text for message, text in texts.items() if not message.fails_the_run]
     skipped, named = _skipped([*fresh, *older])
     if skipped:
         number = counted(skipped, "malformed item")
@@ -141,13 +141,13 @@ def _put_together(
         skipped,
         warnings,
         ServiceError(failure) if failure else None,
-        " ".join([*told.values(), "`crawl-pipeline doctor` tries the key and each surface."])
-        if told
+        " ".join([*texts.values(), "`crawl-pipeline doctor` tries the key and each surface."])
+        if texts
         else None,
     )
 
 
-def _failed(error: ServiceError, kept: SurfaceList | None, now_ms: int) -> _Trouble:
+def _failed(error: ServiceError, kept: SurfaceList | None, now_ms: int) -> _Message:
     if kept is None:
         lack = "there is no earlier list"
     else:
@@ -156,30 +156,30 @@ def _failed(error: ServiceError, kept: SurfaceList | None, now_ms: int) -> _Trou
         if age_ms > MAX_AGE_MS:
             lack = f"{age}, past the limit of 24 hours"
         elif kept.live_articles:
-            return _Trouble(f"{error}. Live articles still go out for", f": {age}.")
+            return _Message(f"{error}. Live articles still go out for", f": {age}.")
         else:
-            return _Trouble(f"{error}. No live articles go out for", f": {age}, and empty.")
+            return _Message(f"{error}. No live articles go out for", f": {age}, and empty.")
     before = f"{error}. Pages still go out, but no live articles for"
-    return _Trouble(before, f": {lack}.", fails_the_run=True)
+    return _Message(before, f": {lack}.", fails_the_run=True)
 
 
-def _empty(kept: SurfaceList, now_ms: int) -> _Trouble | None:
+def _empty(kept: SurfaceList, now_ms: int) -> _Message | None:
     if kept.empty_since_ms is None:
         return None
     empty_ms = _age_ms(kept.empty_since_ms, now_ms)
     if kept.live_articles:
-        return _Trouble(
+        return _Message(
             "The Corpus API's list has turned empty for",
             f". The last good list still goes out for {duration(KEPT_WHEN_EMPTY_MS - empty_ms)}. "
             "Check that a LIVE section has items.",
         )
     if kept.had_items:
-        return _Trouble(
+        return _Message(
             "No live articles go out for",
             f": the Corpus API's list has been empty for {duration(empty_ms)}. Check that a LIVE "
             "section has items, or take the surface out of CORPUS_SCHEDULED_SURFACE_GUIDS.",
         )
-    return _Trouble(
+    return _Message(
         "The Corpus API has never had an item for",
         ". A mistyped surface looks like that: check CORPUS_SCHEDULED_SURFACE_GUIDS.",
     )

@@ -1,9 +1,10 @@
-"""Sharing the budget so that articles are found soonest.
+"""Allocating the budget among the pages, so that articles are found soonest.
 
 The mean delay is least when each page, in each hour, is fetched at a rate in proportion to the
 square root of the rate at which it publishes.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
@@ -55,20 +56,27 @@ class Allocation:
 
     def _scales(self) -> Floats:
         """Each hour gets the same total on every day of the week, so any 24 hours spend alike."""
-        pages = np.zeros((SLOTS, len(_WEIGHT_OF_CODE)))
-        for stretch in self._budget.stretches:
-            codes = self._codes[stretch.free & self._learnt]
-            for slot, part in enumerate(np.tile(stretch.part_of_each_hour, 2)):
-                if part:
-                    pages[slot] += part * np.bincount(codes[:, slot], minlength=pages.shape[1])
-        in_use = pages.any(axis=0)
-        pages, weights = pages[:, in_use], _WEIGHT_OF_CODE[in_use]
+        # Pages by slot and code, for each rate that a rule on another of their contexts gives them.
+        counts: dict[float, Floats] = defaultdict(lambda: np.zeros((SLOTS, len(_WEIGHT_OF_CODE))))
+        for free, rule_rates, part_of_each_hour in self._budget.periods():
+            allocated = free & self._learnt
+            for rule_rate in {0.0, *np.unique(rule_rates[allocated])}:
+                codes, pages = self._codes[allocated & (rule_rates == rule_rate)], counts[rule_rate]
+                for slot, part in enumerate(np.tile(part_of_each_hour, 2)):
+                    if part:
+                        pages[slot] += part * np.bincount(codes[:, slot], minlength=pages.shape[1])
+        pages, minimum_rates = np.array([*counts.values()]), np.array([*counts])[:, None, None]
+        in_use = pages.any(axis=(0, 1))
+        pages, weights = pages[:, :, in_use], _WEIGHT_OF_CODE[in_use]
 
-        def spent(scales: Floats) -> Floats:
-            by_slot: Floats = (pages * self._rates(scales, weights)).sum(axis=1)
+        def spent_at(rates: Floats | float) -> Floats:
+            by_slot: Floats = (pages * np.maximum(rates, minimum_rates)).sum(axis=(0, 2))
             return by_slot
 
-        for_the_day = pages.sum(axis=1) @ SHARE_OF_DAYS * self._budget.even_rate
+        def spent(scales: Floats) -> Floats:
+            return spent_at(self._rates(scales, weights))
+
+        for_the_day = spent_at(self._budget.even_rate) @ SHARE_OF_DAYS
         scale = _solve(lambda scale: spent(scale) @ SHARE_OF_DAYS, np.array([for_the_day]))
         by_hour = (spent(scale) * SHARE_OF_DAYS).reshape(2, 24).sum(axis=0)
         return _solve(spent, np.tile(by_hour, 2))

@@ -1,69 +1,73 @@
 """The day's page jobs: what the rules take, and what the bounds allow. It touches no service."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crawl_pipeline.features.learning.rates import Floats
-from crawl_pipeline.planning.cadence import Cadence
+from crawl_pipeline.features.learning.settings import LearningSettings
+from crawl_pipeline.planning.forecast import Forecast, shortest_that_fits
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.settings.learning import LearningSettings
-from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, minutes_to_ms
+from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, minutes_to_ms
 
-_RULES_SAMPLED_EVERY_MS = 5 * MINUTE_MS
-# Steps that spread any run of pages, and of hours, evenly between 0 and 1.
+# The even interval is found to within this.
+_PRECISION_MS = 100
+# Irrational steps, whose multiples spread any run of pages, or of hours, evenly between 0 and 1.
 _PAGE_STEP, _HOUR_STEP = math.sqrt(2), (math.sqrt(5) - 1) / 2
 
 
-@dataclass
-class Stretch:
-    """A part of the day in which no rule's window opens or closes."""
+class RulePeriod(NamedTuple):
+    """A part of the day in which no rule starts or ends."""
 
-    # The pages whose interval no rule, pause or block sets.
+    # The pages that have a context with no rule, and so may take a learnt interval.
     free: NDArray[np.bool_]
-    # The other pages' jobs a tick.
-    ruled_rates: Floats
-    part_of_each_hour: Floats = field(default_factory=lambda: np.zeros(24))
+    # The rate that each page's shortest rule gives it, or 0.
+    rule_rates: Floats
+    part_of_each_hour: Floats
 
 
 class Budget:
-    """For the UTC day of `now_ms`. A rate is a page's jobs a tick, since jobs go only on ticks."""
+    """For the UTC day of `now_ms`. A rate is a page's jobs a tick, since jobs go only on ticks.
+
+    The even interval is the one that spends the budget if every page without a rule has it.
+    """
 
     def __init__(self, planner: Planner, settings: LearningSettings, now_ms: int) -> None:
         self.policy = policy = planner.policy
-        self._settings = settings
-        self.ticks_a_day = DAY_MS // policy.tick_ms
-        self.fewest_ticks = math.ceil(minutes_to_ms(settings.floor_minutes) / policy.tick_ms)
-        self.most_ticks = max(
-            self.fewest_ticks, minutes_to_ms(settings.ceiling_minutes) // policy.tick_ms
-        )
-        self.stretches = self._stretches(planner, now_ms // DAY_MS * DAY_MS)
-        self._places = np.arange(len(planner.items)) * _PAGE_STEP
+        self._settings, self._cadences, tick_ms = settings, planner.cadences, policy.tick_ms
+        self._forecast = Forecast(planner, now_ms // DAY_MS * DAY_MS)
+        self.fewest_ticks = math.ceil(minutes_to_ms(settings.floor_minutes) / tick_ms)
+        self.most_ticks = max(self.fewest_ticks, minutes_to_ms(settings.ceiling_minutes) // tick_ms)
 
-        # For each page: the part of the day that is free or stopped, and its jobs in the rest.
-        self.free_share, self.stopped_share, self.ruled_jobs = np.zeros((3, len(planner.items)))
-        was_stopped = _stopped(self.stretches[-1])
-        for stretch in self.stretches:
-            share, is_stopped = stretch.part_of_each_hour.mean(), _stopped(stretch)
-            self.free_share += share * stretch.free
-            self.stopped_share += share * is_stopped
-            # A page goes as soon as its pause ends, which is half an interval early on average.
-            self.ruled_jobs += (was_stopped & ~is_stopped) / 2
-            self.ruled_jobs += share * self.ticks_a_day * stretch.ruled_rates
-            was_stopped = is_stopped
+        jobs_at = self._forecast.jobs_per_day
+        shortest_ms, longest_ms = self.fewest_ticks * tick_ms, self.most_ticks * tick_ms
+        self.lowest, self.highest = jobs_at(longest_ms), jobs_at(shortest_ms)
+        self.asked = settings.page_jobs_per_day or jobs_at(None)
+        if settings.page_jobs_per_day and self.lowest < self.highest:
+            intervals_ms = range(shortest_ms, longest_ms + 1, _PRECISION_MS)
+            self.even_interval_ms = shortest_that_fits(intervals_ms, jobs_at, self.asked)
+        else:
+            fixed_ms = policy.ticks_between_jobs(policy.interval_ms) * tick_ms
+            self.even_interval_ms = min(max(fixed_ms, shortest_ms), longest_ms)
 
-        self.fixed_rate = float(self._rates(np.array(policy.interval_ms)))
-        ruled, free_ticks = self.ruled_jobs.sum(), self.free_share.sum() * self.ticks_a_day
-        self.lowest = float(ruled + free_ticks / self.most_ticks)
-        self.highest = float(ruled + free_ticks / self.fewest_ticks)
-        self.asked = settings.page_jobs_per_day or float(ruled + free_ticks * self.fixed_rate)
-        rate = (self.asked - ruled) / free_ticks if free_ticks else self.fixed_rate
-        self.even_rate = float(self.bounded(rate))
-        self.even_interval_ms = round(policy.tick_ms / self.even_rate)
-        self.jobs_per_day = round(ruled + free_ticks * self.even_rate)
+    def lowered(self, min_even_interval_ms: int) -> Self:
+        """Return the budget that is left under a cap. It keeps to the ceiling."""
+        lowered, longest_ms = copy(self), self.most_ticks * self.policy.tick_ms
+        lowered.even_interval_ms = min(max(self.even_interval_ms, min_even_interval_ms), longest_ms)
+        return lowered
+
+    @property
+    def even_rate(self) -> float:
+        return self.policy.tick_ms / self.even_interval_ms
+
+    @property
+    def jobs_per_day(self) -> int:
+        return round(self._forecast.jobs_per_day(self.even_interval_ms))
 
     @property
     def warning(self) -> str | None:
@@ -79,6 +83,35 @@ class Budget:
             f"PAGE_JOBS_PER_DAY in that range, or {remedy}_PAGE_REFRESH_MINUTES."
         )
 
+    @cached_property
+    def scheduled_jobs(self) -> Floats:
+        """Each page's jobs a day, at the even interval if learning is on and else at the fixed."""
+        is_learnt = self._settings.page_intervals == "learnt"
+        by_group = self._forecast.jobs_per_day_by_group(
+            self.even_interval_ms if is_learnt else None
+        )
+        return np.array(by_group, float)[self._groups]
+
+    @cached_property
+    def stopped_share(self) -> Floats:
+        """For each page, the part of the day in which a pause rule or a block stops it."""
+        share = np.zeros(len(self._groups))
+        for free, rule_rates, part_of_each_hour in self.periods():
+            share += part_of_each_hour.mean() * (~free & (rule_rates == 0))
+        return share
+
+    def periods(self) -> Iterator[RulePeriod]:
+        policy = self.policy
+        for times_ms, matches in self._forecast.periods:
+            ruled_ms = (match.by_rule and match.by_rule.interval_ms for match in matches)
+            rates = [1 / policy.ticks_between_jobs(ms) if ms else 0 for ms in ruled_ms]
+            hours = np.arange(times_ms.start, times_ms.stop, times_ms.step) // HOUR_MS % 24
+            yield RulePeriod(
+                np.array([match.has_default for match in matches], bool)[self._groups],
+                np.array(rates, float)[self._groups],
+                np.bincount(hours, minlength=24) * policy.tick_ms / HOUR_MS,
+            )
+
     def bounded(self, rates: Floats | float) -> Floats:
         return np.minimum(np.maximum(rates, 1 / self.most_ticks), 1 / self.fewest_ticks)
 
@@ -86,7 +119,7 @@ class Budget:
         """Round each page up in some hours and down in others, so that its rate comes out right."""
         ticks = np.round(ticks, 6)
         down = np.floor(ticks)
-        draws = (self._places + now_ms // HOUR_MS * _HOUR_STEP) % 1
+        draws = (np.arange(len(self._groups)) * _PAGE_STEP + now_ms // HOUR_MS * _HOUR_STEP) % 1
         whole: NDArray[np.int64] = down.astype(int) + (draws * ticks < (ticks - down) * (down + 1))
         return whole
 
@@ -95,40 +128,12 @@ class Budget:
         tick_ms = self.policy.tick_ms
         return (ticks + self.policy.tolerance_ms // tick_ms) * tick_ms
 
-    def _rates(self, intervals_ms: NDArray[np.int64]) -> Floats:
-        ticks = np.ceil((intervals_ms - self.policy.tolerance_ms) / self.policy.tick_ms)
-        rates: Floats = (intervals_ms > 0) / np.maximum(1, ticks)
-        return rates
+    def even_intervals(self, now_ms: int) -> list[int]:
+        """Return an interval for each page, in whole ticks that average the even interval."""
+        ticks = self.in_whole_ticks(1 / self.even_rate, now_ms)
+        intervals: list[int] = self.for_planner(ticks).tolist()
+        return intervals
 
-    def _stretches(self, planner: Planner, midnight_ms: int) -> list[Stretch]:
-        stretches: list[Stretch] = []
-        previous: Sequence[Cadence] | None = None
-        for offset_ms in range(0, DAY_MS, _RULES_SAMPLED_EVERY_MS):
-            if (cadences := planner.cadences.at(midnight_ms + offset_ms)) is not previous:
-                ruled_ms = np.array(
-                    [-1 if c.rule is None else c.interval_ms or 0 for c in cadences], int
-                )
-                stretches.append(Stretch(ruled_ms < 0, self._rates(ruled_ms)))
-                previous = cadences
-            part_of_each_hour = stretches[-1].part_of_each_hour
-            part_of_each_hour[offset_ms // HOUR_MS] += _RULES_SAMPLED_EVERY_MS / HOUR_MS
-        return stretches
-
-
-def _stopped(stretch: Stretch) -> NDArray[np.bool_]:
-    stopped: NDArray[np.bool_] = ~stretch.free & (stretch.ruled_rates == 0)
-    return stopped
-
-
-def even_intervals(planner: Planner, settings: LearningSettings, now_ms: int) -> list[int]:
-    """Return an interval for each page, in whole ticks that average the even interval."""
-    budget = Budget(planner, settings, now_ms)
-    intervals: list[int] = budget.for_planner(
-        budget.in_whole_ticks(1 / budget.even_rate, now_ms)
-    ).tolist()
-    return intervals
-
-
-def budget_warning(planner: Planner, settings: LearningSettings, now_ms: int) -> str | None:
-    is_on = settings.page_intervals == "learnt"
-    return Budget(planner, settings, now_ms).warning if is_on else None
+    @cached_property
+    def _groups(self) -> NDArray[np.intp]:
+        return np.array(self._cadences.group_of_item, np.intp)

@@ -4,12 +4,13 @@ import math
 from typing import Any
 
 from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.intervals import PROBLEMS, PageEstimates, read_estimates
 from crawl_pipeline.features.learning.rates import slot_of
+from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import RATE_OF_CODE, Flag, read_summaries
 from crawl_pipeline.features.learning.yields import page_rows
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.settings.learning import LearningSettings
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, MINUTE_MS, duration
 
@@ -17,20 +18,32 @@ _BARS, _PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 
 
 def explain_page(
-    page: Item, planner: Planner, store: StateStore, settings: LearningSettings, now_ms: int
+    page: Item,
+    planner: Planner,
+    store: StateStore,
+    settings: LearningSettings,
+    now_ms: int,
+    min_even_interval_ms: int,
 ) -> dict[str, Any] | None:
-    """Return None if learning has nothing to say. `interval_minutes` is None unless it applies."""
+    """Return None if there is nothing to say. The caller sets `interval_minutes` if it applies."""
     is_on = settings.page_intervals == "learnt"
     if page not in planner.items or not (is_on or read_summaries(store, [page]).found[0]):
         return None
-    index, estimates = planner.items.index(page), read_estimates(planner, store, settings, now_ms)
-    (row,) = page_rows(estimates, planner.items, [index], settings)
+    index, estimates = (
+        planner.items.index(page),
+        read_estimates(
+            Budget(planner, settings, now_ms).lowered(min_even_interval_ms),
+            planner.items,
+            store,
+            now_ms,
+        ),
+    )
+    (row,) = page_rows(estimates, planner.items, [index])
     rates = RATE_OF_CODE[estimates.summaries.records["codes"][index]].round(4).tolist()
     minutes = int(estimates.ticks(now_ms)[index]) * planner.policy.tick_ms // MINUTE_MS
-    is_free = planner.cadences.at(now_ms)[index].rule is None
     return {
         **{name: row[name] for name in ("new_articles_per_day", "fetches_per_article", "problem")},
-        "interval_minutes": minutes if is_on and is_free else None,
+        "interval_minutes": None,
         "learnt_interval_minutes": minutes,
         "why": _why(estimates, index, now_ms),
         "articles_by_hour": {"weekday": rates[:24], "weekend": rates[24:]}

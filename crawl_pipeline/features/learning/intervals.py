@@ -1,13 +1,15 @@
 """The interval of each page at a tick, from the summaries alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.learning.allocation import Allocation
-from crawl_pipeline.features.learning.budget import Budget, even_intervals
+from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.summary import (
     OUTAGE_MINUTES,
     EventSpan,
@@ -16,12 +18,9 @@ from crawl_pipeline.features.learning.summary import (
     read_event_span,
     read_summaries,
 )
-from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import USUAL_LATENESS_MS
-from crawl_pipeline.settings.learning import LearningSettings
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, duration, timestamp
-from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
 
 PROBLEMS = {
@@ -35,39 +34,10 @@ _MAX_SHARE_WITH_PROBLEMS = 0.05
 _FEED_IT = "Check the workers, and the job learn_yields or whatever calls record_discoveries."
 
 
-@dataclass(frozen=True)
-class LearntIntervals:
-    intervals_ms: list[int]
-    warnings: list[str]
-    # None for a check that passed, and else what to do.
-    checks: dict[str, str | None]
-
-
-def learnt_intervals(
-    planner: Planner, store: StateStore, settings: LearningSettings, now_ms: int
-) -> LearntIntervals:
-    """Give each of the planner's pages an interval. State that cannot be used is a warning."""
-    try:
-        estimates = read_estimates(planner, store, settings, now_ms)
-    except ServiceError as error:
-        too_far = Budget(planner, settings, now_ms).warning
-        fault = f"Every page has the even interval, since what was learnt cannot be read: {error}"
-        return LearntIntervals(
-            even_intervals(planner, settings, now_ms),
-            list(filter(None, [too_far, fault])),
-            {"within_budget": too_far, "pages_yield": fault},
-        )
-    checks = {"within_budget": estimates.budget.warning, "pages_yield": estimates.yield_fault()}
-    return LearntIntervals(estimates.intervals_ms(now_ms), estimates.warnings(), checks)
-
-
 def read_estimates(
-    planner: Planner, store: StateStore, settings: LearningSettings, now_ms: int
+    budget: Budget, pages: Sequence[Item], store: StateStore, now_ms: int
 ) -> "PageEstimates":
-    budget = Budget(planner, settings, now_ms)
-    return PageEstimates(
-        budget, read_summaries(store, planner.items), read_event_span(store), now_ms
-    )
+    return PageEstimates(budget, read_summaries(store, pages), read_event_span(store), now_ms)
 
 
 @dataclass
@@ -94,7 +64,7 @@ class PageEstimates:
     def problems(self) -> dict[str, NDArray[np.bool_]]:
         """The pages with each problem. None has two, and a page that is never sent has none."""
         budget, summaries = self.budget, self.summaries
-        is_sent = budget.free_share + budget.ruled_jobs > 0
+        is_sent = budget.scheduled_jobs > 0
         # Measured against the other pages' events, so that an outage names no page.
         since, last = self.event_span or (0, 0)
         silent_minutes = last - np.maximum(since, summaries.records["last_fetch"].astype(int))
@@ -116,11 +86,11 @@ class PageEstimates:
         return self.summaries.have(Flag.WATCHED_FOR_A_DAY) & ~unclear & (not self.outage)
 
     @cached_property
-    def shares(self) -> Allocation:
+    def allocation(self) -> Allocation:
         return Allocation(self.budget, self.summaries.records["codes"], self.learnt)
 
     def ticks(self, now_ms: int) -> NDArray[np.int64]:
-        return self.budget.in_whole_ticks(self.shares.ticks_at(now_ms), now_ms)
+        return self.budget.in_whole_ticks(self.allocation.ticks_at(now_ms), now_ms)
 
     def intervals_ms(self, now_ms: int) -> list[int]:
         policy, ticks = self.budget.policy, self.ticks(now_ms)
@@ -131,7 +101,7 @@ class PageEstimates:
         return intervals
 
     def warnings(self) -> list[str]:
-        warnings = [self.budget.warning] if self.budget.warning else []
+        warnings = []
         if self.outage and len(self.learnt):
             warnings.append(f"Every page has the even interval: {self.outage}. {_FEED_IT}")
         elif damaged := self.summaries.damaged:

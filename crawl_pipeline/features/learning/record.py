@@ -13,6 +13,7 @@ from typing import TypeVar
 from crawl_pipeline.contracts.keys import page_enqueued_key
 from crawl_pipeline.contracts.messages import validate_article_discovery_event
 from crawl_pipeline.contracts.problems import MessageValidationError
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.history import History
 from crawl_pipeline.features.learning.links import fingerprint
 from crawl_pipeline.features.learning.summary import (
@@ -21,7 +22,7 @@ from crawl_pipeline.features.learning.summary import (
     page_key,
     read_event_span,
 )
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
 from crawl_pipeline.state.store import MARKER_LIFETIME_MS, StateStore

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.keys import page_enqueued_key
 from crawl_pipeline.features.learning.budget import Budget
+from crawl_pipeline.features.learning.feature import Learning
 from crawl_pipeline.features.learning.history import History
 from crawl_pipeline.features.learning.intervals import PageEstimates
 from crawl_pipeline.features.learning.links import fingerprint
 from crawl_pipeline.features.learning.replay_trace import Trace
+from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import EventSpan, Summaries, extended
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.settings.groups import PlanSettings
+from crawl_pipeline.sources.policy import policy_for
 from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, timestamp
-from crawl_pipeline.tick.load import policy_for
 
 WARM_UP_DAYS = 7
 LINKS_ON_A_PAGE = 50
@@ -99,12 +100,13 @@ class Replay:
     """Each source is a page that shows its latest articles. No rules apply to it."""
 
     trace: Trace
-    settings: PlanSettings
+    settings: LearningSettings
 
     def __post_init__(self) -> None:
         urls = [f"https://source{page}.example/" for page in range(len(self.trace.times_ms))]
         pages = [Item(url, page_enqueued_key(url)) for url in urls]
-        self._planner = Planner(pages, policy_for("pages", self.settings, ()))
+        bounds_ms = Learning(self.settings).proposal_bounds_ms
+        self._planner = Planner(pages, policy_for("pages", self.settings, (), bounds_ms))
         start_ms, self._end_ms = self.trace.start_ms, self.trace.end_ms
         self.budget = Budget(self._planner, self.settings, start_ms)
         days = (self._end_ms - start_ms) // DAY_MS

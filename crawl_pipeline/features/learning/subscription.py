@@ -2,9 +2,9 @@
 
 import json
 
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.record import DiscoveryCounts, Recorder
 from crawl_pipeline.queues.pull import drain
-from crawl_pipeline.settings import Settings
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.errors import SettingsError
 

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.history import LONG_GAP_MINUTES
 from crawl_pipeline.features.learning.intervals import PROBLEMS, PageEstimates, read_estimates
 from crawl_pipeline.features.learning.rates import DAY_MINUTES
+from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import Flag
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.settings.learning import LearningSettings
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp
 from crawl_pipeline.support.wording import masked
@@ -24,8 +25,8 @@ def yields_report(
     planner: Planner, store: StateStore, settings: LearningSettings, now_ms: int
 ) -> dict[str, Any]:
     """Rank pages and hosts, with the most fetches for each new article first."""
-    estimates = read_estimates(planner, store, settings, now_ms)
-    pages = _ranked(page_rows(estimates, planner.items, range(len(planner.items)), settings))
+    estimates = read_estimates(Budget(planner, settings, now_ms), planner.items, store, now_ms)
+    pages = _ranked(page_rows(estimates, planner.items, range(len(planner.items))))
     by_host = defaultdict(list)
     for page in pages:
         by_host[page["host"]].append(page)
@@ -40,15 +41,9 @@ def yields_report(
     }
 
 
-def page_rows(
-    estimates: PageEstimates,
-    pages: Sequence[Item],
-    indexes: Sequence[int],
-    settings: LearningSettings,
-) -> list[Row]:
+def page_rows(estimates: PageEstimates, pages: Sequence[Item], indexes: Sequence[int]) -> list[Row]:
     budget = estimates.budget
-    rate = budget.even_rate if settings.page_intervals == "learnt" else budget.fixed_rate
-    scheduled = budget.ruled_jobs + budget.free_share * budget.ticks_a_day * rate
+    scheduled = budget.scheduled_jobs
     figures = estimates.summaries.records[
         ["last_fetch", "fetches_per_day", "new_per_day", "usual_per_day"]
     ]

@@ -1,12 +1,11 @@
 """The metrics, defined once for StatsD and OTLP."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from crawl_pipeline.contracts.items import Kind
-from crawl_pipeline.tick.plan import RunOptions
-from crawl_pipeline.tick.report import Report
+from crawl_pipeline.features.protocol import RunKind
 
 _KIND_TAGS: dict[Kind, str] = {"pages": "page", "live_articles": "live_article"}
 
@@ -44,13 +43,13 @@ METRICS = (
 )
 
 
-def measure(report: Report, options: RunOptions) -> Iterator[Measurement]:
+def measure(report: Mapping[str, Any], run_kind: RunKind) -> Iterator[Measurement]:
     # What is due in a filtered or forced run says nothing about the crawl.
-    has_gauges = options.is_whole_tick and not options.force
+    has_gauges = run_kind == "scheduled"
     figures = {kind: _figures(report, kind) for kind in _KIND_TAGS}
     for metric in METRICS:
-        if metric is DURATION and not options.is_backfill:
-            yield Measurement(metric, round(sum(report.seconds.values()) * 1000), {})
+        if metric is DURATION and run_kind != "backfill":
+            yield Measurement(metric, round(sum(report["seconds"].values()) * 1000), {})
         elif metric is ENQUEUED or (metric.type == "gauge" and has_gauges):
             for kind, tag in _KIND_TAGS.items():
                 # A figure that was not measured is left out, since 0 would say that all is well.
@@ -58,9 +57,9 @@ def measure(report: Report, options: RunOptions) -> Iterator[Measurement]:
                     yield Measurement(metric, value, {"kind": tag})
 
 
-def _figures(report: Report, kind: Kind) -> dict[str, Any]:
-    workers = (report.workers or {}).get(kind) or {}
+def _figures(report: Mapping[str, Any], kind: Kind) -> dict[str, Any]:
+    workers = report.get("workers", {}).get(kind) or {}
     if workers.get("state") == "unseen":
         # No job was seen to leave the queue, so there is no wait to tell.
         workers = {"never_taken_share": workers["never_taken_share"]}
-    return workers | asdict(report.counts[kind])
+    return {**workers, **report["counts"][kind]}

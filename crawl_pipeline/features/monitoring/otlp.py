@@ -19,7 +19,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from crawl_pipeline.features.monitoring.metrics import Measurement
-from crawl_pipeline.settings.monitoring import MonitoringSettings
+from crawl_pipeline.features.monitoring.settings import MonitoringSettings
 from crawl_pipeline.support.errors import ExpectedError, ServiceError, SettingsError
 from crawl_pipeline.support.wording import MASK, counted, quoted
 

@@ -3,7 +3,7 @@
 import json
 from importlib.metadata import version
 
-from crawl_pipeline.settings.monitoring import MonitoringSettings
+from crawl_pipeline.features.monitoring.settings import MonitoringSettings
 from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.support.wording import masked
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from crawl_pipeline.features.monitoring.metrics import Measurement
-from crawl_pipeline.settings.monitoring import MonitoringSettings
+from crawl_pipeline.features.monitoring.settings import MonitoringSettings
 
 
 def check(settings: MonitoringSettings) -> list[str]:

@@ -1,1 +1,1 @@
-"""What the workers do with our jobs. It is imported only with WORKER_WATCH, or by `doctor`."""
+"""Watching what the workers do with our jobs, and holding jobs back while they are stalled."""

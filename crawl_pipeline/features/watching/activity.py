@@ -185,7 +185,7 @@ def observe(
             if now_ms - taken < _MAX_SLACK_MS and now_ms - taken < slack_ms(interval_ms):
                 activity.just_taken.append(Job(item, sent, interval_ms, False, taken))
         elif item not in keys.may_have_expired or now_ms - sent < key_lifetime_ms - _MAX_SLACK_MS:
-            is_learnt = cadence.set_by == "learnt"
+            is_learnt = cadence.set_by == "proposal"
             activity.outstanding.append(Job(item, sent, interval_ms, is_learnt, taken))
         # Otherwise a worker may have written a key that has since expired, so nothing is known.
     return activity

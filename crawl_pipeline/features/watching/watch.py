@@ -9,8 +9,8 @@ from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
 from crawl_pipeline.features.watching.activity import WorkerActivity, observe, read_worker_keys
 from crawl_pipeline.features.watching.health import ADVICE, assess
 from crawl_pipeline.features.watching.hold import items_to_hold
+from crawl_pipeline.features.watching.settings import WatchingSettings
 from crawl_pipeline.planning.decisions import Decisions
-from crawl_pipeline.settings import Settings
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, duration
 from crawl_pipeline.support.errors import ServiceError
@@ -29,7 +29,7 @@ class Watch:
 
 
 def watch_workers(
-    decisions: Mapping[Kind, Decisions], store: StateStore, settings: Settings
+    decisions: Mapping[Kind, Decisions], store: StateStore, settings: WatchingSettings
 ) -> Watch:
     """If the workers' keys cannot be trusted, hold nothing and warn."""
     hold = settings.worker_watch == "hold"
@@ -69,19 +69,20 @@ def watch_workers(
 
 
 def _read_activity(
-    kind: Kind, decided: Decisions, store: StateStore, settings: Settings
+    kind: Kind, decided: Decisions, store: StateStore, settings: WatchingSettings
 ) -> WorkerActivity:
     # With nothing due there is nothing to hold, and a sample is enough for the figures.
     step = 1 if decided.due else math.ceil(len(decided.items) / SAMPLE_ITEMS)
     keys = read_worker_keys(store, kind, decided.items[::step])
     # No key can have expired before the first job has been sent.
     if keys.may_have_expired and any(decided.markers):
-        return observe(decided, keys, step, settings.worker_window_minutes(kind) * MINUTE_MS)
+        window_ms = decided.policy.interval_ms * settings.worker_window_percent / 100
+        return observe(decided, keys, step, window_ms)
     return observe(decided, keys, step)
 
 
 def _assess_each_queue(
-    activities: Mapping[Kind, WorkerActivity], settings: Settings
+    activities: Mapping[Kind, WorkerActivity], settings: WatchingSettings
 ) -> dict[Kind, dict[str, Any]]:
     by_kind: dict[Kind, dict[str, Any]] = {}
     if pages := activities.get("pages"):

@@ -13,8 +13,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import as_file, files
 
+from crawl_pipeline.features import Settings
 from crawl_pipeline.orchestration.instance.home import dagster_home
-from crawl_pipeline.settings import Settings, as_environment
+from crawl_pipeline.settings import as_environment
 from crawl_pipeline.support.errors import ServiceError
 
 # The UI has no login.

@@ -100,7 +100,7 @@ def test_half_a_configuration_is_not_taken_for_local_mode(doctor, env, redis):
     assert (found.exit_code, found.named("failed")) == (2, {"settings"})
     assert (found.status("redis.reachable"), found.status("queue")) == ("ok", "warning")
     env(REDIS_URL=None, PROJECT_ID="news")
-    assert doctor().named("warning") == {"store", "queue"}
+    assert doctor().named("warning") == {"store", "queue", "workers"}
 
 
 def test_an_unreadable_env_file_is_not_taken_for_local_mode(doctor):

@@ -5,8 +5,9 @@ import pytest
 from grpc import StatusCode
 
 from crawl_pipeline.diagnostics.doctor import pubsub as checks
+from crawl_pipeline.features import Settings
 from crawl_pipeline.queues.follow_pubsub import follow
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline_tests.support.http_servers import http_server, signing_key
 from crawl_pipeline_tests.support.pubsub_client import create_subscription
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES, PAGES

@@ -7,8 +7,9 @@ from email.utils import formatdate
 import pytest
 
 from crawl_pipeline import ServiceError, SettingsError, run_tick
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.corpus import api as corpus_api
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline_tests.support.http_servers import signing_key
 from crawl_pipeline_tests.support.samples import article, at, outbox, page, write_list
 

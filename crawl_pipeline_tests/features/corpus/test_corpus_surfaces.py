@@ -8,10 +8,11 @@ from hashlib import sha256
 import pytest
 
 from crawl_pipeline import ServiceError, run_tick
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.corpus import api as corpus_api
 from crawl_pipeline.features.corpus.cache import current_live_articles, stored_live_articles
 from crawl_pipeline.features.corpus.record import CORPUS_KEY
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline_tests.features.corpus.test_corpus import LIST, approved, section, sent
 from crawl_pipeline_tests.support.samples import START_MS, article, at, outbox

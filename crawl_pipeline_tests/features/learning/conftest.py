@@ -2,13 +2,25 @@ from contextlib import closing
 
 import pytest
 
-from crawl_pipeline.features.learning.intervals import learnt_intervals, read_estimates
+from crawl_pipeline.features import Settings
+from crawl_pipeline.features.learning.budget import Budget
+from crawl_pipeline.features.learning.feature import Learning
+from crawl_pipeline.features.learning.intervals import read_estimates
+from crawl_pipeline.features.protocol import RunContext
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline_tests.support.news import ms
 from crawl_pipeline_tests.support.samples import page, write_list
+
+
+def propose(planner, store, settings, now_ms):
+    """Learning's part in a tick: the run's context, with the intervals beside it."""
+    feature, run = Learning(settings), RunContext(store, lambda: now_ms)
+    run.warnings += feature.warnings(planner, now_ms)
+    run.intervals_ms = feature.propose_intervals(planner, now_ms, 0, run)
+    return run
 
 
 class Scheduler:
@@ -22,10 +34,12 @@ class Scheduler:
         self.parts = self.planner, self.store, inputs.settings
 
     def at(self, minute):
-        return learnt_intervals(*self.parts, ms(minute))
+        return propose(*self.parts, ms(minute))
 
     def estimates(self, minute):
-        return read_estimates(*self.parts, ms(minute))
+        planner, store, settings = self.parts
+        budget = Budget(planner, settings, ms(minute))
+        return read_estimates(budget, planner.items, store, ms(minute))
 
     def minutes(self, minute):
         return self.estimates(minute).ticks(ms(minute)).tolist()

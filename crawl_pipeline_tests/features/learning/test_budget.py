@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from crawl_pipeline import SettingsError
-from crawl_pipeline.features.learning.budget import Budget, budget_warning, even_intervals
+from crawl_pipeline.features import Settings
+from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.intervals import PageEstimates
 from crawl_pipeline.features.learning.summary import EventSpan, Flag, Summaries, encode_summary
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline_tests.support.news import DAY, HOUR, Site, ms
 
 SITES = [Site(f"site{number}") for number in range(60)]
@@ -127,8 +128,8 @@ def test_the_default_budget_is_what_the_fixed_interval_and_the_rules_send(schedu
     assert Budget(planner, settings, ms(0)).jobs_per_day == pytest.approx(
         55 * 72 + 3 * 48 + 8, abs=2
     )
-    assert set(even_intervals(planner, settings, ms(0))) == {20 * 60_000}
-    assert budget_warning(planner, settings, ms(0)) is None
+    assert set(Budget(planner, settings, ms(0)).even_intervals(ms(0))) == {20 * 60_000}
+    assert Budget(planner, settings, ms(0)).warning is None
 
 
 @pytest.mark.parametrize(("budget", "minutes"), [(100, 120), (100_000, 10)])

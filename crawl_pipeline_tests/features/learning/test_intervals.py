@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 from crawl_pipeline import run_tick
-from crawl_pipeline.features.learning.intervals import learnt_intervals
 from crawl_pipeline.features.learning.record import record_discoveries
 from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline_tests.features.learning.conftest import propose
 from crawl_pipeline_tests.support.news import DAY, HOUR, Site, articles, watch, when
 from crawl_pipeline_tests.support.samples import outbox, page
 
@@ -119,13 +119,13 @@ def test_a_tick_reads_no_history(scheduler, redis_client):
     both = scheduler(BUSY, SILENT)
     before = both.at(DAY)
     redis_client.delete(*redis_client.keys("*:links:*"))
-    assert both.at(DAY) == before
+    assert (both.at(DAY).intervals_ms, both.at(DAY).warnings) == (before.intervals_ms, [])
     assert max(map(redis_client.strlen, redis_client.keys())) < 100
 
 
 def test_a_list_with_no_pages_has_nothing_to_warn_of(scheduler):
     planner, store, settings = scheduler(BUSY).parts
-    learnt = learnt_intervals(Planner([], planner.policy), store, settings, 0)
+    learnt = propose(Planner([], planner.policy), store, settings, 0)
     assert (learnt.intervals_ms, learnt.warnings) == ([], [])
 
 

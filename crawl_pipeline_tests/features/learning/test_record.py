@@ -6,11 +6,12 @@ import pytest
 
 from crawl_pipeline import MessageValidationError, ServiceError, run_tick
 from crawl_pipeline.contracts.messages import validate_article_discovery_event
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning import record
 from crawl_pipeline.features.learning.history import History
 from crawl_pipeline.features.learning.record import record_discoveries
 from crawl_pipeline.features.learning.summary import EventSpan, Summaries, extended
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
 from crawl_pipeline_tests.support.news import DAY, HOUR, Site, event, stored, watch, when

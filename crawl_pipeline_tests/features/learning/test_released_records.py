@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from crawl_pipeline import page_enqueued_key
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.history import History
 from crawl_pipeline.features.learning.summary import page_key
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline_tests.support.news import DAY, HOUR, Site, watch
 from crawl_pipeline_tests.support.samples import page, write_list

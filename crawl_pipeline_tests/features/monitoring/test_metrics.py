@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from crawl_pipeline import MessageValidationError, ServiceError, SettingsError, run_tick
-from crawl_pipeline.features import monitoring
+from crawl_pipeline.features import Settings, report_failure
 from crawl_pipeline.features.monitoring.metrics import METRICS
-from crawl_pipeline.settings import Settings, load
+from crawl_pipeline.settings import load
 from crawl_pipeline_tests.support.metric_receivers import otlp_receiver, statsd_receiver
 from crawl_pipeline_tests.support.samples import (
     MINUTE,
@@ -124,7 +124,7 @@ def test_a_forced_or_filtered_run_counts_its_jobs_and_moves_no_gauge(receiver, c
 
 def test_datadogs_own_tags_are_not_doubled(receiver, env):
     env(DD_SERVICE="theirs")
-    monitoring.report_failure("failed", step="load")
+    report_failure("failed", step="load")
     receiver.take()
     assert receiver.lines == ["crawl.tick.failed:1|c|#step:load,env:local,service:theirs"]
 

@@ -6,7 +6,8 @@ from importlib.metadata import version
 import pytest
 
 from crawl_pipeline import ServiceError, run_tick
-from crawl_pipeline.features import monitoring
+from crawl_pipeline.features import Settings, enabled_features, report_failure
+from crawl_pipeline.settings import load_usable
 from crawl_pipeline.tick import run as tick
 from crawl_pipeline_tests.support.processes import free_port
 from crawl_pipeline_tests.support.samples import page, write_list
@@ -26,9 +27,9 @@ def test_sentry_gets_each_failed_run_once_and_no_good_one(sentry, cli, env, pubs
 
 
 def test_sentry_is_told_the_service_and_the_release(sentry, env):
-    monitoring.report_failure("first")
+    report_failure("first")
     env(ENVIRONMENT="prod", OTEL_SERVICE_NAME="crawl-agent", SENTRY_RELEASE="abc123")
-    monitoring.report_failure("second", step="plan")
+    report_failure("second", step="plan")
     assert [(event["release"], event["tags"]) for event in sentry] == [
         (
             f"crawl-pipeline@{version('crawl-pipeline')}",
@@ -49,7 +50,7 @@ def test_a_bug_reaches_sentry_without_local_variables(sentry, monkeypatch):
 
 
 def test_a_password_in_a_url_does_not_reach_sentry(sentry):
-    monitoring.report_failure(KeyError("https://user:hunter2@a.example/news"))
+    report_failure(KeyError("https://user:hunter2@a.example/news"))
     (error,) = sentry[0]["exception"]["values"]
     assert "https://user:***@a.example/news" in error["value"]
 
@@ -81,14 +82,17 @@ def test_a_sentry_that_is_down_does_not_hide_the_failure(env, pubsub):
     ],
 )
 def test_monitoring_is_on_with_any_destination(variables, expected):
-    assert monitoring.is_on(variables) is expected
+    assert (
+        any(f.reports_failures for f in enabled_features(load_usable(Settings, variables)[0]))
+        is expected
+    )
 
 
 def test_monitoring_that_is_off_imports_none_of_its_libraries():
     program = (
-        "import sys, crawl_pipeline, crawl_pipeline.features.monitoring as monitoring;"
+        "import sys, crawl_pipeline; from crawl_pipeline.features import report_failure;"
         f"crawl_pipeline.run_tick({ {'pages': [page()]} });"
-        "monitoring.report_failure('failed', step='load');"
+        "report_failure('failed', step='load');"
         "print(*{'datadog', 'opentelemetry', 'requests', 'sentry_sdk'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "\n"

@@ -10,8 +10,8 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import AggregationTemporality
 
 from crawl_pipeline import run_tick
 from crawl_pipeline.features.monitoring import otlp
+from crawl_pipeline.features.monitoring.settings import MonitoringSettings
 from crawl_pipeline.settings import load
-from crawl_pipeline.settings.monitoring import MonitoringSettings
 from crawl_pipeline_tests.support.metric_receivers import otlp_receiver
 from crawl_pipeline_tests.support.processes import free_port, run_cli
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT, page, pages, write_list

@@ -43,9 +43,8 @@ class Crawl:
             now_ms = self.now_ms + self.rng.randint(2_000, 9_000)
             self.workers.work(self.now_ms, now_ms)
             held = items_to_hold(self.activity(now_ms)) if self.hold else set()
-            decided = self.planner.decide(
-                self.markers, now_ms, since_last_tick_ms=self.tick_ms, held=held
-            )
+            due = self.planner.find_due(self.markers, now_ms)
+            decided = self.planner.pace(due.holding(held), self.tick_ms)
             for index in decided.sending_order:
                 self.markers[index] = now_ms
                 self.sends[self.pages[index].url].append(now_ms)

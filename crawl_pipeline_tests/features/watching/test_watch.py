@@ -237,14 +237,11 @@ def test_a_plain_tick_neither_imports_nor_reads_nor_reports_what_is_off(redis, p
         "print(*sys.modules)"
     )
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    optional = {
-        "crawl_pipeline.features.watching",
-        "crawl_pipeline.features.learning",
-        "numpy",
-        "ada_url",
-        "httpx",
+    assert modules & {"numpy", "ada_url", "httpx", "redis"} == {"redis"}
+    of_features = {
+        name.split(".", 3)[3] for name in modules if re.match(r".*features\.\w+\.", name)
     }
-    assert modules & (optional | {"redis"}) == {"redis"}
+    assert of_features == {"settings"}
     report = json.loads(cli("tick", "--json").stdout)
     assert (report["warnings"], report["notes"]) == ([], [])
     assert not {"workers", "held", "blocked"} & {*report, *report["counts"]["pages"]}

@@ -1,30 +1,44 @@
-"""What a report has to say in words: its warnings, notes and checks."""
+"""The one place that puts a report's warnings, notes and checks together."""
 
 from collections import Counter
 
-from crawl_pipeline.contracts.items import NOUNS
+from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.planner import next_due_ms
+from crawl_pipeline.sources.rule_conflicts import tick_warnings
 from crawl_pipeline.support.clock import duration, timestamp
 from crawl_pipeline.support.wording import counted, printable, quoted
+from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
 
 MAX_SHRINK = 0.2
+# A short list may double without costing much.
+MIN_GROWTH = 500
 _MAX_NAMED = 5
 _STOPS = {
-    Verdict.PAUSED: ("paused by the rule", "pause"),
+    Verdict.PAUSED: ("paused by the rule", "pause rule"),
     Verdict.BLOCKED: ("stopped by the block", "block"),
 }
 
 
+def input_warnings(plan: TickPlan) -> list[str]:
+    """Find what is legal in the list, the rules and the settings, and yet probably not meant."""
+    inputs = plan.inputs
+    found = [*map(str, inputs.loaded.warnings), *inputs.interval_warnings()]
+    found += tick_warnings(inputs.items["pages"], inputs.policy("pages"), plan.planned_at_ms)
+    if inputs.article_source and inputs.loaded.items["live_articles"]:
+        found.append(
+            f"The list's live_articles are ignored. {inputs.article_source.title} replaces them."
+        )
+    for feature in inputs.features:
+        with isolated(feature, plan.context):
+            found += feature.warnings(inputs.pages, plan.planned_at_ms)
+    return found
+
+
 def warnings(plan: TickPlan, delivery: Delivery | None) -> list[str]:
-    found = [
-        *plan.inputs.warnings,
-        _shrink(plan),
-        *plan.live_articles.warnings,
-        *plan.aids.warnings,
-    ]
+    found = [_size_change(plan), *plan.context.warnings, *(cap_effect(plan, k) for k in plan.cap)]
     for kind, decided in plan.decisions.items():
         if bad := decided.bad_markers:
             urls = ", ".join(printable(decided.items[index].url) for index in bad[:_MAX_NAMED])
@@ -33,46 +47,72 @@ def warnings(plan: TickPlan, delivery: Delivery | None) -> list[str]:
                 f"far ahead, and counted as due: {urls}"
             )
         # In an ordinary tick a stop is routine. Someone who asked for these needs to be told.
-        for verdict, (how, noun) in _STOPS.items() if plan.options.is_by_hand else ():
+        for verdict, (how, noun) in _STOPS.items() if plan.options.kind != "scheduled" else ():
             if rules := decided.by_rule(verdict):
                 names = ", ".join(quoted(name) for name, _ in rules.most_common(_MAX_NAMED))
                 found.append(
                     f"{counted(rules.total(), NOUNS[kind])} not sent: {how} {names}. "
                     f"A {noun} holds for force and backfills too."
                 )
-    if plan.options.selection.only_live_articles and not plan.live_articles.items:
+    if plan.options.selection.only_live_articles and not plan.listed["live_articles"]:
         found.append("There are no live articles to send.")
     if delivery and (resent := delivery.resends.jobs.total()):
         found.append(
             f"{counted(resent, 'job')} may have arrived twice: Pub/Sub answered with an error, "
             "and they were sent again."
         )
-    return list(filter(None, found))
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def notes(plan: TickPlan) -> list[str]:
-    return [*map(str, plan.inputs.loaded.notes), *plan.aids.notes, *_why_named_urls_wait(plan)]
+    found = [*plan.context.notes, *_why_named_urls_wait(plan)]
+    if plan.found_nothing_stored:
+        found.append(
+            "Found no markers and no heartbeat: this is a first run, or the store lost its data."
+        )
+    return found
 
 
 def checks(plan: TickPlan) -> dict[str, str | None]:
-    found = {"list_size": _shrink(plan), "on_time": _lateness(plan)}
-    if plan.inputs.corpus:
-        found["corpus_fresh"] = plan.live_articles.stale
-    return found | plan.aids.checks
+    found = {"list_size": _size_change(plan), "on_time": _lateness(plan)}
+    if plan.cap:
+        found["within_cap"] = " ".join(filter(None, (cap_effect(plan, k) for k in KINDS))) or None
+    return found | plan.context.checks
+
+
+def cap_effect(plan: TickPlan, kind: Kind) -> str | None:
+    demand, room, (minimum_ms, factor) = plan.cap[kind]
+    if demand <= room:
+        return None
+    message = (
+        f"The cap slows {NOUNS[kind]}s by {1 - room / demand:.0%}: the rest of today would send "
+        f"{counted(demand, 'job')}, and there is room for {room:,}."
+    )
+    if minimum_ms and room:
+        message += f" The default interval is {duration(minimum_ms * factor)} for now."
+    if factor > 1 and room and plan.decisions[kind].policy.rules:
+        message += f" Even the fastest rules' intervals are {factor:.3g} times as long."
+    return message
 
 
 def stopped(plan: TickPlan, verdict: Verdict) -> Counter[str]:
     return sum((decided.by_rule(verdict) for decided in plan.decisions.values()), Counter())
 
 
-def _shrink(plan: TickPlan) -> str | None:
-    sizes = plan.list_sizes
-    (_, most), (_, pages) = sizes[0], sizes[-1]
-    if most - pages <= most * MAX_SHRINK:
+def _size_change(plan: TickPlan) -> str | None:
+    sizes, changes = plan.list_sizes, []
+    (_, most), (_, pages) = sizes.largest_pages[0], sizes.largest_pages[-1]
+    if most - pages > most * MAX_SHRINK:
+        changes.append(f"shrunk from {most:,} to {counted(pages, 'page')}")
+    for kind, smallest in sizes.smallest.items():
+        (_, least), (_, now) = smallest[0], smallest[-1]
+        if now > 2 * least and now - least >= MIN_GROWTH:
+            changes.append(f"grown from {least:,} to {counted(now, NOUNS[kind])}")
+    if not changes:
         return None
     return (
-        f"The list has shrunk from {most:,} to {counted(pages, 'page')} within the last hour. "
-        "If that was not meant, restore it: `crawl-pipeline diff OLD NEW` shows what went."
+        f"The list has {' and '.join(changes)} within the last hour. If that was not meant, "
+        "restore it: `crawl-pipeline diff OLD NEW` shows what changed."
     )
 
 

@@ -1,26 +1,21 @@
-"""The Corpus API: the key, and the items of each surface. Nothing is stored."""
+"""What `doctor` checks: the key, and the items of each surface. Nothing is stored."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from crawl_pipeline.diagnostics.doctor.checks import Check, failed, ok, unchecked, warning
 from crawl_pipeline.features.corpus.items import live_articles_in
-from crawl_pipeline.settings import Settings
-from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.checks import Check, failed, ok, unchecked, warning
+from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 from crawl_pipeline.support.wording import counted, printable
-from crawl_pipeline.tick.load import corpus_api
 
 
-def check_corpus(settings: Settings) -> Iterator[Check]:
-    if (api := corpus_api(settings)) is None:
-        return
-    replies = api.read_surfaces()
-    errors = [str(reply) for reply in replies.values() if isinstance(reply, ServiceError)]
+def check_replies(replies: Mapping[str, list[Any] | ServiceError]) -> Iterator[Check]:
+    errors = [reply for reply in replies.values() if isinstance(reply, ServiceError)]
     if len(errors) < len(replies):
         yield ok("corpus.key", "The API accepts it.")
-    elif all(re.search(r"failed: HTTP 40[013]\b", error) for error in errors):
+    elif all(isinstance(error, AccessDeniedError) for error in errors):
         remedy = "Check CORPUS_API_JWK_JSON, CORPUS_API_ISSUER and CORPUS_API_AUDIENCE."
-        yield failed("corpus.key", f"{errors[0].rstrip('.')}. {remedy}")
+        yield failed("corpus.key", f"{str(errors[0]).rstrip('.')}. {remedy}")
         return
     else:
         yield unchecked("corpus.key", "it can sign, but no surface could be read.")

@@ -5,13 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
-from crawl_pipeline.settings.fields import Interval, Positive, Variables, matching
+from crawl_pipeline.settings.fields import ConflictError, Interval, Positive, matching
+from crawl_pipeline.settings.groups import PlanSettings, PubSubSettings
 
 _SUBSCRIPTION = r"(projects/[^/\s]+/subscriptions/)?[A-Za-z][A-Za-z0-9_.~+%-]{2,254}"
 
 
-class LearningSettings(Variables):
-    page_refresh_minutes: Interval = 20
+class LearningSettings(PlanSettings):
     page_intervals: Literal["fixed", "learnt"] = "fixed"
     page_jobs_per_day: Annotated[Positive, Field(le=1e12)] | None = None
     min_page_refresh_minutes: Interval | None = None
@@ -29,12 +29,24 @@ class LearningSettings(Variables):
     @model_validator(mode="after")
     def _floor_is_not_above_the_ceiling(self) -> Self:
         if self.floor_minutes > self.ceiling_minutes:
-            raise ValueError(
+            raise ConflictError(
                 f"MIN_PAGE_REFRESH_MINUTES ({self.floor_minutes:g}) must not be above "
                 f"MAX_PAGE_REFRESH_MINUTES ({self.ceiling_minutes:g}). Unless set, they are half "
-                "and six times PAGE_REFRESH_MINUTES."
+                "and six times PAGE_REFRESH_MINUTES.",
+                "MIN_PAGE_REFRESH_MINUTES",
             )
         return self
+
+    @model_validator(mode="after")
+    def _subscription_has_a_project(self) -> Self:
+        if self.discoveries_subscription and isinstance(self, PubSubSettings) and not self.project:
+            message = "DISCOVERIES_SUBSCRIPTION needs PROJECT_ID or PUBSUB_EMULATOR_HOST"
+            raise ConflictError(message, "PROJECT_ID")
+        return self
+
+    def is_on(self) -> bool:
+        """A budget alone counts too, so that a tick can warn that it does nothing."""
+        return self.page_intervals == "learnt" or self.page_jobs_per_day is not None
 
     @property
     def floor_minutes(self) -> float:

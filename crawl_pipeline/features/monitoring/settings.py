@@ -8,15 +8,13 @@ _STATSD_PORT = 8125
 
 
 class MonitoringSettings(Variables):
-    """Apart from the rest, so that a bad setting can itself be reported."""
-
     sender_environment: str | None = Field(None, alias="ENVIRONMENT")
     sentry_dsn: SecretStr | None = None
     sentry_release: str | None = None
     statsd_host: Host | None = None
     statsd_port: Port = _STATSD_PORT
 
-    # OpenTelemetry's variables. A platform may set them for every program, so none is refused.
+    # OpenTelemetry's variables. A platform may set them for every program, so most are unchecked.
     otel_service_name: str | None = None
     otel_sdk_disabled: str = "false"
     otel_metrics_exporter: str | None = None
@@ -42,6 +40,9 @@ class MonitoringSettings(Variables):
     def _unless_injected(cls, port: object) -> object:
         # Kubernetes sets STATSD_PORT=udp://... wherever a service is named statsd.
         return _STATSD_PORT if str(port).startswith(("udp://", "tcp://", "sctp://")) else port
+
+    def is_on(self) -> bool:
+        return bool(self.sentry_dsn or self.statsd_host or self.otlp_url)
 
     @property
     def sender_tags(self) -> dict[str, str]:

@@ -1,0 +1,54 @@
+"""Monitoring's part in a tick: it sends the finished report's figures, and any failure."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from crawl_pipeline.features.monitoring import otlp, sentry, statsd
+from crawl_pipeline.features.monitoring.metrics import FAILED, Measurement, measure
+from crawl_pipeline.features.monitoring.settings import MonitoringSettings
+from crawl_pipeline.features.protocol import DoctorContext, Feature, RunContext, RunKind, Step
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.support.checks import Check, warning
+
+logger = logging.getLogger(__name__)
+
+
+class Monitoring(Feature):
+    title = "Monitoring"
+    reports_failures = True
+
+    def __init__(self, settings: MonitoringSettings) -> None:
+        self._settings = settings
+
+    def warnings(self, pages: Planner, now_ms: int) -> list[str]:
+        return self._unusable_destinations()
+
+    def read_report(
+        self, report: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunContext
+    ) -> None:
+        run.warnings += self._send(list(measure(report, kind)))
+
+    def report_failure(self, error: Exception | str, run_id: str | None, step: Step | None) -> bool:
+        settings = self._settings
+        tags = {name: value for name, value in {"run_id": run_id, "step": step}.items() if value}
+        warnings = self._send([Measurement(FAILED, 1, {"step": step})]) if step else []
+        for message in (*warnings, *sentry.send(settings, error, tags)):
+            logger.warning("%s", message)
+        return bool(settings.sentry_dsn or (step and (settings.statsd_host or settings.otlp_url)))
+
+    def doctor(self, found: DoctorContext) -> Iterator[Check]:
+        for message in self._unusable_destinations():
+            yield warning("settings.monitoring", message)
+
+    def _unusable_destinations(self) -> list[str]:
+        return [
+            message for each in (statsd, otlp, sentry) for message in each.check(self._settings)
+        ]
+
+    def _send(self, measurements: list[Measurement]) -> list[str]:
+        return [
+            message
+            for each in (statsd, otlp)
+            for message in each.send(self._settings, measurements)
+        ]

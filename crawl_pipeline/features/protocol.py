@@ -1,0 +1,145 @@
+"""How an optional feature takes part. The core calls these methods, and knows no feature by name.
+
+A feature overrides the methods that concern it. The defaults do nothing.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from crawl_pipeline.contracts.items import Item, Items, Kind
+from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.checks import Check
+from crawl_pipeline.support.clock import Clock
+
+# "died" is for a run that was killed or timed out, and could not say where it was.
+Step = Literal["load", "plan", "publish", "died"]
+RunKind = Literal["scheduled", "manual", "backfill"]
+
+
+class DeclaredCheck(NamedTuple):
+    """A check that each tick evaluates, and the queues under which the UI shows it."""
+
+    kinds: tuple[Kind, ...]
+    description: str
+
+
+class Subscription(NamedTuple):
+    """One that a feature pulls from, for `doctor` to check."""
+
+    check_name: str
+    path: str
+    remedy: str
+
+
+@dataclass
+class RunContext:
+    """What a feature may use during a run, and where it leaves its part of the report."""
+
+    store: StateStore
+    clock: Clock
+    # False for a dry run.
+    may_write: bool = True
+    # False for `status` and `explain`, which answer from the store alone.
+    may_call_services: bool = True
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # For each check, what is wrong and what to do, or None if it passed.
+    checks: dict[str, str | None] = field(default_factory=dict)
+    # Further keys for the report's JSON.
+    sections: dict[str, Any] = field(default_factory=dict)
+    # These fail the run, after everything else has been sent.
+    errors: list[str] = field(default_factory=list)
+    skipped_live_articles: int = 0
+
+
+class DoctorContext(NamedTuple):
+    """What `doctor` has found to work. A part that failed its own check is None."""
+
+    store: StateStore | None
+    items: Items | None
+    pages: Planner | None
+    now_ms: int
+    bad_variables: frozenset[str]
+
+
+class Feature:
+    """One is made for each run. Making one must be cheap, and must touch no service."""
+
+    # As it starts a sentence: "Learning failed".
+    title: ClassVar[str]
+    checks: Mapping[str, DeclaredCheck] = {}
+
+    # A feature's part in a tick is one of these four.
+    supplies_live_articles = False
+    proposal_bounds_ms: tuple[int, int] | None = None
+    holds_items = False
+    reports_failures = False
+    # Whether it looks at the planner's decisions, which it does for the whole list.
+    reads_decisions = False
+
+    # Before a run
+
+    def check_settings(self) -> None:
+        """Raise a SettingsError for what only the feature's own client can judge."""
+
+    def warnings(self, pages: Planner, now_ms: int) -> list[str]:
+        """Return what is legal in its settings, and yet will not do what was meant."""
+        return []
+
+    # In a tick
+
+    def live_articles(self, run: RunContext) -> list[Item]:
+        """Return the articles that replace those of the list."""
+        return []
+
+    def mean_interval_ms(self, pages: Planner, now_ms: int) -> int | None:
+        """Return what its proposals will average, for forecasts."""
+        return None
+
+    def propose_intervals(
+        self, pages: Planner, now_ms: int, min_mean_ms: int, run: RunContext | None
+    ) -> list[int] | None:
+        """Return an interval for each page. A simulation has no `run`, and so no store."""
+        return None
+
+    def items_to_hold(self, due: Mapping[Kind, Decisions], run: RunContext) -> set[Item]:
+        return set()
+
+    def read_report(
+        self, report: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunContext
+    ) -> None:
+        """Take the report of a real run, in the form that `tick --json` prints."""
+
+    def report_failure(self, error: Exception | str, run_id: str | None, step: Step | None) -> bool:
+        """Return whether the failure was sent anywhere. `step` is None unless it was a tick."""
+        return False
+
+    # For people
+
+    def forecast_caveat(self, pages: Planner, now_ms: int) -> str | None:
+        """Say what a simulation cannot know about this feature."""
+        return None
+
+    def status_lines(self, status: Mapping[str, Any]) -> list[str]:
+        return []
+
+    def explain(self, entry: dict[str, Any], item: Item, pages: Planner, run: RunContext) -> None:
+        """Add to an item's entry in `explain`."""
+
+    def explain_fields(self, entry: Mapping[str, Any], ascii_only: bool) -> dict[str, str]:
+        """Put what it added into words, as labels and their texts."""
+        return {}
+
+    def redis_keys(self) -> Mapping[str, Sequence[str]]:
+        """Return the key patterns that `doctor` tries, by the name of the check."""
+        return {}
+
+    def subscriptions(self, project: str | None) -> list[Subscription]:
+        return []
+
+    def doctor(self, found: DoctorContext) -> Iterator[Check]:
+        yield from ()

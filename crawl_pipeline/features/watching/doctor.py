@@ -1,0 +1,52 @@
+"""What `doctor` checks: whether workers write their keys where the markers are."""
+
+from collections.abc import Iterator
+
+from crawl_pipeline.contracts.items import KINDS
+from crawl_pipeline.features.protocol import DoctorContext
+from crawl_pipeline.features.watching.activity import KEY_PREFIXES, read_taken_up, times_only
+from crawl_pipeline.settings.groups import CoreSettings
+from crawl_pipeline.support.checks import Check, ok, sample, skipped, unchecked, warning
+from crawl_pipeline.support.clock import HOUR_MS, duration, minutes_to_ms
+from crawl_pipeline.support.errors import AccessDeniedError
+from crawl_pipeline.support.wording import counted
+
+
+def check_workers(found: DoctorContext, settings: CoreSettings) -> Iterator[Check]:
+    store, items = found.store, found.items
+    if store is None or items is None:
+        yield skipped("workers")
+        return
+    try:
+        values = [ms for kind in KINDS for ms in read_taken_up(store, kind, sample(items[kind]))]
+    except AccessDeniedError:
+        patterns = " ".join(f"~{prefix}*" for kind in KINDS for prefix in KEY_PREFIXES[kind])
+        yield unchecked(
+            "workers", f"the ACL hides their keys, which WORKER_WATCH reads. Allow {patterns}"
+        )
+    else:
+        yield _judge(values, found.now_ms, settings)
+
+
+def _judge(values: list[float | None], now_ms: int, settings: CoreSettings) -> Check:
+    name, sampled = "workers", counted(len(values), "sampled item")
+    if times := [ms for ms in times_only(values, now_ms) if ms is not None]:
+        quiet_ms = max(0, now_ms - max(times))
+        seen = f"Seen on {len(times):,} of {sampled}, last {duration(quiet_ms)} ago."
+        if quiet_ms <= max(HOUR_MS, 2 * minutes_to_ms(settings.page_refresh_minutes)):
+            return ok(name, seen)
+        return warning(name, f"{seen} If jobs went out since, check that they run and accept them.")
+    if invalid_keys := len(values) - values.count(None):
+        return warning(
+            name,
+            f"Not seen: the keys of {invalid_keys:,} of {sampled} hold no time in epoch "
+            "milliseconds. Check what writes them, and its clock.",
+        )
+    if settings.uses_outbox or not settings.redis_address:
+        reason = "jobs go to the outbox" if settings.uses_outbox else "there is no Redis"
+        return ok(name, f"Not seen, as expected: {reason}.")
+    return warning(
+        name,
+        f"Not seen on any of {sampled}. If they have had jobs, check that they use this Redis "
+        "database, and accept the jobs: the earlier generation needs LEGACY_JOB_FIELDS=true.",
+    )

@@ -1,0 +1,37 @@
+"""Earlier releases kept the markers of a set with its own queues where the outbox keeps its own."""
+
+from contextlib import closing, suppress
+
+from crawl_pipeline.contracts.items import Items
+from crawl_pipeline.features.protocol import RunContext
+from crawl_pipeline.state import open_store
+from crawl_pipeline.state.store import MARKER_LIFETIME_MS
+from crawl_pipeline.support.errors import AccessDeniedError
+from crawl_pipeline.support.wording import counted
+from crawl_pipeline.tick.backends import Backends
+
+
+def copy_outbox_markers(items: Items, backends: Backends, context: RunContext) -> None:
+    """Copy each marker that is later than the plain one. A dry run only warns of them."""
+    store, keys = backends.store, [item.key for of in items.values() for item in of]
+    earlier: list[float | None] = []
+    old = open_store(backends.settings.model_copy(update={"job_sink": "outbox"}))
+    # If the ACL denies those keys, no earlier release could have written them either.
+    with closing(old), suppress(AccessDeniedError):
+        earlier = old.read(keys) if old.description != store.description else []
+    if not any(earlier):
+        return
+    latest_ms = backends.clock() + MARKER_LIFETIME_MS
+    newer = {
+        key: b"%d" % marker
+        for key, marker, plain in zip(keys, earlier, store.read(keys), strict=True)
+        if marker and 0 < marker < latest_ms and not (plain or 0) >= marker
+    }
+    if newer and context.may_write:
+        store.put_many(newer, MARKER_LIFETIME_MS)
+        context.notes.append(f"Copied {counted(len(newer), 'marker')} from {old.description}.")
+    elif newer:
+        context.warnings.append(
+            f"A real tick will first copy {counted(len(newer), 'marker')} from {old.description}, "
+            "so it may send less than this shows."
+        )
