@@ -185,3 +185,24 @@ def test_a_queue_that_raises_fails_the_run_and_what_it_took_is_marked(instance):
 def test_a_bad_argument_is_refused_by_name(arguments, words):
     with pytest.raises(SettingsError, match=words):
         build_definitions(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "file:///ca.pem"),
+        ("STATSD_PORT", "0"),
+        ("WORKER_WATCH", "yes"),
+        ("MIN_PAGE_REFRESH_MINUTES", "999"),
+        ("CORPUS_API_ENDPOINT", "nowhere"),
+        ("DISCOVERIES_SUBSCRIPTION", "?"),
+        ("TICK_MINUTES", "7"),
+        ("MAX_JOBS_PER_DAY", "lots"),
+    ],
+)
+def test_a_bad_setting_fails_a_run_by_name_and_the_definitions_still_load(variable, value):
+    write_list([page()])
+    defs = build_definitions(settings={"PAGE_INTERVALS": "learnt", variable: value})
+    result = defs.resolve_job_def("crawl_tick").execute_in_process(raise_on_error=False)
+    (failure,) = result.get_step_failure_events()
+    assert variable in failure.step_failure_data.user_failure_data.description
