@@ -115,7 +115,7 @@ def _idle_tick_seconds(
 def _store_state(keys: list[str], variables: Mapping[str, object], now_ms: int) -> None:
     rng, minute = np.random.default_rng(0), now_ms // MINUTE_MS
     summaries = [
-        encode_summary(Flag.WATCHED_FOR_A_DAY, minute, (72, 25, 25), rng.lognormal(mean, 1, 48))
+        encode_summary(Flag.OBSERVED_FOR_A_DAY, minute, (72, 25, 25), rng.lognormal(mean, 1, 48))
         for mean in rng.normal(-1, 1.5, 1_000)
     ]
     with closing(open_store(load(Settings, variables))) as store:

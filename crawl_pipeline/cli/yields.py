@@ -26,6 +26,7 @@ _CSV_COLUMNS = [
 ]
 _HEADINGS = {
     "no_links": "No links (probably broken or blocked)",
+    "changing_links": "Changing links (session ids, adverts, or too busy for the interval)",
     "nothing_new": "Nothing new for a week",
     "fell": "Far below their own rate",
 }

@@ -115,7 +115,8 @@ def test_a_page_too_busy_for_its_interval_has_not_fallen(cli):
     write_list([page(wire.url)])
     watch([wire], days=8)
     (row,) = yields(cli)["pages"]
-    assert (row["problem"], row["new_articles_per_day"]) == (None, None)
+    assert (row["problem"], row["new_articles_per_day"]) == ("changing_links", None)
+    assert "too busy for the interval): 1 page, at 12 fetches a day" in cli("yields").stdout
 
     watch([wire], days=8 + 1 / 48, start=8 * DAY, every=30)
     (row,) = yields(cli)["pages"]

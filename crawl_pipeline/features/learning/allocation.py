@@ -17,11 +17,14 @@ from crawl_pipeline.features.learning.summary import RATE_OF_CODE
 from crawl_pipeline.planning.decisions import OVERDUE_AFTER_TICKS
 from crawl_pipeline.support.clock import HOUR_MS
 
+# A page with this rate code gets the longest interval, even if that leaves budget unspent.
+NO_WEIGHT = 0
 _WEIGHT_OF_CODE = np.sqrt(RATE_OF_CODE)
+_WEIGHT_OF_CODE[NO_WEIGHT] = 0
 
 
 class Allocation:
-    """The pages that are `learnt` average the even rate between them, and the others have it."""
+    """The `learnt` pages share what they would spend at the even rate. Others keep that rate."""
 
     def __init__(self, budget: Budget, codes: NDArray[np.uint8], learnt: NDArray[np.bool_]) -> None:
         self._budget, self._codes, self._learnt = budget, codes, learnt
@@ -34,9 +37,9 @@ class Allocation:
         self.rates_in = cache(self._rates_in)
 
     def ticks_at(self, now_ms: int) -> Floats:
-        """For each page, how far back one must go for its rates to add up to one fetch.
+        """Return each page's interval: the ticks before now over which its rates sum to one fetch.
 
-        The rate of this hour alone would leave a busy hour's last articles to the next hour's wait.
+        Using only this hour's rate would make a busy hour's last articles wait out a quiet hour.
         """
         tick_ms, (hour, span_ms) = self._budget.policy.tick_ms, divmod(now_ms, HOUR_MS)
         ticks, left = np.zeros(len(self._codes)), np.ones(len(self._codes))
@@ -55,7 +58,10 @@ class Allocation:
         return self._budget.bounded(np.maximum(scales[:, None] * weights, self._slowest))
 
     def _scales(self) -> Floats:
-        """Each hour gets the same total on every day of the week, so any 24 hours spend alike."""
+        """Return the factor from weights to rates for each slot.
+
+        An hour gets the same total on weekdays and weekends, so that any 24 hours spend the same.
+        """
         # Pages by slot and code, for each rate that a rule on another of their contexts gives them.
         counts: dict[float, Floats] = defaultdict(lambda: np.zeros((SLOTS, len(_WEIGHT_OF_CODE))))
         for free, rule_rates, part_of_each_hour in self._budget.periods():

@@ -1,7 +1,7 @@
 """The day's page jobs: what the rules take, and what the bounds allow. It touches no service."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from crawl_pipeline.features.learning.rates import Floats
 from crawl_pipeline.features.learning.settings import LearningSettings
+from crawl_pipeline.planning.cadence import Period
 from crawl_pipeline.planning.forecast import Forecast, shortest_that_fits
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, minutes_to_ms
+from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, minutes_to_ms
 
 # The even interval is found to within this.
 _PRECISION_MS = 100
+_RULES_SAMPLED_EVERY_MS = 5 * MINUTE_MS
 # Irrational steps, whose multiples spread any run of pages, or of hours, evenly between 0 and 1.
 _PAGE_STEP, _HOUR_STEP = math.sqrt(2), (math.sqrt(5) - 1) / 2
 
@@ -45,7 +47,7 @@ class Budget:
         self.most_ticks = max(self.fewest_ticks, minutes_to_ms(settings.ceiling_minutes) // tick_ms)
 
         jobs_at = self._forecast.jobs_per_day
-        shortest_ms, longest_ms = self.fewest_ticks * tick_ms, self.most_ticks * tick_ms
+        shortest_ms, longest_ms = self.fewest_ticks * tick_ms, self.longest_interval_ms
         self.lowest, self.highest = jobs_at(longest_ms), jobs_at(shortest_ms)
         self.asked = settings.page_jobs_per_day or jobs_at(None)
         if settings.page_jobs_per_day and self.lowest < self.highest:
@@ -57,9 +59,13 @@ class Budget:
 
     def lowered(self, min_even_interval_ms: int) -> Self:
         """Return the budget that is left under a cap. It keeps to the ceiling."""
-        lowered, longest_ms = copy(self), self.most_ticks * self.policy.tick_ms
+        lowered, longest_ms = copy(self), self.longest_interval_ms
         lowered.even_interval_ms = min(max(self.even_interval_ms, min_even_interval_ms), longest_ms)
         return lowered
+
+    @property
+    def longest_interval_ms(self) -> int:
+        return self.most_ticks * self.policy.tick_ms
 
     @property
     def even_rate(self) -> float:
@@ -83,14 +89,21 @@ class Budget:
             f"PAGE_JOBS_PER_DAY in that range, or {remedy}_PAGE_REFRESH_MINUTES."
         )
 
-    @cached_property
-    def scheduled_jobs(self) -> Floats:
-        """Each page's jobs a day, at the even interval if learning is on and else at the fixed."""
+    def jobs_per_page(self, interval_ms: int) -> Floats:
+        """Return each page's jobs a day at this interval, or at the fixed one if that is in use."""
         is_learnt = self._settings.page_intervals == "learnt"
-        by_group = self._forecast.jobs_per_day_by_group(
-            self.even_interval_ms if is_learnt else None
-        )
+        by_group = self._forecast.jobs_per_day_by_group(interval_ms if is_learnt else None)
         return np.array(by_group, float)[self._groups]
+
+    @property
+    def all_stopped_share(self) -> float:
+        """The part of the day in which pause rules and blocks stop every page."""
+        return _all_stopped_ms(self._forecast.periods) / DAY_MS
+
+    def all_stopped_ms(self, start_ms: int, end_ms: int) -> int:
+        """Return how long every page was stopped between these times, looking back a week."""
+        times_ms = range(max(start_ms, end_ms - 7 * DAY_MS), end_ms, _RULES_SAMPLED_EVERY_MS)
+        return _all_stopped_ms(self._cadences.periods(times_ms))
 
     @cached_property
     def stopped_share(self) -> Floats:
@@ -124,7 +137,7 @@ class Budget:
         return whole
 
     def for_planner(self, ticks: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Return the intervals that come to these ticks, once the tolerance is taken off."""
+        """Convert ticks to intervals, adding the tolerance that the planner will subtract."""
         tick_ms = self.policy.tick_ms
         return (ticks + self.policy.tolerance_ms // tick_ms) * tick_ms
 
@@ -137,3 +150,11 @@ class Budget:
     @cached_property
     def _groups(self) -> NDArray[np.intp]:
         return np.array(self._cadences.group_of_item, np.intp)
+
+
+def _all_stopped_ms(periods: Iterable[Period]) -> int:
+    return sum(
+        len(times_ms) * times_ms.step
+        for times_ms, matches in periods
+        if not any(m.has_default or (m.by_rule and m.by_rule.interval_ms) for m in matches)
+    )

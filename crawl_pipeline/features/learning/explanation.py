@@ -14,7 +14,7 @@ from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, MINUTE_MS, duration
 
-_BARS, _PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
+_BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 
 
 def explain_page(
@@ -29,15 +29,9 @@ def explain_page(
     is_on = settings.page_intervals == "learnt"
     if page not in planner.items or not (is_on or read_summaries(store, [page]).found[0]):
         return None
-    index, estimates = (
-        planner.items.index(page),
-        read_estimates(
-            Budget(planner, settings, now_ms).lowered(min_even_interval_ms),
-            planner.items,
-            store,
-            now_ms,
-        ),
-    )
+    budget = Budget(planner, settings, now_ms).lowered(min_even_interval_ms)
+    estimates = read_estimates(budget, planner.items, store, now_ms)
+    index = planner.items.index(page)
     (row,) = page_rows(estimates, planner.items, [index])
     rates = RATE_OF_CODE[estimates.summaries.records["codes"][index]].round(4).tolist()
     minutes = int(estimates.ticks(now_ms)[index]) * planner.policy.tick_ms // MINUTE_MS
@@ -47,24 +41,24 @@ def explain_page(
         "learnt_interval_minutes": minutes,
         "why": _why(estimates, index, now_ms),
         "articles_by_hour": {"weekday": rates[:24], "weekend": rates[24:]}
-        if estimates.summaries.have(Flag.WATCHED_FOR_A_DAY)[index]
+        if estimates.summaries.have(Flag.OBSERVED_FOR_A_DAY)[index]
         else None,
     }
 
 
-def explanation_fields(learning: dict[str, Any], plain: bool = False) -> dict[str, str]:
-    """Word the result of `explain_page`, as labels and their texts. `plain` keeps to ASCII."""
+def explanation_fields(learning: dict[str, Any], ascii_only: bool) -> dict[str, str]:
+    """Format the result of `explain_page` as labels and their texts."""
     new, cost = learning["new_articles_per_day"], learning["fetches_per_article"]
-    found = "not measured yet" if new is None else f"{new:g} a day over the last week"
+    found = "not measured" if new is None else f"{new:g} a day over the last week"
     found += f", for {cost:g} fetches each" if cost else ""
-    found += f". It {PROBLEMS[learning['problem']]}." if learning["problem"] else ""
+    found += f". It shows {PROBLEMS[learning['problem']]}." if learning["problem"] else ""
     label = "Learnt" if learning["interval_minutes"] else "If learnt"
     fields = {
         "New articles": found,
         label: f"{learning['learnt_interval_minutes']} minutes now. {learning['why']}",
     }
     if days := learning["articles_by_hour"]:
-        bars, top = _PLAIN_BARS if plain else _BARS, max(map(max, days.values())) or 1
+        bars, top = _ASCII_BARS if ascii_only else _BARS, max(map(max, days.values())) or 1
         for day, rates in days.items():
             chart = "".join(bars[max(0, math.ceil(rate / top * len(bars)) - 1)] for rate in rates)
             fields[day.capitalize()] = f"{chart}  up to {_figure(max(rates))} an hour"
@@ -77,12 +71,14 @@ def _why(estimates: PageEstimates, index: int, now_ms: int) -> str:
     even = f"the even interval of {duration(budget.even_interval_ms)}"
     if estimates.outage:
         return f"Every page has {even}: {estimates.outage}."
+    if estimates.dead[index]:
+        return "It has shown no links for three days, so it has the longest interval until it does."
     if estimates.problems["no_links"][index]:
         return f"It shows no links to learn from, so it has {even}."
-    if summaries.have(Flag.ALWAYS_CHANGES)[index]:
-        return f"Nearly all its links change at every fetch, so it has {even}."
+    if summaries.have(Flag.CHANGING_LINKS)[index]:
+        return f"Its new links rarely stay until the next fetch, so it has {even}."
     if not estimates.learnt[index]:
-        return f"It has been watched for less than a day, so it has {even}."
+        return f"It has less than a day of events, so it has {even}."
     rate = RATE_OF_CODE[summaries.records["codes"][index, slot_of(now_ms // HOUR_MS)]]
     bound = {
         budget.fewest_ticks: " MIN_PAGE_REFRESH_MINUTES allows no shorter one.",

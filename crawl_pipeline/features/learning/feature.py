@@ -128,6 +128,20 @@ class Learning(Feature):
             yield from guarded("budget", self._check_budget(found))
         elif self._settings.page_jobs_per_day:
             yield warning("budget", _UNUSED_BUDGET)
+        # If learning is in use, the check of its Redis keys reports a denied read.
+        with suppress(ServiceError):
+            yield from self._check_yields(found)
+
+    def _check_yields(self, found: DoctorContext) -> Iterator[Check]:
+        from crawl_pipeline.features.learning.summary import read_event_span
+        from crawl_pipeline.features.learning.yields import problems_warning, yields_report
+
+        if found.store and found.pages and read_event_span(found.store):
+            report = yields_report(found.pages, found.store, self._settings, found.now_ms)
+            if problems := problems_warning(report):
+                yield warning("yields", problems)
+            else:
+                yield ok("yields", f"No page has a problem, as of {report['last_event']}.")
 
     def _check_budget(self, found: DoctorContext) -> Iterator[Check]:
         if found.pages is None:

@@ -171,10 +171,10 @@ class History:
             for seen, expected in (recent, (new, usual_per_day * days))
         )
         flags = {
-            Flag.WATCHED_FOR_A_DAY: days_observed >= 1
+            Flag.OBSERVED_FOR_A_DAY: days_observed >= 1
             # A day that was mostly an outage or a pause is too little to learn from.
             and max(self.observations.hours_observed, minutes / 60) >= 12,
-            Flag.ALWAYS_CHANGES: links_change,
+            Flag.CHANGING_LINKS: links_change,
             Flag.NOTHING_NEW: self.last_counted - self.last_new >= WEEK_DAYS * DAY_MINUTES,
             # The usual rate may include rotating links from before they were recognised.
             Flag.FELL: fell and not links_change and not self.retention.has_rotating_links,

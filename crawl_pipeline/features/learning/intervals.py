@@ -1,6 +1,6 @@
-"""The interval of each page at a tick, from the summaries alone."""
+"""Each page's interval and problem at a tick, worked out from the stored summaries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.features.learning.allocation import Allocation
+from crawl_pipeline.features.learning.allocation import NO_WEIGHT, Allocation
 from crawl_pipeline.features.learning.budget import Budget
+from crawl_pipeline.features.learning.history import LONG_GAP_MINUTES
+from crawl_pipeline.features.learning.rates import DAY_MINUTES
 from crawl_pipeline.features.learning.summary import (
     OUTAGE_MINUTES,
     EventSpan,
@@ -20,81 +22,118 @@ from crawl_pipeline.features.learning.summary import (
 )
 from crawl_pipeline.planning.policy import USUAL_LATENESS_MS
 from crawl_pipeline.state.store import StateStore
-from crawl_pipeline.support.clock import MINUTE_MS, duration, timestamp
+from crawl_pipeline.support.clock import HOUR_MS, MINUTE_MS, duration, timestamp
 from crawl_pipeline.support.wording import counted
 
+# In order of precedence, since a page is reported with only one.
 PROBLEMS = {
-    "no_links": "shows no links",
-    "nothing_new": "has shown nothing new for a week",
-    "fell": "fell far below its own rate",
+    "no_links": "no links",
+    "changing_links": "links that change at every fetch",
+    "nothing_new": "nothing new for a week",
+    "fell": "far fewer articles than usual",
 }
+FIX_PROBLEMS = "`crawl-pipeline yields` names them: fix or remove them."
 _NO_LINKS_MINUTES = 12 * 60
-# Some pages of a long list are always broken, and a check that always fails tells nothing.
+_DEAD_MINUTES = 3 * DAY_MINUTES
+# Some pages of a long list are always broken, and a check that always fails would be ignored.
 _MAX_SHARE_WITH_PROBLEMS = 0.05
-_FEED_IT = "Check the workers, and the job learn_yields or whatever calls record_discoveries."
+_CHECK_EVENTS = (
+    "Check the workers, and the job learn_yields or whatever calls record_discoveries. If sending "
+    "has only just resumed, this clears with the next events."
+)
 
 
 def read_estimates(
     budget: Budget, pages: Sequence[Item], store: StateStore, now_ms: int
 ) -> "PageEstimates":
-    return PageEstimates(budget, read_summaries(store, pages), read_event_span(store), now_ms)
+    span = read_event_span(store)
+    estimates = PageEstimates(budget, read_summaries(store, pages), span, now_ms)
+    if span and estimates.silence:
+        sent_ms = [ms for ms in store.read([page.key for page in pages]) if ms and ms <= now_ms]
+        # The last jobs may have been for broken pages, which send no events.
+        estimates.is_idle = bool(sent_ms) and max(sent_ms) <= span.last * MINUTE_MS + HOUR_MS
+    return estimates
 
 
 @dataclass
 class PageEstimates:
-    """What is known of the pages at `now_ms`, and what follows from it."""
+    """What is known of the pages at `now_ms`, and the intervals and problems that follow."""
 
     budget: Budget
     summaries: Summaries
     event_span: EventSpan | None
     now_ms: int
+    # Events stopped because jobs did, as under a pause or a cap. The workers are not at fault.
+    is_idle: bool = False
+
+    @cached_property
+    def silence(self) -> str | None:
+        """Say if events have stopped for too long. Time under a list-wide pause rule is exempt."""
+        if self.event_span is None:
+            return None
+        budget, last_ms = self.budget, self.event_span.last * MINUTE_MS
+        silence_ms = self.now_ms - last_ms
+        excess_ms = silence_ms - max(OUTAGE_MINUTES * MINUTE_MS, 2 * budget.even_interval_ms)
+        if excess_ms > 0 and excess_ms > budget.all_stopped_ms(last_ms, self.now_ms):
+            return f"no event has come for {duration(silence_ms)}, since {timestamp(last_ms)}"
+        return None
 
     @cached_property
     def outage(self) -> str | None:
         """Why nothing that was learnt can be trusted, if so."""
         if self.event_span is None or not self.summaries.found.any():
             return "no events are recorded for these pages, or their record is damaged"
-        last_ms = self.event_span.last * MINUTE_MS
-        patience_ms = max(OUTAGE_MINUTES * MINUTE_MS, 2 * self.budget.even_interval_ms)
-        if (silence_ms := self.now_ms - last_ms) > patience_ms:
-            return f"no event has come for {duration(silence_ms)}, since {timestamp(last_ms)}"
-        return None
+        return self.silence
 
     @cached_property
     def problems(self) -> dict[str, NDArray[np.bool_]]:
-        """The pages with each problem. None has two, and a page that is never sent has none."""
+        """The pages with each problem. A page that is never sent has none."""
         budget, summaries = self.budget, self.summaries
-        is_sent = budget.scheduled_jobs > 0
-        # Measured against the other pages' events, so that an outage names no page.
-        since, last = self.event_span or (0, 0)
-        silent_minutes = last - np.maximum(since, summaries.records["last_fetch"].astype(int))
-        longest_ms = max(
-            budget.most_ticks * budget.policy.tick_ms, budget.policy.longest_interval_ms
-        )
-        patience = max(_NO_LINKS_MINUTES, 2 * longest_ms / MINUTE_MS)
-        no_links = silent_minutes > patience + budget.stopped_share * 24 * 60
-        nothing_new = summaries.have(Flag.NOTHING_NEW) & ~no_links
-        fell = summaries.have(Flag.FELL) & ~no_links & ~nothing_new
-        return dict(
-            zip(PROBLEMS, (is_sent & p for p in (no_links, nothing_new, fell)), strict=True)
-        )
+        jobs = budget.jobs_per_page(budget.even_interval_ms)
+        longest_ms = max(budget.longest_interval_ms, budget.policy.longest_interval_ms)
+        # A list-wide pause sends no events, and so is left out of the minutes already.
+        own_pause_minutes = (budget.stopped_share - budget.all_stopped_share) * DAY_MINUTES
+        limit_minutes = max(_NO_LINKS_MINUTES, 2 * longest_ms / MINUTE_MS) + own_pause_minutes
+        # A page that is fetched only a few times a day may well be all new each time.
+        is_frequent = jobs > DAY_MINUTES / LONG_GAP_MINUTES
+        candidates = {
+            "no_links": self._minutes_without_links > limit_minutes,
+            "changing_links": summaries.have(Flag.CHANGING_LINKS) & is_frequent,
+            "nothing_new": summaries.have(Flag.NOTHING_NEW),
+            "fell": summaries.have(Flag.FELL),
+        }
+        problems, remaining = {}, jobs > 0
+        for name in PROBLEMS:
+            problems[name] = remaining & candidates[name]
+            remaining &= ~candidates[name]
+        return problems
+
+    @cached_property
+    def dead(self) -> NDArray[np.bool_]:
+        """The pages that have shown no links for three days. They get the longest interval."""
+        limit_minutes = _DEAD_MINUTES * (1 - self.budget.all_stopped_share)
+        is_overdue = self._minutes_without_links >= limit_minutes
+        return self.problems["no_links"] & is_overdue & (not self.outage)
 
     @cached_property
     def learnt(self) -> NDArray[np.bool_]:
-        """The pages that go by their own rates. The others have the even interval."""
-        unclear = self.summaries.have(Flag.ALWAYS_CHANGES) | self.problems["no_links"]
-        return self.summaries.have(Flag.WATCHED_FOR_A_DAY) & ~unclear & (not self.outage)
+        """The pages that have an interval of their own. The others have the even interval."""
+        unclear = self.summaries.have(Flag.CHANGING_LINKS) | self.problems["no_links"]
+        has_rates = self.summaries.have(Flag.OBSERVED_FOR_A_DAY) & ~unclear & (not self.outage)
+        return has_rates | self.dead
 
     @cached_property
     def allocation(self) -> Allocation:
-        return Allocation(self.budget, self.summaries.records["codes"], self.learnt)
+        codes = self.summaries.records["codes"].copy()
+        codes[self.dead] = NO_WEIGHT
+        return Allocation(self.budget, codes, self.learnt)
 
     def ticks(self, now_ms: int) -> NDArray[np.int64]:
         return self.budget.in_whole_ticks(self.allocation.ticks_at(now_ms), now_ms)
 
     def intervals_ms(self, now_ms: int) -> list[int]:
         policy, ticks = self.budget.policy, self.ticks(now_ms)
-        # Ending just before its tick, an interval does not slip to the next when a run is late.
+        # Shorten each interval slightly, so that a late run does not push a page to the next tick.
         early_ms = max(0, USUAL_LATENESS_MS - policy.tolerance_ms % policy.tick_ms)
         may_be_early = self.learnt & (ticks > self.budget.fewest_ticks)
         intervals: list[int] = (self.budget.for_planner(ticks) - early_ms * may_be_early).tolist()
@@ -103,7 +142,8 @@ class PageEstimates:
     def warnings(self) -> list[str]:
         warnings = []
         if self.outage and len(self.learnt):
-            warnings.append(f"Every page has the even interval: {self.outage}. {_FEED_IT}")
+            advice = "That is because no page jobs were sent." if self.is_idle else _CHECK_EVENTS
+            warnings.append(f"Every page has the even interval: {self.outage}. {advice}")
         elif damaged := self.summaries.damaged:
             warnings.append(
                 f"The learnt rates of {counted(damaged, 'page')} are damaged, or of another "
@@ -112,13 +152,21 @@ class PageEstimates:
         return warnings
 
     def yield_fault(self) -> str | None:
-        if self.outage and len(self.learnt):
-            return f"Yields are unknown: {self.outage}. {_FEED_IT}"
+        """Return why the check `pages_yield` fails, if it does."""
+        if self.outage and len(self.learnt) and not self.is_idle:
+            return f"Yields are unknown: {self.outage}. {_CHECK_EVENTS}"
         counts = {name: int(pages.sum()) for name, pages in self.problems.items()}
         if sum(counts.values()) <= _MAX_SHARE_WITH_PROBLEMS * len(self.learnt):
             return None
-        return (
-            f"Of {counted(len(self.learnt), 'page')}, {counts['no_links']:,} show no links, "
-            f"{counts['nothing_new']:,} nothing new for a week, and {counts['fell']:,} fell far "
-            "below their rate. `crawl-pipeline yields` names them: fix or remove them."
-        )
+        return f"{describe_problems(counts, len(self.learnt))} {FIX_PROBLEMS}"
+
+    @cached_property
+    def _minutes_without_links(self) -> NDArray[np.int64]:
+        """Count only the time in which other pages had events, so that an outage blames no page."""
+        last_fetch = self.summaries.records["last_fetch"].astype(np.int64)
+        return (self.event_span or EventSpan(0, 0)).minutes_after(last_fetch)
+
+
+def describe_problems(counts: Mapping[str, int], pages: int) -> str:
+    kinds = ", ".join(f"{n:,} with {PROBLEMS[name]}" for name, n in counts.items() if n)
+    return f"Problems on {sum(counts.values()):,} of {counted(pages, 'page')}: {kinds}."

@@ -1,4 +1,4 @@
-"""Learning when each page publishes."""
+"""The settings of learnt intervals, and of the subscription that feeds them."""
 
 from typing import Annotated, Literal, Self
 

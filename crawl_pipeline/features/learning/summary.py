@@ -18,6 +18,8 @@ EVENT_SPAN_KEY = "crawl-pipeline:learning"
 # A longer time with no events from any page is an outage.
 OUTAGE_MINUTES = 3 * 60
 
+# Enough to look back three days, however often a list is paused.
+_MAX_SPANS = 25
 _HASH_LENGTH = 64
 _LAST_MINUTE = 2**32 - 1
 
@@ -42,8 +44,8 @@ _RECORD = np.dtype(
 
 
 class Flag(IntEnum):
-    WATCHED_FOR_A_DAY = 1
-    ALWAYS_CHANGES = 2
+    OBSERVED_FOR_A_DAY = 1
+    CHANGING_LINKS = 2
     NOTHING_NEW = 4
     FELL = 8
 
@@ -92,6 +94,19 @@ class EventSpan(NamedTuple):
 
     since: int
     last: int
+    # The spans before this one, oldest first. A nightly pause starts a new span every day.
+    earlier: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        return [*self.earlier, (self.since, self.last)]
+
+    def minutes_after(self, minutes: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return for how long events have come since each of these times, leaving out outages."""
+        total = np.zeros_like(minutes)
+        for since, last in self.spans:
+            total += last - minutes.clip(since, last)
+        return total
 
     def encode(self) -> bytes:
         return json.dumps({"version": FORMAT_VERSION, **self._asdict()}).encode()
@@ -99,23 +114,25 @@ class EventSpan(NamedTuple):
 
 def extended(event_span: EventSpan | None, minutes: Iterable[int]) -> EventSpan:
     """Add the minutes of new events to the span. After an outage, a new span starts."""
-    spans = [EventSpan(minute, minute) for minute in minutes] + ([event_span] if event_span else [])
-    event_span, *later = sorted(spans)
-    for since, last in later:
-        is_unbroken = since - event_span.last <= OUTAGE_MINUTES
-        event_span = EventSpan(
-            event_span.since if is_unbroken else since, max(last, event_span.last)
-        )
-    return event_span
+    stored = event_span.spans if event_span else []
+    spans: list[tuple[int, int]] = []
+    for since, last in sorted([*stored, *((minute, minute) for minute in minutes)]):
+        if spans and since - spans[-1][1] <= OUTAGE_MINUTES:
+            spans[-1] = spans[-1][0], max(last, spans[-1][1])
+        else:
+            spans.append((since, last))
+    return EventSpan(*spans[-1], tuple(spans[-_MAX_SPANS:-1]))
 
 
 def read_event_span(store: StateStore) -> EventSpan | None:
     """Treat a damaged record as missing, since the next events will replace it."""
     try:
         stored = json.loads(store.get_many([EVENT_SPAN_KEY])[0] or "null")
-        event_span = EventSpan(int(stored["since"]), int(stored["last"]))
+        since, last = int(stored["since"]), int(stored["last"])
+        earlier = tuple((int(start), int(end)) for start, end in stored.get("earlier", ()))
         is_this_version = stored["version"] == FORMAT_VERSION
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return None
-    is_valid = is_this_version and 0 <= event_span.since <= event_span.last < _LAST_MINUTE
-    return event_span if is_valid else None
+    event_span = EventSpan(since, last, earlier)
+    is_valid = all(0 <= start <= end < _LAST_MINUTE for start, end in event_span.spans)
+    return event_span if is_this_version and is_valid else None

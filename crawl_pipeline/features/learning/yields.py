@@ -1,14 +1,22 @@
-"""What each page and host gives for its fetches."""
+"""The yield of each page and host: how many new articles its fetches find."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.history import LONG_GAP_MINUTES
-from crawl_pipeline.features.learning.intervals import PROBLEMS, PageEstimates, read_estimates
+from crawl_pipeline.features.learning.intervals import (
+    FIX_PROBLEMS,
+    PROBLEMS,
+    PageEstimates,
+    describe_problems,
+    read_estimates,
+)
 from crawl_pipeline.features.learning.rates import DAY_MINUTES
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import Flag
@@ -41,18 +49,35 @@ def yields_report(
     }
 
 
+def problems_warning(report: dict[str, Any]) -> str | None:
+    """Sum up the pages with a problem, however few, and what they cost."""
+    counts = {name: total["pages"] for name, total in report["problems"].items()}
+    if not any(counts.values()):
+        return None
+    fetches = sum(total["fetches_per_day"] for total in report["problems"].values())
+    share = fetches / (report["total"]["fetches_per_day"] or 1)
+    return (
+        f"{describe_problems(counts, report['total']['pages'])} They cost {fetches:,.0f} fetches "
+        f"a day ({share:.1%} of all). {FIX_PROBLEMS}"
+    )
+
+
 def page_rows(estimates: PageEstimates, pages: Sequence[Item], indexes: Sequence[int]) -> list[Row]:
     budget = estimates.budget
-    scheduled = budget.scheduled_jobs
+    scheduled = np.where(
+        estimates.dead,
+        budget.jobs_per_page(budget.longest_interval_ms),
+        budget.jobs_per_page(budget.even_interval_ms),
+    )
     figures = estimates.summaries.records[
         ["last_fetch", "fetches_per_day", "new_per_day", "usual_per_day"]
     ]
-    always_changes = estimates.summaries.have(Flag.ALWAYS_CHANGES)
+    links_change = estimates.summaries.have(Flag.CHANGING_LINKS)
     rows = []
     for index in indexes:
         page, (last_fetch, fetches, new, usual) = pages[index], figures[index].item()
         problem = next((name for name, has in estimates.problems.items() if has[index]), None)
-        # The learner takes a long pause for an outage, and so measures only the rest of the day.
+        # The learner skips a long pause as an outage, so its daily figure assumes no pause.
         if round(budget.stopped_share[index] * DAY_MINUTES) >= LONG_GAP_MINUTES:
             fetches *= 1 - budget.stopped_share[index]
         # A fetch that shows no links sends no event, so only the schedule tells what it costs.
@@ -60,7 +85,7 @@ def page_rows(estimates: PageEstimates, pages: Sequence[Item], indexes: Sequence
             fetches, new = scheduled[index], 0
         elif not fetches > 0 or not scheduled[index]:
             fetches, new = scheduled[index], None
-        elif always_changes[index]:
+        elif links_change[index]:
             new = None
         rows.append(
             {
@@ -97,7 +122,7 @@ def _total(pages: Sequence[Row]) -> Row:
 
 
 def _ranked(rows: list[Row]) -> list[Row]:
-    """What yields nothing comes first, and what is not measured yet comes last."""
+    """Put the rows that yield nothing first, and those that are not measured last."""
 
     def waste(row: Row) -> tuple[bool, float, float]:
         is_measured = row["new_articles_per_day"] is not None

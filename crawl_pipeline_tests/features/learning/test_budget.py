@@ -38,7 +38,7 @@ def summaries():
     for _ in SITES:
         day = 1.05 + np.cos((np.arange(24) - rng.uniform(10, 18)) / 24 * 2 * np.pi)
         rates = np.r_[day, day * rng.uniform(0.1, 1)] * 10 ** rng.uniform(-2.5, 1)
-        stored.append(encode_summary(Flag.WATCHED_FOR_A_DAY, ms(0) // 60_000, (0, 0, 0), rates))
+        stored.append(encode_summary(Flag.OBSERVED_FOR_A_DAY, ms(0) // 60_000, (0, 0, 0), rates))
     return Summaries(stored)
 
 

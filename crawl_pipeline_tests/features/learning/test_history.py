@@ -74,8 +74,8 @@ def test_a_redesign_is_not_news():
 def test_a_page_whose_links_never_stay_is_marked_until_they_do(link):
     site = Site("a", link=lambda n, minute: link.format(n=n, minute=min(minute, 200)))
     history = watched(site, range(0, 201, 20))
-    assert record(history)["flags"] & Flag.ALWAYS_CHANGES
-    assert not record(watched(site, [220], history))["flags"] & Flag.ALWAYS_CHANGES
+    assert record(history)["flags"] & Flag.CHANGING_LINKS
+    assert not record(watched(site, [220], history))["flags"] & Flag.CHANGING_LINKS
 
 
 def test_hours_and_weekends_are_learnt():
@@ -97,7 +97,7 @@ def test_an_outage_is_not_learnt_as_silence(menu_links):
     expected = rates(before).mean()
     after = watched(site, range(8 * DAY, 8 * DAY + 3 * HOUR, HOUR), before)
     assert rates(after).mean() == pytest.approx(expected, rel=0.05)
-    assert record(after)["flags"] == Flag.WATCHED_FOR_A_DAY
+    assert record(after)["flags"] == Flag.OBSERVED_FOR_A_DAY
 
 
 def test_a_page_with_thousands_of_links_is_judged_by_a_sample():

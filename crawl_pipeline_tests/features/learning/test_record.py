@@ -171,7 +171,12 @@ def test_a_store_that_is_down_is_a_service_error(redis, env):
 
 @pytest.mark.parametrize(
     ("minutes", "expected"),
-    [([1_100], (1_000, 1_200)), ([1_300], (1_000, 1_300)), ([9, 2_000, 2_050], (2_000, 2_050))],
+    [
+        ([1_100], [(1_000, 1_200)]),
+        ([1_300], [(1_000, 1_300)]),
+        ([9, 2_000, 2_050], [(9, 9), (1_000, 1_200), (2_000, 2_050)]),
+        (range(2_000, 100_000, 1_000), [(m, m) for m in range(75_000, 100_000, 1_000)]),
+    ],
 )
-def test_the_flow_of_events_starts_again_after_an_outage(minutes, expected):
-    assert extended(EventSpan(1_000, 1_200), minutes) == expected
+def test_a_new_span_of_events_starts_after_an_outage(minutes, expected):
+    assert extended(EventSpan(1_000, 1_200), minutes).spans == expected

@@ -49,7 +49,7 @@ def test_learning_continues_from_the_released_records(kind, request, cli, env):
     assert yields() == expected["day_8"]
     assert watch(SITES, days=9, every=HOUR, start=8 * DAY + HOUR).warnings == []
     rows, session = yields(), SITES[-1].url
-    assert rows.pop(session)["new_articles_per_day"] is None
+    assert rows.pop(session)["problem"] == "changing_links"
     assert expected["day_9"].pop(session)["new_articles_per_day"] == 72
     assert rows == expected["day_9"]
 

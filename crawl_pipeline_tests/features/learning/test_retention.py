@@ -20,7 +20,7 @@ def fetched(links_at, minutes=range(0, 7 * DAY + 1, 20), history=None):
 def outcome(history):
     """Return the new articles a day, and whether the page is flagged for changing links."""
     summaries = Summaries([history.summary()])
-    return summaries.records["new_per_day"][0], summaries.have(Flag.ALWAYS_CHANGES)[0]
+    return summaries.records["new_per_day"][0], summaries.have(Flag.CHANGING_LINKS)[0]
 
 
 def news(per_day, size=20, path="story/{n}", menu=0):
