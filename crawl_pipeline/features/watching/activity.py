@@ -53,16 +53,12 @@ def read_worker_keys(store: StateStore, kind: Kind, items: Sequence[Item]) -> Wo
     return WorkerKeys(times, frozenset() if is_earlier_generation else missing)
 
 
-def read_taken_up(store: StateStore, kind: Kind, items: Sequence[Item]) -> Sequence[float | None]:
-    return read_worker_keys(store, kind, items).times
-
-
 def last_fetched(store: StateStore, kind: Kind, item: Item, now_ms: int) -> str | None:
-    (taken,) = times_only(read_worker_keys(store, kind, [item]).times, now_ms)
+    (taken,) = valid_times(read_worker_keys(store, kind, [item]).times, now_ms)
     return None if taken is None else timestamp(taken)
 
 
-def times_only(values: Sequence[float | None], now_ms: int) -> list[float | None]:
+def valid_times(values: Sequence[float | None], now_ms: int) -> list[float | None]:
     """Replace with None whatever is not a recent time in epoch milliseconds, such as seconds."""
     oldest_ms, newest_ms = now_ms - _MAX_AGE_MS, now_ms + _MAX_AHEAD_MS
     return [ms if ms is not None and oldest_ms <= ms <= newest_ms else None for ms in values]
@@ -92,7 +88,8 @@ class Job(NamedTuple):
     item: Item
     sent_ms: float
     interval_ms: int
-    is_learnt: bool
+    # A learnt interval, or one that a cap has lengthened, can change at any tick.
+    interval_varies: bool
     # When a worker last took the item up, for this job or an earlier one.
     fetched_ms: float | None
 
@@ -165,7 +162,7 @@ def observe(
 ) -> WorkerActivity:
     """Classify the last job of every `step`th item, given the `keys` of those items."""
     now_ms, times = decided.now_ms, keys.times
-    valid = times_only(times, now_ms)
+    valid = valid_times(times, now_ms)
     activity = WorkerActivity(
         decided.policy,
         now_ms,
@@ -173,7 +170,7 @@ def observe(
         latest_ms=max(filter(None, valid), default=NEVER),
         key_lifetime_ms=key_lifetime_ms,
     )
-    markers = times_only(decided.markers[::step], now_ms)
+    markers = valid_times(decided.markers[::step], now_ms)
     columns = decided.items[::step], decided.cadences[::step], markers, valid
     for item, cadence, sent, taken in zip(*columns, strict=True):
         if sent is None or (interval_ms := cadence.interval_ms) is None:
@@ -185,7 +182,7 @@ def observe(
             if now_ms - taken < _MAX_SLACK_MS and now_ms - taken < slack_ms(interval_ms):
                 activity.just_taken.append(Job(item, sent, interval_ms, False, taken))
         elif item not in keys.may_have_expired or now_ms - sent < key_lifetime_ms - _MAX_SLACK_MS:
-            is_learnt = cadence.set_by == "proposal"
-            activity.outstanding.append(Job(item, sent, interval_ms, is_learnt, taken))
+            interval_varies = cadence.set_by in ("proposal", "cap")
+            activity.outstanding.append(Job(item, sent, interval_ms, interval_varies, taken))
         # Otherwise a worker may have written a key that has since expired, so nothing is known.
     return activity

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.features.protocol import DoctorContext
-from crawl_pipeline.features.watching.activity import KEY_PREFIXES, read_taken_up, times_only
+from crawl_pipeline.features.watching.activity import KEY_PREFIXES, read_worker_keys, valid_times
 from crawl_pipeline.settings.groups import CoreSettings
 from crawl_pipeline.support.checks import Check, ok, sample, skipped, unchecked, warning
 from crawl_pipeline.support.clock import HOUR_MS, duration, minutes_to_ms
@@ -18,19 +18,19 @@ def check_workers(found: DoctorContext, settings: CoreSettings) -> Iterator[Chec
         yield skipped("workers")
         return
     try:
-        values = [ms for kind in KINDS for ms in read_taken_up(store, kind, sample(items[kind]))]
+        keys = [read_worker_keys(store, kind, sample(items[kind])) for kind in KINDS]
     except AccessDeniedError:
         patterns = " ".join(f"~{prefix}*" for kind in KINDS for prefix in KEY_PREFIXES[kind])
         yield unchecked(
             "workers", f"the ACL hides their keys, which WORKER_WATCH reads. Allow {patterns}"
         )
     else:
-        yield _judge(values, found.now_ms, settings)
+        yield _judge([ms for of in keys for ms in of.times], found.now_ms, settings)
 
 
 def _judge(values: list[float | None], now_ms: int, settings: CoreSettings) -> Check:
     name, sampled = "workers", counted(len(values), "sampled item")
-    if times := [ms for ms in times_only(values, now_ms) if ms is not None]:
+    if times := [ms for ms in valid_times(values, now_ms) if ms is not None]:
         quiet_ms = max(0, now_ms - max(times))
         seen = f"Seen on {len(times):,} of {sampled}, last {duration(quiet_ms)} ago."
         if quiet_ms <= max(HOUR_MS, 2 * minutes_to_ms(settings.page_refresh_minutes)):
@@ -48,5 +48,6 @@ def _judge(values: list[float | None], now_ms: int, settings: CoreSettings) -> C
     return warning(
         name,
         f"Not seen on any of {sampled}. If they have had jobs, check that they use this Redis "
-        "database, and accept the jobs: the earlier generation needs LEGACY_JOB_FIELDS=true.",
+        "database, and accept the jobs: the earlier generation needs LEGACY_JOB_FIELDS=true. The "
+        "later generation's keys for live articles expire, so they show only soon after a job.",
     )

@@ -84,8 +84,8 @@ def _never_taken_share(activity: WorkerActivity, queued: list[Job]) -> float:
     finished = len(activity.sent_ms) + lost
     share = lost / max(1, finished)
     # Just after a burst most jobs are too new to judge, so judge each item's previous job. That
-    # needs the time at which it was sent, which is unknown if the interval is learnt.
-    repeats = [job for job in queued if job.fetched_ms and not job.is_learnt]
+    # needs the time at which it was sent, which is unknown if the interval varies.
+    repeats = [job for job in queued if job.fetched_ms and not job.interval_varies]
     if len(repeats) > finished / 4:
         missed = sum(_previous_job_was_lost(job, activity) for job in repeats) / len(repeats)
         # If nearly all seem lost, it is more likely that the scheduler itself had stopped.
