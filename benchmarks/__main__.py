@@ -73,7 +73,9 @@ def _watching_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str
 
 def _tick_row(rig: Rig, path: Path, rounds: int) -> dict[str, Figures]:
     all_due = rig.compare(["ours", "library", "baseline", "floor"], path, rounds)
-    none_due = rig.compare(["ours", "baseline"], path, rounds, all_due=False)
+    none_due = rig.compare(
+        ["ours", "library", "library_by_path", "baseline"], path, rounds, all_due=False
+    )
     for label, row in (("all due", all_due), ("none due", none_due)):
         cells = [f"{name} {of.seconds:.3f} s, {of.peak_mb:,.0f} MB" for name, of in row.items()]
         ratio = row["baseline"].seconds / row["ours"].seconds

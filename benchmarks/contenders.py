@@ -67,6 +67,14 @@ def library() -> Timed:
     return lambda: run_tick(load_publisher_list(os.environ["PUBLISHERS_PATH"]))
 
 
+def library_by_path() -> Timed:
+    """`run_tick` with the list's path, which it reads and validates once."""
+    _import_the_clients()
+    from crawl_pipeline import run_tick
+
+    return lambda: run_tick(os.environ["PUBLISHERS_PATH"])
+
+
 def baseline() -> Timed:
     """What a competent user would write: MGET, the batching client, and a pipeline."""
     import redis
@@ -194,7 +202,17 @@ def _peak_mb() -> float:
 
 
 if __name__ == "__main__":
-    contenders = (ours, watching, simulation, library, baseline, floor, command, bare_job)
+    contenders = (
+        ours,
+        watching,
+        simulation,
+        library,
+        library_by_path,
+        baseline,
+        floor,
+        command,
+        bare_job,
+    )
     name, *arguments = sys.argv[1].split()
     timed = {contender.__name__: contender for contender in contenders}[name](*arguments)
     started = time.perf_counter()
