@@ -1,4 +1,4 @@
-"""Why does this URL wait?"""
+"""Why a URL is or is not due, and when it will next be sent."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,9 @@ from crawl_pipeline.contracts.keys import page_enqueued_key
 from crawl_pipeline.features import Settings, all_features
 from crawl_pipeline.features.protocol import Feature
 from crawl_pipeline.planning.addresses import address_of, near_matches
-from crawl_pipeline.planning.planner import Planner, next_due_ms
+from crawl_pipeline.planning.decisions import Verdict
+from crawl_pipeline.planning.next_due import next_due
+from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.selection import Selection, select
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp
 from crawl_pipeline.support.wording import masked, printable, quoted
@@ -16,6 +18,8 @@ from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import TickInputs
 from crawl_pipeline.tick.plan import LOOK_ONLY, TickPlan
 from crawl_pipeline.tick.run import plan_tick
+
+_ONCE = {"capped": "once the cap has room", "held": "once workers take up or pass its last job"}
 
 
 def explain(url: str, inputs: TickInputs, backends: Backends) -> dict[str, Any]:
@@ -46,8 +50,10 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
     if is_excluded := item not in decided.items:
         alone = Planner([item], inputs.policy(kind))
         decided = alone.decide(backends.store.read([item.key]), decided.now_ms)
-    verdict, reason, cadence, sent_ms = decision = decided.of(item)
-    due_ms = next_due_ms(item, decision, inputs.policy(kind), decided.now_ms)
+    verdict, reason, cadence, sent_ms = decided.of(item)
+    due = None if is_excluded else next_due(item, decided, plan.cap.get(kind))
+    if verdict == Verdict.DUE and (not due or due.due_ms > decided.now_ms):
+        reason = "It is due now, but a rule pauses or slows it before the next tick."
     entry: dict[str, Any] = {
         "kind": kind.removesuffix("s"),
         "contexts": item.context_set.contexts(),
@@ -58,7 +64,9 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
         "rule": cadence.rule,
         "state": "excluded" if is_excluded else verdict.name.lower(),
         "why": "PUBLISHER_PAGE_LIMIT leaves it out." if is_excluded else reason,
-        "next_due": None if is_excluded or due_ms is None else timestamp(due_ms),
+        "next_due": due and timestamp(due.due_ms),
+        "next_tick": due and timestamp(due.tick_ms),
+        "next_due_estimate": due and due.caveat,
     }
     for feature in all_features(inputs.settings, inputs.features):
         feature.explain(entry, item, inputs.pages, plan.context)
@@ -81,6 +89,16 @@ def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = F
     return "\n".join(lines)
 
 
+def _next_due_in_words(entry: dict[str, Any]) -> str:
+    if not entry["next_due"]:
+        return "never"
+    if entry["state"] in _ONCE:
+        return _ONCE[entry["state"]]
+    if why := entry["next_due_estimate"]:
+        return f"{entry['next_due']}. This is an estimate: {why}."
+    return f"{entry['next_due']}, so the tick at {entry['next_tick']} sends it."
+
+
 def _entry_in_words(
     url: str, entry: dict[str, Any], features: Sequence[Feature], ascii_only: bool
 ) -> str:
@@ -92,19 +110,13 @@ def _entry_in_words(
         f"{round(minutes, 2):g} minutes" if (minutes := entry["interval_minutes"]) else "none"
     )
     contexts = ", ".join(f"{c['surface_id']}/{c['topic']}" for c in entry["contexts"])
-    soon = {
-        "due": "now",
-        "deferred": "now",
-        "capped": "once the cap has room",
-        "held": "once workers take up or pass its last job",
-    }
     fields = {
         "Contexts": printable(contexts, limit=600),
         "Marker key": entry["marker_key"],
         "Last enqueued": entry["last_enqueued"] or "no record",
         "Interval": f"{interval}, set by {source}",
         "State": f"{entry['state']}. {entry['why']}",
-        "Next due": soon.get(entry["state"]) or entry["next_due"] or "never",
+        "Next due": _next_due_in_words(entry),
     }
     for feature in features:
         fields |= feature.explain_fields(entry, ascii_only)

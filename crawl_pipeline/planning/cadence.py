@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeVar
 
@@ -61,7 +61,7 @@ class Cadences:
     def __init__(self, items: Sequence[Item], default_ms: int, rules: Sequence[Rule]) -> None:
         self._default = Cadence(default_ms)
         self._rules = tuple(rules)
-        self._timed_rules = {r for r in rules if (r.hours, r.from_ms, r.until_ms) != (None,) * 3}
+        self._timed_rules = {r for r in rules if r.hours or r.dates_ms}
         self._matches: dict[frozenset[Rule], list[Match]] = {}
         self._groups: dict[_Group, int] = {}
         if rules:
@@ -109,13 +109,6 @@ class Cadences:
             if rule.is_block or any(rule.covers_context(*pair) for pair in context_set.pairs)
         }
         return [rule for rule in self._rules if rule not in matched]
-
-    def contests(self) -> Iterator[tuple[list[list[Rule]], int]]:
-        """For each group, yield the cadence rules that match each of its contexts, and its size."""
-        for (context_set, url_rules), size in zip(self._groups, self.group_sizes, strict=True):
-            rules = [rule for rule in url_rules if not rule.is_block]
-            pairs = context_set.pairs
-            yield [[r for r in rules if r.covers_context(*pair)] for pair in pairs], size
 
 
 def _match(group: _Group, inactive: frozenset[Rule]) -> Match:

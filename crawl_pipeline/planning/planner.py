@@ -1,6 +1,5 @@
 """The one place that says what is due: items, markers and a time go in, and decisions come out."""
 
-from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -8,10 +7,10 @@ from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.cadence import Cadence, Cadences, Match
-from crawl_pipeline.planning.decisions import Decision, Decisions, Verdict
+from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.pacing import NEVER_SENT, DailyPause, Pacer, daily_pauses
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, Policy, Slowdown
-from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
+from crawl_pipeline.support.clock import DAY_MS
 
 _STOPPED_BY = {"rule": Verdict.PAUSED, "block": Verdict.BLOCKED}
 
@@ -134,22 +133,3 @@ class Planner:
     @cached_property
     def _pacer(self) -> Pacer:
         return Pacer(self.items, self.cadences, self.policy)
-
-
-def next_due_ms(item: Item, decision: Decision, policy: Policy, now_ms: int) -> int | None:
-    """Ask the planner minute by minute, since a rule's hours may start or end on the way."""
-    _, _, cadence, marker = decision
-    if cadence.set_by in ("proposal", "cap") and cadence.interval_ms:
-        policy = replace(policy, interval_ms=cadence.interval_ms)
-    if cadence.set_by == "block":
-        (block,) = (rule for rule in policy.rules if rule.is_block and rule.name == cadence.rule)
-        if block.until_ms is None:
-            return None
-        now_ms = block.until_ms
-    alone = Planner([item], replace(policy, paced=False))
-    last_ms = now_ms + 2 * policy.longest_interval_ms + 2 * DAY_MS
-    for minute_ms in range(now_ms // MINUTE_MS * MINUTE_MS, last_ms, MINUTE_MS):
-        moments = range(max(now_ms, minute_ms), minute_ms + MINUTE_MS)
-        if alone.decide([marker], moments[-1]).due:
-            return moments[bisect(moments, 0, key=lambda ms: alone.decide([marker], ms).due)]
-    return None

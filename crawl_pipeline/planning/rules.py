@@ -50,6 +50,10 @@ class Rule:
     def label(self) -> str:
         return f"the {'block' if self.is_block else 'rule'} {quoted(self.name)}"
 
+    @property
+    def dates_ms(self) -> list[int]:
+        return [ms for ms in (self.from_ms, self.until_ms) if ms is not None]
+
     def is_active(self, now_ms: int) -> bool:
         if self.from_ms is not None and now_ms < self.from_ms:
             return False

@@ -22,8 +22,7 @@ class Timeline:
     def __init__(self, rules: Sequence[Rule], tick_ms: int, now_ms: int) -> None:
         # The tick that is running started a little before now.
         start_ms = now_ms - now_ms % tick_ms
-        dates = {ms for rule in rules for ms in (rule.from_ms, rule.until_ms) if ms is not None}
-        dates = {ms for ms in dates if start_ms < ms < YEAR_9999_MS}
+        dates = {ms for rule in rules for ms in rule.dates_ms if start_ms < ms < YEAR_9999_MS}
         dates |= {start_ms + offset_ms for offset_ms in _SEASONS_MS}
         days = {ms // DAY_MS + offset for ms in dates for offset in (-1, 0, 1, 2)}
         edges = {

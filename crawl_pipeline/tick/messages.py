@@ -4,7 +4,7 @@ from collections import Counter
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.planning.planner import next_due_ms
+from crawl_pipeline.planning.next_due import next_due
 from crawl_pipeline.sources.rule_conflicts import tick_warnings
 from crawl_pipeline.support.clock import duration, timestamp
 from crawl_pipeline.support.wording import counted, printable, quoted
@@ -138,10 +138,11 @@ def _why_named_urls_wait(plan: TickPlan) -> list[str]:
         for item in unsent[:_MAX_NAMED]:
             decision = decided.of(item)
             line = f"{printable(item.url)} was not sent. {decision.reason}"
-            due_ms = next_due_ms(item, decision, plan.inputs.policy(kind), decided.now_ms)
-            if due_ms is not None and due_ms > decided.now_ms:
-                wait = duration(due_ms - decided.now_ms)
-                line += f" It is next due at {timestamp(due_ms)}, in {wait}."
+            due = next_due(item, decided, plan.cap.get(kind))
+            if due and due.due_ms > decided.now_ms:
+                wait = duration(due.due_ms - decided.now_ms)
+                line += f" It is next due at {timestamp(due.due_ms)}, in {wait}."
+                line += f" That is an estimate: {due.caveat}." if due.caveat else ""
             if decision.verdict not in _STOPS:
                 line += " With force, it is sent now."
             lines.append(line)
