@@ -11,18 +11,19 @@ from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS, NOUNS
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem
 from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS
-from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.clock import system_clock, timestamp
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import counted, masked, printable
+from crawl_pipeline.support.wording import counted, masked, printable, quoted
 
 if TYPE_CHECKING:
     from crawl_pipeline.features import Settings
+    from crawl_pipeline.tick.load import ListInputs
 
 
 @dataclass
 class _Outcome:
-    """There is a summary if the list itself is valid."""
+    """`summary` is empty if the list itself is not valid."""
 
     errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -103,8 +104,35 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
         **({"blocks": blocks} if blocks else {}),
         "by_surface": by_surface,
         "by_topic": by_topic,
+        **_dated_rules(inputs, now_ms),
     }
     return _Outcome(errors, warnings, counts, summary)
+
+
+def _dated_rules(inputs: "ListInputs", now_ms: int) -> dict[str, Any]:
+    from crawl_pipeline.diagnostics.dated_rules import dated_rule_effects
+
+    policy = inputs.policy("pages")
+    effects = list(dated_rule_effects(inputs.items["pages"], policy, now_ms))
+    rows = [
+        {
+            "name": rule.name,
+            "from": None if rule.from_ms is None else timestamp(rule.from_ms),
+            "until": None if rule.until_ms is None else timestamp(rule.until_ms),
+            "extra_jobs": jobs,
+            "extra_jobs_per_day": jobs_per_day,
+        }
+        for rule, jobs_per_day, jobs in effects
+    ]
+    notes = [
+        f"The rule {quoted(rule.name)} is faster than PAGE_REFRESH_MINUTES. Workers with a "
+        "deduplication window of their own may drop its extra jobs, unless you shorten that window."
+        for rule, _, _ in effects
+        if rule.interval_ms and rule.interval_ms < policy.interval_ms
+    ]
+    if rows and inputs.settings.has_cap:
+        notes.append("The figures of dated rules are before the cap, which still holds.")
+    return {"dated_rules": rows, "notes": notes} if rows else {}
 
 
 def _sample(warnings: Iterable[Problem]) -> tuple[list[Problem], Counter[str]]:
@@ -143,3 +171,12 @@ def _print_summary(name: str, summary: dict[str, Any]) -> None:
     click.echo(f"{name} is a valid list of {items}{rules and f', with {rules}'}.")
     for key in ("surface", "topic") if summary["pages"] else ():
         output.print_table([key, "pages"], summary[f"by_{key}"].items())
+    if lines := [*map(_effect_in_words, summary.get("dated_rules", ())), *summary.get("notes", ())]:
+        click.echo("\n".join(["", *lines]))
+
+
+def _effect_in_words(row: dict[str, Any]) -> str:
+    jobs, unit = (row["extra_jobs"], "") if row["until"] else (row["extra_jobs_per_day"], " a day")
+    effect = f"saves {counted(-jobs, 'job')}" if jobs < 0 else f"sends {counted(jobs, 'extra job')}"
+    dates = "".join(f" {key} {row[key]}" for key in ("from", "until") if row[key])
+    return f"The rule {quoted(row['name'])},{dates}, {effect}{unit}."
