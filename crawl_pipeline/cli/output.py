@@ -142,7 +142,7 @@ def progress_bar(description: str, steps: float) -> Iterator[Callable[[], None]]
         yield partial(bar.advance, bar.add_task(description, total=steps))
 
 
-def cost_per_month(jobs_per_day: int, price_per_1000: float | None) -> float | None:
+def cost_per_month(jobs_per_day: float, price_per_1000: float | None) -> float | None:
     return price_per_1000 and round(jobs_per_day * DAYS_PER_MONTH * price_per_1000 / 1000, 2)
 
 

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,20 +11,24 @@ from crawl_pipeline.support.clock import (
     HOUR_MS,
     MINUTE_MS,
     duration,
+    parse_time,
     system_clock,
     timestamp,
 )
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import printable
 
 if TYPE_CHECKING:
     from crawl_pipeline.diagnostics.simulation import Outcome
-    from crawl_pipeline.features import ForecastSettings
-    from crawl_pipeline.sources.list_file import LoadedList
+    from crawl_pipeline.tick.load import ListInputs
 
 _MIN_ROUNDS = 6
 
 _FIGURES = {
     "jobs_per_day": ("jobs per day", ",.0f"),
+    "cap_per_day": ("cap per day", ",.0f"),
+    "jobs_per_day_without_cap": ("jobs per day without the cap", ",.0f"),
+    "jobs": ("jobs in the span", ",.0f"),
     "mean_per_minute": ("mean per minute", ",.1f"),
     "peak_per_minute": ("peak per minute", ",.0f"),
     "peak_per_host": ("peak for one host", ",.0f"),
@@ -31,9 +36,26 @@ _FIGURES = {
     "longest_wait_minutes": ("longest wait (minutes)", ",.1f"),
     "cost_per_month": (f"cost per {output.DAYS_PER_MONTH} days", ",.2f"),
 }
+_SURFACE_FIGURES = ("jobs_per_day", "cost_per_month", "mean_wait_minutes")
+
+
+def _time(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError:
+        raise click.BadParameter(
+            "must be a date and a time with its offset, such as 2027-05-06T18:00:00+01:00"
+        ) from None
 
 
 @click.command()
+@click.option(
+    "--start",
+    "start_ms",
+    callback=_time,
+    metavar="TIME",
+    help="When to start, such as 2027-05-06T18:00:00+01:00; by default, the last midnight UTC.",
+)
 @click.option(
     "--hours",
     type=click.FloatRange(0, 366 * 24, min_open=True),
@@ -46,6 +68,7 @@ _FIGURES = {
 @click.option("--page-refresh-minutes", metavar="M", help="Try this interval for pages.")
 @click.option("--live-article-refresh-minutes", metavar="M", help="Try this one for live articles.")
 @click.option("--rules", "cadence_rules_path", metavar="FILE", help="Try these rules; '' for none.")
+@click.option("--max-jobs-per-day", metavar="N", help="Try this cap; '' for none.")
 @click.option("--pacing", type=click.Choice(["off", "even"]), help="Try this pacing.")
 @click.option(
     "--svg",
@@ -60,6 +83,7 @@ _FIGURES = {
 )
 @output.json_option
 def simulate(
+    start_ms: int | None,
     hours: float,
     price: float | None,
     svg: Path | None,
@@ -74,61 +98,58 @@ def simulate(
     from crawl_pipeline.features import ForecastSettings
     from crawl_pipeline.settings import load, read_variables
     from crawl_pipeline.sources.list_file import load_list
+    from crawl_pipeline.tick.load import list_inputs
 
-    start_ms = system_clock() // DAY_MS * DAY_MS
     with output.plain_errors(as_json):
         settings = {"current": load(ForecastSettings)}
         if changes := {name.upper(): value for name, value in trial.items() if value is not None}:
             settings["proposed"] = load(ForecastSettings, read_variables() | changes)
+        if replay and (start_ms is not None or trial["max_jobs_per_day"]):
+            raise SettingsError("--replay cannot be used with --start or --max-jobs-per-day.")
         if replay:
             from crawl_pipeline.cli.replay import run_replay
 
             tried = settings.get("proposed", settings["current"])
             return run_replay(replay, tried, svg=svg, price=price, as_json=as_json)
         loaded = load_list(settings["current"].publishers_path)
-        outcomes = _run(loaded, settings, start_ms, hours)
+        trials = {name: list_inputs(loaded, each) for name, each in settings.items()}
+        if start_ms is None:
+            start_ms = system_clock() // DAY_MS * DAY_MS
+        # Like real ticks, the first one falls on a multiple of TICK_MINUTES.
+        start_ms += -start_ms % trials["current"].policy("pages").tick_ms
+        outcomes = _run(trials, start_ms, hours)
         loads = {name: outcome.jobs_per_minute for name, outcome in outcomes.items()}
         if svg:
             output.write_svg(svg, chart.svg_chart(loads))
 
-    figures = {name: _figures(outcome, price) for name, outcome in outcomes.items()}
+    figures = {
+        name: _figures(outcome, price) | _cap_figures(trials[name], start_ms)
+        for name, outcome in outcomes.items()
+    }
     if "proposed" in figures:
         figures["difference"] = _difference(figures["current"], figures["proposed"])
     if as_json:
         current = figures.pop("current")
         output.print_json({"start": timestamp(start_ms), "hours": hours, **current, **figures})
     else:
-        click.echo(f"Simulated {hours:g} h from midnight UTC, starting with no markers.")
+        click.echo(f"Simulated {hours:g} h from {timestamp(start_ms)}, starting with no markers.")
         _print_figures(figures)
+        _print_surfaces(figures)
         _print_charts(loads)
 
 
-def _run(
-    loaded: "LoadedList", settings: dict[str, "ForecastSettings"], start_ms: int, hours: float
-) -> dict[str, "Outcome"]:
+def _run(trials: dict[str, "ListInputs"], start_ms: int, hours: float) -> dict[str, "Outcome"]:
     from crawl_pipeline.diagnostics import simulation
-    from crawl_pipeline.tick.load import list_inputs
 
     end_ms = start_ms + math.ceil(hours * HOUR_MS)
-    times_ms = range(start_ms, end_ms, settings["current"].tick_minutes * MINUTE_MS)
-    trials = {name: list_inputs(loaded, each) for name, each in settings.items()}
+    times_ms = range(start_ms, end_ms, trials["current"].policy("pages").tick_ms)
     warnings = [w for inputs in trials.values() for w in simulation.caveats(inputs, start_ms)]
     for warning in dict.fromkeys(warnings):
         output.print_warning(warning)
     policies = [of.policy(kind) for of in trials.values() for kind in of.items if of.items[kind]]
     _warn_if_short(hours, max((policy.longest_interval_ms for policy in policies), default=0))
     with output.progress_bar("Simulating", len(times_ms) * len(trials)) as advance:
-        return {
-            name: simulation.simulate(
-                {kind: inputs.planner(kind) for kind in inputs.items},
-                times_ms,
-                advance,
-                inputs.proposer.propose_intervals(inputs.pages, start_ms, 0, None)
-                if inputs.proposer
-                else None,
-            )
-            for name, inputs in trials.items()
-        }
+        return {name: simulation.simulate(of, times_ms, advance) for name, of in trials.items()}
 
 
 def _warn_if_short(hours: float, interval_ms: int) -> None:
@@ -142,44 +163,72 @@ def _warn_if_short(hours: float, interval_ms: int) -> None:
 
 def _figures(outcome: "Outcome", price: float | None) -> dict[str, Any]:
     def minutes(span_ms: float | None) -> float | None:
-        return None if span_ms is None else round(span_ms / MINUTE_MS, 2)
+        return round(span_ms / MINUTE_MS, 2) if span_ms else None
 
-    per_day = outcome.per_day(sum(outcome.jobs_per_tick))
+    jobs = sum(outcome.jobs_per_tick)
+    per_day = round(outcome.per_day(jobs))
     return {
+        "jobs": jobs,
         "jobs_per_day": per_day,
         "mean_per_minute": round(per_day / (24 * 60), 2),
         "peak_per_minute": max(outcome.jobs_per_tick),
         "peak_per_host": outcome.peak_host_jobs,
         "peak_host": outcome.peak_host,
         "mean_wait_minutes": minutes(outcome.mean_wait_ms),
-        "longest_wait_minutes": minutes(max(outcome.waits_ms, default=None)),
+        "longest_wait_minutes": minutes(outcome.longest_wait_ms),
         "cost_per_month": output.cost_per_month(per_day, price),
-        "jobs_per_day_by_rule": {r: outcome.per_day(n) for r, n in outcome.jobs_by_rule.items()},
+        "jobs_per_day_by_rule": {
+            rule: round(outcome.per_day(n)) for rule, n in outcome.jobs_by_rule.items()
+        },
+        "by_surface": {
+            surface: {
+                "jobs_per_day": round(outcome.per_day(row.jobs), 2),
+                "cost_per_month": output.cost_per_month(outcome.per_day(row.jobs), price),
+                "mean_wait_minutes": minutes(row.mean_wait_ms),
+            }
+            for surface, row in sorted(outcome.by_surface.items(), key=lambda row: -row[1].jobs)
+        },
     }
+
+
+def _cap_figures(inputs: "ListInputs", start_ms: int) -> dict[str, int | None]:
+    from crawl_pipeline.planning.allowance import typical_daily_cap
+
+    settings = inputs.settings
+    cap = typical_daily_cap(settings.max_jobs_per_day, settings.max_jobs_per_month, start_ms)
+    demand = None if cap is None else round(inputs.jobs_per_day(start_ms))
+    return {"cap_per_day": cap, "jobs_per_day_without_cap": demand}
 
 
 def _difference(current: dict[str, Any], proposed: dict[str, Any]) -> dict[str, Any]:
     before, after = current["jobs_per_day_by_rule"], proposed["jobs_per_day_by_rule"]
     return {
-        **{
-            name: None
-            if current[name] is None or proposed[name] is None
-            else round(proposed[name] - current[name], 2)
-            for name in _FIGURES
-        },
+        **_minus(proposed, current, _FIGURES),
         "jobs_per_day_by_rule": {r: after.get(r, 0) - before.get(r, 0) for r in before | after},
+        "by_surface": {
+            surface: _minus(proposed["by_surface"][surface], row, _SURFACE_FIGURES)
+            for surface, row in current["by_surface"].items()
+        },
     }
 
 
-def _print_figures(figures: dict[str, dict[str, Any]]) -> None:
-    def cell(column: str, value: float | None, style: str) -> str:
-        sign = "+" if column == "difference" and value else ""
-        return "-" if value is None else format(value, sign + style)
+def _minus(after: dict[str, Any], before: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {
+        name: None if None in (before[name], after[name]) else round(after[name] - before[name], 2)
+        for name in names
+    }
 
+
+def _cell(column: str, value: float | None, style: str) -> str:
+    sign = "+" if column == "difference" and value else ""
+    return "-" if value is None else format(value, sign + style)
+
+
+def _print_figures(figures: dict[str, dict[str, Any]]) -> None:
     output.print_table(
         ["", *figures],
         [
-            [label, *(cell(column, of[name], style) for column, of in figures.items())]
+            [label, *(_cell(column, of[name], style) for column, of in figures.items())]
             for name, (label, style) in _FIGURES.items()
             if any(of[name] is not None for of in figures.values())
         ],
@@ -188,10 +237,24 @@ def _print_figures(figures: dict[str, dict[str, Any]]) -> None:
     output.print_table(
         ["jobs per day by rule", *figures],
         [
-            [printable(rule), *(cell(column, of.get(rule), ",") for column, of in by_rule.items())]
+            [printable(rule), *(_cell(column, of.get(rule), ",") for column, of in by_rule.items())]
             for rule in dict.fromkeys(rule for of in by_rule.values() for rule in of)
         ],
     )
+
+
+def _print_surfaces(figures: dict[str, dict[str, Any]]) -> None:
+    shown = {name: _FIGURES[name] for name in _SURFACE_FIGURES}
+    if figures["current"]["cost_per_month"] is None:
+        del shown["cost_per_month"]
+    for column, of in figures.items():
+        output.print_table(
+            [f"by surface, {column}", *(label for label, _ in shown.values())],
+            [
+                [printable(surface), *(_cell(column, row[n], shown[n][1]) for n in shown)]
+                for surface, row in of["by_surface"].items()
+            ],
+        )
 
 
 def _print_charts(loads: dict[str, list[int]]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 from json.encoder import encode_basestring
 from typing import Literal
@@ -31,6 +32,16 @@ class ContextSet:
 
 
 NO_CONTEXTS = ContextSet(())
+
+
+def shared_by_surface(amounts: Mapping[ContextSet, float]) -> dict[str, float]:
+    """Split each amount equally among its surfaces. Live articles have none, and get one row."""
+    shares: dict[str, float] = {}
+    for context_set, amount in amounts.items():
+        surfaces = sorted({surface for surface, _ in context_set.pairs}) or ["live_articles"]
+        for surface in surfaces:
+            shares[surface] = shares.get(surface, 0) + amount / len(surfaces)
+    return shares
 
 
 @dataclass(slots=True, eq=False)

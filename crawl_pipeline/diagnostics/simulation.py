@@ -1,28 +1,36 @@
-"""The real planner on a virtual clock."""
+"""The real planner and cap on a virtual clock."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from datetime import date
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crawl_pipeline.contracts.items import Kind
+from crawl_pipeline.contracts.items import KINDS, ContextSet, Item, Kind, shared_by_surface
 from crawl_pipeline.planning.addresses import site_of
+from crawl_pipeline.planning.allowance import Allowance, cap_for_today
 from crawl_pipeline.planning.cadence import Cadence
+from crawl_pipeline.planning.cap import CapEffect, fit_to_cap
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
+from crawl_pipeline.planning.policy import NO_SLOWDOWN
+from crawl_pipeline.settings.groups import PlanSettings
+from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, to_date
 from crawl_pipeline.tick.load import ListInputs
 
+Name = TypeVar("Name")
 _WITHOUT_RULE: dict[Kind, str] = {"pages": "(no rule)", "live_articles": "(live articles)"}
 
 
 class Sent(NamedTuple):
-    """What one tick sends of one kind. An item's first job has no wait."""
+    """What one tick sends of one kind."""
 
     kind: Kind
     indexes: NDArray[np.intp]
+    # The time since each item's last job, which is 0 for its first.
     waited_ms: NDArray[np.float64]
     cadences: Sequence[Cadence]
 
@@ -33,51 +41,100 @@ def caveats(inputs: ListInputs, start_ms: int) -> Iterator[str]:
         yield from feature.warnings(inputs.pages, start_ms)
 
 
-class _VirtualMarkers:
-    """Asks the planner only about items whose interval has run out: the others are waiting."""
+class _VirtualQueue:
+    """One kind's markers. For speed, the planner is asked only about items that may be due."""
 
-    def __init__(self, planner: Planner, intervals_ms: Sequence[int] | None) -> None:
-        self._planner, self._own_intervals = planner, intervals_ms
-        self._markers: list[float | None] = [None] * len(planner.items)
-        self._sent_ms = np.zeros(len(planner.items))
+    def __init__(self, kind: Kind, planner: Planner) -> None:
+        self._kind, self._planner = kind, planner
+        self.markers: list[float | None] = [None] * len(planner.items)
+        self._sent_ms = np.full(len(planner.items), -np.inf)
         self._cadences: Sequence[Cadence] | None = None
         self._last_tick_ms: int | None = None
 
-    def tick(self, kind: Kind, now_ms: int) -> Sent:
-        cadences = self._planner.cadences_at(now_ms, self._own_intervals)
+    def tick(self, now_ms: int, proposals: Sequence[int] | None, cap: CapEffect | None) -> Sent:
+        slowdown = cap.slowdown if cap else NO_SLOWDOWN
+        cadences = self._planner.cadences_at(now_ms, proposals, slowdown)
         if cadences is not self._cadences:
             self._cadences = cadences
-            self._intervals_ms = np.array([cadence.interval_ms or np.inf for cadence in cadences])
+            self._intervals_ms = np.array([cadence.interval_ms or np.nan for cadence in cadences])
         ends_ms = self._sent_ms + self._intervals_ms
-        order = self._planner.decide(
-            self._markers,
+        decided = self._planner.decide(
+            self.markers,
             now_ms,
             since_last_tick_ms=self._last_tick_ms and now_ms - self._last_tick_ms,
-            intervals_ms=self._own_intervals,
+            intervals_ms=proposals,
+            slowdown=slowdown,
             among=np.flatnonzero(ends_ms <= now_ms + self._planner.policy.tolerance_ms).tolist(),
-        ).sending_order
-        markers, marker = self._markers, float(now_ms)
+        )
+        order = (decided.limited_to(cap.room) if cap else decided).sending_order
+        markers, marker = self.markers, float(now_ms)
         for index in order:
             markers[index] = marker
         indexes = np.array(order, np.intp)
         waited_ms = now_ms - self._sent_ms[indexes]
-        waited_ms = waited_ms[waited_ms != now_ms]
+        waited_ms[np.isinf(waited_ms)] = 0
         self._sent_ms[indexes] = self._last_tick_ms = now_ms
-        return Sent(kind, indexes, waited_ms, cadences)
+        return Sent(self._kind, indexes, waited_ms, cadences)
 
 
-def replay(
-    planners: Mapping[Kind, Planner],
-    times_ms: range,
-    page_intervals_ms: Sequence[int] | None = None,
-) -> Iterator[list[Sent]]:
+class _VirtualLedger:
+    """It starts with the simulation, so the caps apply pro rata to the first day and month."""
+
+    def __init__(self, settings: PlanSettings, start_ms: int) -> None:
+        self._caps = settings.max_jobs_per_day, settings.max_jobs_per_month
+        self._start_ms = start_ms
+        self._days: defaultdict[date, Counter[Kind]] = defaultdict(Counter)
+
+    def allowance(self, now_ms: int) -> Allowance | None:
+        today = to_date(now_ms)
+        first = today.replace(day=1)
+        earlier = sum(jobs.total() for day, jobs in self._days.items() if first <= day < today)
+        cap = cap_for_today(*self._caps, self._start_ms, earlier, now_ms)
+        spent = self._days[today]
+        return None if cap is None else Allowance(cap, spent.total(), spent)
+
+    def add(self, tick: list[Sent], now_ms: int) -> None:
+        self._days[to_date(now_ms)].update({sent.kind: len(sent.indexes) for sent in tick})
+
+
+def replay(inputs: ListInputs, times_ms: range) -> Iterator[list[Sent]]:
     """Yield what is sent at each time, starting with no markers."""
-    markers = {
-        kind: _VirtualMarkers(planner, page_intervals_ms if kind == "pages" else None)
-        for kind, planner in planners.items()
-    }
+    planners = {kind: inputs.planner(kind) for kind in KINDS}
+    queues = {kind: _VirtualQueue(kind, planner) for kind, planner in planners.items()}
+    markers = {kind: queue.markers for kind, queue in queues.items()}
+    ledger = _VirtualLedger(inputs.settings, times_ms.start) if inputs.settings.has_cap else None
+    proposer = inputs.proposer
+
+    @lru_cache(1)
+    def proposals_for(hour: int, min_mean_ms: int) -> dict[Kind, list[int] | None]:
+        if not proposer:
+            return {}
+        return {
+            "pages": proposer.propose_intervals(inputs.pages, hour * HOUR_MS, min_mean_ms, None)
+        }
+
     for now_ms in times_ms:
-        yield [of.tick(kind, now_ms) for kind, of in markers.items()]
+        cap: dict[Kind, CapEffect] = {}
+        if ledger and (allowance := ledger.allowance(now_ms)):
+            mean_ms = proposer.mean_interval_ms(inputs.pages, now_ms) if proposer else None
+            cap = fit_to_cap(allowance, planners, markers, now_ms, mean_ms)
+        proposals = proposals_for(now_ms // HOUR_MS, cap["pages"].slowdown.minimum_ms if cap else 0)
+        tick = [queue.tick(now_ms, proposals.get(k), cap.get(k)) for k, queue in queues.items()]
+        if ledger:
+            ledger.add(tick, now_ms)
+        yield tick
+
+
+class Totals(NamedTuple):
+    """The jobs of some items, and the waits between them. A shared page counts in part."""
+
+    jobs: float
+    waits: float
+    waited_ms: float
+
+    @property
+    def mean_wait_ms(self) -> float | None:
+        return self.waited_ms / self.waits if self.waits else None
 
 
 @dataclass
@@ -87,7 +144,9 @@ class Outcome:
     tick_ms: int
     jobs_per_tick: list[int] = field(default_factory=list)
     jobs_by_rule: Counter[str] = field(default_factory=Counter)
-    waits_ms: Counter[float] = field(default_factory=Counter)
+    # As in the ledger, live articles have a row of their own.
+    by_surface: dict[str, Totals] = field(default_factory=dict)
+    longest_wait_ms: float = 0
     peak_host: str | None = None
     peak_host_jobs: int = 0
 
@@ -98,47 +157,57 @@ class Outcome:
 
     @property
     def mean_wait_ms(self) -> float | None:
-        total_ms = sum(wait_ms * times for wait_ms, times in self.waits_ms.items())
-        return total_ms / self.waits_ms.total() if self.waits_ms else None
+        waits = sum(row.waits for row in self.by_surface.values())
+        return sum(row.waited_ms for row in self.by_surface.values()) / waits if waits else None
 
-    def per_day(self, jobs: int) -> int:
-        return round(jobs * DAY_MS / (len(self.jobs_per_tick) * self.tick_ms))
+    def per_day(self, jobs: float) -> float:
+        return jobs * DAY_MS / (len(self.jobs_per_tick) * self.tick_ms)
 
 
 def simulate(
-    planners: Mapping[Kind, Planner],
-    times_ms: range,
-    on_tick: Callable[[], None] = lambda: None,
-    page_intervals_ms: Sequence[int] | None = None,
+    inputs: ListInputs, times_ms: range, on_tick: Callable[[], None] = lambda: None
 ) -> Outcome:
-    outcome = Outcome(times_ms.step)
+    outcome, items = Outcome(times_ms.step), inputs.items
     hosts: dict[str, int] = {}
-    host_numbers = {
-        k: _numbered((site_of(i.url) for i in p.items), hosts) for k, p in planners.items()
-    }
-    names = [rule.name for rule in planners["pages"].policy.rules if not rule.is_block]
+    host_numbers = {k: _numbered((site_of(i.url) for i in items[k]), hosts) for k in KINDS}
+    names = [rule.name for rule in inputs.rules if not rule.is_block]
     rules = {name: number for number, name in enumerate(names)}
     outcome.jobs_by_rule.update(dict.fromkeys(rules, 0))
     rule_numbers: dict[Kind, tuple[Sequence[Cadence], NDArray[np.intp]]] = {}
-    for tick in replay(planners, times_ms, page_intervals_ms):
+    item_jobs = {kind: np.zeros(len(items[kind])) for kind in KINDS}
+    item_waited_ms = {kind: np.zeros(len(items[kind])) for kind in KINDS}
+    for tick in replay(inputs, times_ms):
         outcome.jobs_per_tick.append(sum(len(sent.indexes) for sent in tick))
-        for kind, indexes, waited_ms, cadences in tick:
+        for kind, indexes, waited_ms, cadences in (sent for sent in tick if len(sent.indexes)):
             if kind not in rule_numbers or rule_numbers[kind][0] is not cadences:
                 set_by = (cadence.rule or _WITHOUT_RULE[kind] for cadence in cadences)
                 rule_numbers[kind] = cadences, _numbered(set_by, rules)
             by_rule = zip(rules, np.bincount(rule_numbers[kind][1][indexes]).tolist(), strict=False)
             outcome.jobs_by_rule.update({name: jobs for name, jobs in by_rule if jobs})
-            waits, times = np.unique(waited_ms, return_counts=True)
-            outcome.waits_ms.update(dict(zip(waits.tolist(), times.tolist(), strict=True)))
+            item_jobs[kind][indexes] += 1
+            item_waited_ms[kind][indexes] += waited_ms
+            outcome.longest_wait_ms = max(outcome.longest_wait_ms, float(waited_ms.max()))
         by_host = np.bincount(np.concatenate([host_numbers[s.kind][s.indexes] for s in tick]))
         if by_host.max(initial=0) > outcome.peak_host_jobs:
-            outcome.peak_host, outcome.peak_host_jobs = (
-                [*hosts][by_host.argmax()],
-                int(by_host.max()),
-            )
+            outcome.peak_host = [*hosts][by_host.argmax()]
+            outcome.peak_host_jobs = int(by_host.max())
         on_tick()
+    for kind in KINDS:
+        outcome.by_surface |= _by_surface(items[kind], item_jobs[kind], item_waited_ms[kind])
     return outcome
 
 
-def _numbered(names: Iterable[str], numbers: dict[str, int]) -> NDArray[np.intp]:
+def _by_surface(
+    items: list[Item], jobs: NDArray[np.float64], waited_ms: NDArray[np.float64]
+) -> dict[str, Totals]:
+    sets: dict[ContextSet, int] = {}
+    numbers = _numbered((item.context_set for item in items), sets)
+    columns = [
+        shared_by_surface(dict(zip(sets, np.bincount(numbers, column).tolist(), strict=True)))
+        for column in (jobs, np.maximum(jobs - 1, 0), waited_ms)
+    ]
+    return {name: Totals(*(column[name] for column in columns)) for name in columns[0]}
+
+
+def _numbered(names: Iterable[Name], numbers: dict[Name, int]) -> NDArray[np.intp]:
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.intp)

@@ -138,6 +138,9 @@ def _figures(diff: Diff, price: float | None) -> dict[str, tuple[float, float]]:
         "live_articles": (len(old.live_articles), len(new.live_articles)),
         "jobs_per_day": jobs,
     }
+    before, after = old.forecast.jobs_per_day_without_cap, new.forecast.jobs_per_day_without_cap
+    if before is not None and after is not None:
+        figures["jobs_per_day_without_cap"] = before, after
     if price is not None:
         figures["cost_per_day"] = round(jobs[0] * price / 1000, 2), round(jobs[1] * price / 1000, 2)
     return figures

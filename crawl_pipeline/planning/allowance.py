@@ -23,6 +23,12 @@ class Allowance:
         return max(0, self.cap - self.spent)
 
 
+def typical_daily_cap(per_day: int | None, per_month: int | None, now_ms: int) -> int | None:
+    """Return the cap for a whole day, if the month's earlier days each used their share."""
+    midnight_ms = now_ms - now_ms % DAY_MS
+    return cap_for_today(per_day, per_month, midnight_ms, 0, midnight_ms)
+
+
 def cap_for_today(
     per_day: int | None,
     per_month: int | None,

@@ -37,6 +37,16 @@ def test_pages_are_added_removed_changed_or_respelled(report):
     assert (found["topics_added"], found["topics_removed"]) == (["tech"], ["food"])
 
 
+@pytest.mark.parametrize(
+    ("variables", "after"), [({"MAX_JOBS_PER_DAY": 100}, 100), ({"MAX_JOBS_PER_MONTH": 9_000}, 216)]
+)
+def test_jobs_keep_to_the_cap(report, env, variables, after):
+    env(**variables)
+    found = report(pages(1), pages(3))
+    assert found["jobs_per_day"] == {"before": 72, "after": after}
+    assert found["jobs_per_day_without_cap"] == {"before": 72, "after": 216}
+
+
 def test_changes_are_counted_by_surface_and_by_host(report):
     found = report(OLD, NEW)
     assert list(found["by_host"]["b.example"]) == ["before", "after", "added", "removed", "changed"]

@@ -42,7 +42,15 @@ def test_the_load_is_drawn_in_the_terminal_and_as_an_svg(cli):
 
 @pytest.mark.parametrize(
     "options",
-    [["--hours", "0"], ["--hours", "nan"], ["--page-refresh-minutes", "0"], ["--svg", "no/x.svg"]],
+    [
+        ["--hours", "0"],
+        ["--hours", "nan"],
+        ["--page-refresh-minutes", "0"],
+        ["--svg", "no/x.svg"],
+        ["--start", "2027-05-06T18:00"],
+        ["--start", "soon"],
+        ["--max-jobs-per-day", "-1"],
+    ],
 )
 def test_a_bad_call_exits_2(cli, options):
     assert cli("simulate", *options).exit_code == 2
@@ -52,6 +60,45 @@ def test_a_rule_too_slow_for_the_span_gets_a_warning(cli, rules):
     assert cli("simulate").stderr == ""
     rules('[[rule]]\nname = "weekly"\nrefresh_minutes = 10080')
     assert "An interval of 7 days is long for this span" in cli("simulate").stderr
+
+
+def test_a_dated_rule_is_priced_from_the_start_given(cli, rules):
+    dates = "from = 2097-05-06T18:00:00+01:00\nuntil = 2097-05-07T02:00:00+01:00"
+    rules(f'[[rule]]\nname = "fast"\ntopics = ["t0"]\nrefresh_minutes = 5\n{dates}')
+    assert json.loads(cli("simulate", "--json").stdout)["jobs_per_day_by_rule"]["fast"] == 0
+    options = ["--start", "2097-05-06T17:59:30+01:00", "--hours", "8", "--rules", "", "--json"]
+    result = json.loads(cli("simulate", *options).stdout)
+    assert result["start"] == "2097-05-06T17:00:00.000Z"
+    assert result["difference"]["jobs"] == -20 * 8 * (12 - 3)
+
+
+def test_surfaces_share_a_page_and_live_articles_have_their_own_row(cli, rules):
+    shared = page("https://a.example", "US/a", "US/b", "DE/a", "FR/a")
+    write_list([shared, page("https://b.example", "US/slow")], [article()])
+    rules('[[rule]]\nname = "slow"\ntopics = ["slow"]\nrefresh_minutes = 60')
+    rows = json.loads(cli("simulate", "--json", "--price-per-1000", "100").stdout)["by_surface"]
+    assert {name: tuple(row.values()) for name, row in rows.items()} == {
+        "live_articles": (96, 288, 15),
+        "US": (24 + 24, 144, round((71 / 3 * 20 + 23 * 60) / (71 / 3 + 23), 2)),
+        "DE": (24, 72, 20),
+        "FR": (24, 72, 20),
+    }
+    assert "DE 24 20.0" in " ".join(cli("simulate").stdout.split())
+
+
+@pytest.mark.parametrize("variables", [{}, {"PACING": "even"}, {"PAGE_INTERVALS": "learnt"}])
+def test_a_trial_cap_lengthens_intervals_to_fit(cli, env, variables):
+    env(TICK_MINUTES=5, **variables)
+    capped = json.loads(cli("simulate", "--max-jobs-per-day", "2000", "--json").stdout)["proposed"]
+    assert 1_900 <= capped["jobs_per_day"] <= capped["cap_per_day"] == 2_000
+    assert capped["jobs_per_day_without_cap"] == 40 * 72 + 96
+    assert 20 < capped["longest_wait_minutes"] <= 60
+
+
+def test_a_monthly_cap_is_spread_over_the_days_of_each_month(cli, env):
+    env(TICK_MINUTES=10, MAX_JOBS_PER_MONTH=28 * 31 * 60)
+    result = cli("simulate", "--start", "2097-02-28T00:00Z", "--hours", "48", "--json")
+    assert 0.95 * (31 + 28) * 60 <= json.loads(result.stdout)["jobs"] <= (31 + 28) * 60
 
 
 def test_pacing_follows_the_ticks_period(cli, env):

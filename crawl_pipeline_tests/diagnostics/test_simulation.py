@@ -39,7 +39,7 @@ def test_the_simulator_agrees_job_for_job_with_real_ticks(redis, pubsub, env, ru
     )
     inputs = load_inputs(load(Settings))
     times = range(START_MS, START_MS + 70 * MINUTE, MINUTE)
-    simulated = replay({kind: inputs.planner(kind) for kind in inputs.items}, times)
+    simulated = replay(inputs, times)
     total = 0
     for now_ms, tick in zip(times, simulated, strict=True):
         expected = [inputs.items[sent.kind][i].url for sent in tick for i in sent.indexes]
