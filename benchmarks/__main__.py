@@ -36,6 +36,7 @@ def main(own_list: Path | None, rounds: int, quick: bool) -> None:
         targets += [("34,000: times faster than the baseline", speedup, "at least", 4)]
 
         targets += [_watching_target(rig, path, rounds) for path in (small, _generate(rig, 34_000))]
+        targets.append(_ledger_target(rig, small, rounds))
 
         if not quick:
             large = _tick_row(rig, _generate(rig, 340_000), min(rounds, 3))["ours"]
@@ -47,6 +48,7 @@ def main(own_list: Path | None, rounds: int, quick: bool) -> None:
                 ("1,000,000 as a Dagster run: peak MB", million.peak_mb, "at most", 2_000),
             ]
             targets.append(_watching_target(rig, _generate(rig, 340_000), min(rounds, 3)))
+            targets.append(_ledger_target(rig, _generate(rig, 340_000), min(rounds, 3)))
             targets += cluster_targets(rig, min(rounds, 3))
             days = rig.compare(["simulation off", "simulation even"], _generate(rig, 340_000), 1)
             targets += [
@@ -69,6 +71,11 @@ def _generate(rig: Rig, pages: int) -> Path:
 def _watching_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str, float]:
     plain, watched = rig.compare(["ours", "watching"], path, rounds, all_due=False).values()
     return f"{path.name}: watching over plain", watched.seconds / plain.seconds, "at most", 1.5
+
+
+def _ledger_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str, float]:
+    counted, without = rig.compare(["ours", "uncounted"], path, rounds).values()
+    return f"{path.name}: ledger over none", counted.seconds / without.seconds, "at most", 1.15
 
 
 def _tick_row(rig: Rig, path: Path, rounds: int) -> dict[str, Figures]:

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
@@ -48,6 +48,15 @@ def watching() -> Timed:
     import crawl_pipeline.features.watching.watch  # noqa: F401
 
     os.environ["WORKER_WATCH"] = "hold"
+    return ours()
+
+
+def uncounted() -> Timed:
+    """The same steps, with no ledger and no check for a pause."""
+    from crawl_pipeline.tick.spending import Meter
+
+    Meter.open_day = Meter.write_breakdown = lambda *_: None
+    Meter.attempt = lambda *_: nullcontext()
     return ours()
 
 
@@ -204,6 +213,7 @@ def _peak_mb() -> float:
 if __name__ == "__main__":
     contenders = (
         ours,
+        uncounted,
         watching,
         simulation,
         library,

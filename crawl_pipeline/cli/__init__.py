@@ -12,8 +12,10 @@ from crawl_pipeline.cli.doctor import doctor
 from crawl_pipeline.cli.explain import explain
 from crawl_pipeline.cli.import_list import import_list
 from crawl_pipeline.cli.learn import learn
+from crawl_pipeline.cli.pause import pause, resume
 from crawl_pipeline.cli.prune import prune
 from crawl_pipeline.cli.simulate import simulate
+from crawl_pipeline.cli.spend import spend
 from crawl_pipeline.cli.status import status
 from crawl_pipeline.cli.tail import tail
 from crawl_pipeline.cli.tick import tick
@@ -27,6 +29,9 @@ from crawl_pipeline.cli.yields import yields
         tick,
         validate,
         status,
+        spend,
+        pause,
+        resume,
         explain,
         simulate,
         tail,

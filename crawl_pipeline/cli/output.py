@@ -32,13 +32,26 @@ def finite(_context: click.Context, _option: click.Parameter, value: float | Non
     return value
 
 
+def _price_or_setting(
+    context: click.Context, option: click.Parameter, value: float | None
+) -> float | None:
+    from crawl_pipeline.settings import load
+    from crawl_pipeline.settings.groups import PriceSettings
+
+    if value is not None:
+        return finite(context, option, value)
+    # Click handles the options that were given before those that were not, so --json is known.
+    with plain_errors(context.params.get("as_json", False)):
+        return load(PriceSettings).price_per_1000
+
+
 price_option = click.option(
     "--price-per-1000",
     "price",
     type=click.FloatRange(0, 1e9),
-    callback=finite,
+    callback=_price_or_setting,
     metavar="P",
-    help="What 1,000 fetches cost.",
+    help="What 1,000 fetches cost. The default is PRICE_PER_1000.",
 )
 
 

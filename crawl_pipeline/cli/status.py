@@ -14,7 +14,7 @@ from crawl_pipeline.support.wording import printable
 @click.command()
 @output.json_option
 def status(as_json: bool) -> None:
-    """Show the last successful tick, what is due, and who holds the lease.
+    """Show any pause, the last successful tick, today's jobs, and what is due.
 
     Exits 1 if no tick has succeeded lately, so it can serve as a health probe.
     """
@@ -47,6 +47,11 @@ def status(as_json: bool) -> None:
 
 
 def _print_status(result: dict[str, Any], feature_lines: list[str]) -> None:
+    from crawl_pipeline.state.pause import Pause
+    from crawl_pipeline.tick.spending import Today
+
+    if result["paused"]:
+        click.echo(f"PAUSED. {Pause(**result['paused'])}\n")
     last_tick = "none"
     if last := result["last_tick"]:
         run = f", run {printable(last['run_id'])}" if last["run_id"] else ""
@@ -55,6 +60,7 @@ def _print_status(result: dict[str, Any], feature_lines: list[str]) -> None:
         {
             "Health": "healthy" if result["healthy"] else "UNHEALTHY",
             "Last successful tick": last_tick,
+            "Sent today": Today(**result["today"]) if result["today"] else "unknown",
             "Lease": f"held by {holder}" if (holder := result["lease_holder"]) else "free",
         }
     )

@@ -78,6 +78,7 @@ def _print_summary(report: "Report") -> None:
             "List": report.list_path,
             "Markers": report.markers,
             "Jobs": report.queue,
+            "Today": report.today or "unknown",
             "Run": report.run_id,
         }
     )

@@ -1,6 +1,7 @@
 """Why a URL is or is not due, and when it will next be sent."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind
@@ -12,6 +13,7 @@ from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.next_due import next_due
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.selection import Selection, select
+from crawl_pipeline.state.pause import Pause
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp
 from crawl_pipeline.support.wording import masked, printable, quoted
 from crawl_pipeline.tick.backends import Backends
@@ -28,14 +30,15 @@ def explain(url: str, inputs: TickInputs, backends: Backends) -> dict[str, Any]:
     listed: Items = {**inputs.loaded.items, "live_articles": plan.listed["live_articles"]}
     found = select(listed, Selection(url=url))
     entries = [_entry(item, kind, plan, backends) for kind in KINDS for item in found[kind]]
+    head = {"url": masked(url), "paused": plan.pause and asdict(plan.pause)}
     if entries:
-        return {"url": masked(url), "listed": True, **entries[0], "also": entries[1:]}
+        return {**head, "listed": True, **entries[0], "also": entries[1:]}
     near = near_matches(url, [item.url for kind in KINDS for item in listed[kind]])
     (cadence,) = Planner([Item(url, "")], inputs.policy("live_articles")).cadences_at(
         plan.planned_at_ms
     )
     return {
-        "url": masked(url),
+        **head,
         "listed": False,
         "marker_key": page_enqueued_key(url),
         "near_matches": list(map(masked, near)),
@@ -75,12 +78,11 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
 
 def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = False) -> str:
     url = printable(result["url"])
+    lines = [f"PAUSED. {Pause(**result['paused'])}"] if result["paused"] else []
     if result["listed"]:
-        return "\n".join(
-            _entry_in_words(url, entry, all_features(settings), ascii_only)
-            for entry in (result, *result["also"])
-        )
-    lines = [f"{url} is not listed."]
+        features, entries = all_features(settings), (result, *result["also"])
+        return "\n".join(lines + [_entry_in_words(url, e, features, ascii_only) for e in entries])
+    lines += [f"{url} is not listed."]
     lines += [f"The same address is listed as {printable(twin)}" for twin in result["same_address"]]
     if result["block"]:
         lines.append(f"The block {quoted(result['block'])} covers it.")

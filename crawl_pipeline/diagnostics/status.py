@@ -1,10 +1,12 @@
 """Is the scheduler healthy, and what is due?"""
 
+from dataclasses import asdict
 from typing import Any
 
 from crawl_pipeline.features import Settings
 from crawl_pipeline.state.heartbeat import read_heartbeat
 from crawl_pipeline.state.lease import lease_holder
+from crawl_pipeline.state.pause import read_pause
 from crawl_pipeline.support.clock import SECOND_MS, minutes_to_ms, timestamp
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import load_inputs
@@ -18,6 +20,7 @@ _COUNTS = (
     "overdue",
     "held",
     "capped",
+    "stopped",
     "paused",
     "blocked",
     "bad_markers",
@@ -30,7 +33,9 @@ def health(backends: Backends) -> dict[str, Any]:
     settings, now_ms = backends.settings, backends.clock()
     max_age_minutes = settings.max_tick_age_minutes
     heartbeat = read_heartbeat(backends.store)
+    pause, today = read_pause(backends.store, now_ms), backends.meter.today()
     return {
+        "paused": pause and asdict(pause),
         # abs(): a heartbeat from the future must not hide a dead scheduler.
         "healthy": bool(
             heartbeat and abs(now_ms - heartbeat.at_ms) <= minutes_to_ms(max_age_minutes)
@@ -44,6 +49,7 @@ def health(backends: Backends) -> dict[str, Any]:
             "pages": heartbeat.pages,
             "live_articles": heartbeat.live_articles,
         },
+        "today": today and asdict(today),
         "lease_holder": lease_holder(backends.store),
         "markers": backends.store.description,
         "queue": backends.describe_queue(),

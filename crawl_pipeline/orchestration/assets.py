@@ -23,6 +23,7 @@ CHECKS = {
     "list_size": DeclaredCheck(
         ("pages",), "The list has not lost a fifth of its pages, or doubled, in an hour."
     ),
+    "not_paused": DeclaredCheck(KINDS, "Nobody has paused sending."),
     "within_cap": DeclaredCheck(KINDS, "The cap slows nothing."),
     "on_time": DeclaredCheck(
         KINDS, "Ticks are running, and nothing has been due for more than two."

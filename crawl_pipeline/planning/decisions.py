@@ -28,6 +28,7 @@ class Verdict(IntEnum):
     PAUSED = 4
     BLOCKED = 5
     CAPPED = 6
+    STOPPED = 7
 
 
 _REASONS = {
@@ -38,6 +39,7 @@ _REASONS = {
     Verdict.PAUSED: "The rule {rule} pauses it.",
     Verdict.BLOCKED: "The block {rule} stops it.",
     Verdict.CAPPED: "It is due, but today's cap leaves no room for it.",
+    Verdict.STOPPED: "It is due, but sending is paused.",
 }
 _BAD_MARKER = " Its marker is not a time, or lies too far ahead, and counts as absent."
 
@@ -86,9 +88,9 @@ class Decisions:
         indexes = [index for index in self.due_at if self.items[index] in held] if held else []
         return self._settling(indexes, Verdict.HELD)
 
-    def limited_to(self, jobs: int) -> "Decisions":
+    def limited_to(self, jobs: int, rest: Verdict = Verdict.CAPPED) -> "Decisions":
         order = self.sending_order
-        return replace(self._settling(order[jobs:], Verdict.CAPPED), admitted=order[:jobs])
+        return replace(self._settling(order[jobs:], rest), admitted=order[:jobs])
 
     def _settling(self, indexes: list[int], verdict: Verdict) -> "Decisions":
         if not indexes:
@@ -119,7 +121,8 @@ class Decisions:
 
     @property
     def due(self) -> int:
-        return len(self.due_at) + sum(map(self.settled.count, (Verdict.HELD, Verdict.CAPPED)))
+        kept_back = Verdict.HELD, Verdict.CAPPED, Verdict.STOPPED
+        return len(self.due_at) + sum(map(self.settled.count, kept_back))
 
     @property
     def overdue(self) -> int:

@@ -1,15 +1,21 @@
 """Where jobs go, and how workers take them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.queues.resends import Resends
 from crawl_pipeline.settings.groups import QueueSettings
 
+# The errors which prove that none of an attempt's jobs arrived.
+Refusals = tuple[type[Exception], ...]
+# Wraps each attempt to send a batch, to count it. It raises a ServiceError to forbid the attempt.
+Attempt = Callable[[Refusals], AbstractContextManager[object]]
+
 
 class JobQueue(Protocol):
-    """Threads may share one."""
+    """A queue that a user supplies. Threads may share one."""
 
     def publish(self, kind: Kind, jobs: Sequence[bytes]) -> None:
         """Return once all the jobs are safely held, or raise a ServiceError within 20 s."""
@@ -17,7 +23,29 @@ class JobQueue(Protocol):
     def close(self) -> None: ...
 
 
-def open_queue(settings: QueueSettings, run_id: str | None, resends: Resends) -> JobQueue:
+class CountedQueue(Protocol):
+    """Like a JobQueue, but it reports each attempt, since every one that arrives costs money."""
+
+    def publish(self, kind: Kind, jobs: Sequence[bytes], attempt: Attempt) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class OwnQueue:
+    """Counts each call of a user's queue as one attempt, which may have arrived if it fails."""
+
+    def __init__(self, queue: JobQueue) -> None:
+        self._queue = queue
+
+    def publish(self, kind: Kind, jobs: Sequence[bytes], attempt: Attempt) -> None:
+        with attempt(()):
+            self._queue.publish(kind, jobs)
+
+    def close(self) -> None:
+        self._queue.close()
+
+
+def open_queue(settings: QueueSettings, run_id: str | None, resends: Resends) -> CountedQueue:
     if settings.uses_outbox:
         from crawl_pipeline.queues.outbox import Outbox
 

@@ -10,6 +10,7 @@ from typing import BinaryIO
 from filelock import FileLock
 
 from crawl_pipeline.contracts.items import Kind
+from crawl_pipeline.queues import Attempt
 from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.support.errors import ServiceError
 
@@ -27,13 +28,13 @@ class Outbox:
     def __init__(self, settings: QueueSettings) -> None:
         self._settings = settings
 
-    def publish(self, kind: Kind, jobs: Sequence[bytes]) -> None:
+    def publish(self, kind: Kind, jobs: Sequence[bytes], attempt: Attempt) -> None:
         lines = b"\n".join(jobs) + b"\n"
         for character, escape in _LINE_LIKE.items():
             lines = lines.replace(character, escape)
         path = outbox_path(self._settings, kind)
-        with _locked(path), path.open("a+b") as file:
-            # Half a line is left by a crash. Its job was never marked, so it is sent again.
+        with _locked(path), path.open("a+b") as file, attempt(()):
+            # A crash can leave half a line. Its job was never marked, so it is sent again.
             file.truncate(end_of_whole_lines(file))
             file.write(lines)
             file.flush()
@@ -87,6 +88,11 @@ def _locked(path: Path) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.parent.with_suffix(".lock"), LOCK_TIMEOUT_SECONDS, poll_interval=0.002):
             yield
+    except FileExistsError as error:
+        raise ServiceError(
+            f"The outbox failed to write {path}: {error.filename} is a file, and must be a folder. "
+            "Move it away, or change CRAWL_PIPELINE_HOME."
+        ) from None
     except OSError as error:
         raise ServiceError(
             f"The outbox failed to write {path}: {error.strerror or error}. "

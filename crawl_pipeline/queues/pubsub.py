@@ -4,14 +4,15 @@ import math
 import time
 from collections.abc import Sequence
 
-from google.api_core.exceptions import GoogleAPIError, NotFound
+import grpc
+from google.api_core import exceptions
 from google.api_core.gapic_v1.method import wrap_method
 from google.api_core.gapic_v1.routing_header import to_grpc_metadata
 from google.pubsub_v1 import PublisherClient, PublishRequest
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.queues import connection
+from crawl_pipeline.queues import Attempt, connection
 from crawl_pipeline.queues.connection import (
     ensure_topic,
     explained,
@@ -20,6 +21,13 @@ from crawl_pipeline.queues.connection import (
 )
 from crawl_pipeline.queues.resends import PAUSES_SECONDS, Resends
 from crawl_pipeline.settings.groups import QueueSettings
+
+_REFUSALS = (
+    exceptions.NotFound,
+    exceptions.PermissionDenied,
+    exceptions.Unauthenticated,
+    exceptions.InvalidArgument,
+)
 
 
 class PubSubQueue:
@@ -31,7 +39,7 @@ class PubSubQueue:
         # Unlike the client's own method, this passes options on to gRPC.
         self._call = wrap_method(self._client.transport.publish)
 
-    def publish(self, kind: Kind, jobs: Sequence[bytes]) -> None:
+    def publish(self, kind: Kind, jobs: Sequence[bytes], attempt: Attempt) -> None:
         request = PublishRequest(topic=self._settings.topic(kind))
         # The bare protobuf message is several times faster than its wrapper.
         add_message = PublishRequest.pb(request).messages.add
@@ -39,27 +47,38 @@ class PubSubQueue:
             add_message(data=job, attributes=self._attributes)
         with explained(f"publish to the topic {request.topic}"):
             try:
-                self._send(request, kind, len(jobs))
-            except NotFound:
+                self._send(request, kind, len(jobs), attempt)
+            except exceptions.NotFound:
                 if not self._settings.pubsub_emulator_host:
                     raise
                 for each_kind in KINDS:
                     ensure_topic(self._client, self._settings.topic(each_kind))
-                self._send(request, kind, len(jobs))
+                self._send(request, kind, len(jobs), attempt)
 
-    def _send(self, request: PublishRequest, kind: Kind, jobs: int) -> None:
+    def _send(self, request: PublishRequest, kind: Kind, jobs: int, attempt: Attempt) -> None:
         give_up_at = time.monotonic() + connection.DEADLINE_SECONDS
-        # gRPC holds a request until it has a connection, so waiting for one is no resend.
         options = {"wait_for_ready": True, "metadata": [to_grpc_metadata({"topic": request.topic})]}
         for pause in (*PAUSES_SECONDS, math.inf):
+            self._wait_for_connection(give_up_at)
             try:
-                self._call(request, timeout=give_up_at - time.monotonic(), **options)
+                with attempt(_REFUSALS):
+                    self._call(request, timeout=give_up_at - time.monotonic(), **options)
                 return
-            except GoogleAPIError as error:
+            except exceptions.GoogleAPIError as error:
                 has_time = time.monotonic() + pause + 1 < give_up_at
                 if not (is_transient(error) and has_time and self._resends.allow(kind, jobs)):
                     raise
             time.sleep(pause)
+
+    def _wait_for_connection(self, give_up_at: float) -> None:
+        """Connect before an attempt is counted, so that an outage does not use up a cap."""
+        # The public `channel_ready_future` starts a thread that delays closing by up to 0.2 s.
+        channel = self._client.transport.grpc_channel._channel  # type: ignore[attr-defined]
+        ready, _ = grpc.ChannelConnectivity.READY.value
+        while (state := channel.check_connectivity_state(True)) != ready:
+            if (seconds_left := give_up_at - time.monotonic()) <= 0:
+                raise exceptions.DeadlineExceeded("no connection could be made")
+            channel.watch_connectivity_state(state, time.time() + seconds_left)
 
     def close(self) -> None:
         self._client.transport.close()

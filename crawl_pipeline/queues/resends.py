@@ -5,20 +5,21 @@ from collections import Counter
 
 from crawl_pipeline.contracts.items import Kind
 
-# So a batch is sent at most three times. Google's random pauses could spend them all in a blip.
+# The waits before the two resends of a batch. They are fixed, because Google's random backoff could
+# use up both resends within one short outage.
 PAUSES_SECONDS = (0.5, 4.0)
 MAX_RESENT_JOBS = 1_000
 
 
 class Resends:
-    """What one tick has sent again. Threads may share it."""
+    """Counts and limits the jobs that one run sends again. Threads may share it."""
 
     def __init__(self) -> None:
         self.jobs: Counter[Kind] = Counter()
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def allow(self, kind: Kind, jobs: int) -> bool:
-        with self._turn:
+        with self._lock:
             if is_allowed := self.jobs.total() + jobs <= MAX_RESENT_JOBS:
                 self.jobs[kind] += jobs
             return is_allowed

@@ -46,7 +46,16 @@ class ScheduleSettings(Variables):
         return self.health_max_age_minutes or max(10, 3 * self.tick_minutes)
 
 
-class PlanSettings(ScheduleSettings):
+class CapSettings(Variables):
+    max_jobs_per_day: _Cap | None = None
+    max_jobs_per_month: _Cap | None = None
+
+    @property
+    def has_cap(self) -> bool:
+        return bool(self.max_jobs_per_day or self.max_jobs_per_month)
+
+
+class PlanSettings(ScheduleSettings, CapSettings):
     """What decides which items are due."""
 
     publishers_path: AbsolutePath = Path("publishers.json")
@@ -56,8 +65,6 @@ class PlanSettings(ScheduleSettings):
     publisher_page_limit: Annotated[int, Field(ge=0)] = 0
     pacing: Literal["off", "even"] = "off"
     cadence_rules_path: AbsolutePath | None = None
-    max_jobs_per_day: _Cap | None = None
-    max_jobs_per_month: _Cap | None = None
 
     @model_validator(mode="after")
     def _tolerance_is_shorter_than_the_intervals(self) -> Self:
@@ -68,10 +75,6 @@ class PlanSettings(ScheduleSettings):
                     "DUE_TOLERANCE_SECONDS",
                 )
         return self
-
-    @property
-    def has_cap(self) -> bool:
-        return bool(self.max_jobs_per_day or self.max_jobs_per_month)
 
     def refresh_minutes(self, kind: Kind) -> float:
         return self.page_refresh_minutes if kind == "pages" else self.live_article_refresh_minutes

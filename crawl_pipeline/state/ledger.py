@@ -23,9 +23,15 @@ KEPT_DAYS = 400
 MAX_ROWS = 2_000
 MAX_NAME_CHARACTERS = 254
 OTHERS = "(others)"
+# The row for jobs in a day's total but not in its breakdown: a run crashed, or is still sending.
+UNATTRIBUTED = "unattributed"
 
 Dimension = Literal["queue", "run", "surface", "host"]
 _Jobs = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class DamagedLedgerError(ServiceError):
+    """A record of the ledger cannot be understood. It is never overwritten."""
 
 
 class _Record(BaseModel):
@@ -69,10 +75,10 @@ class Ledger:
 
     def totals(self, now_ms: int) -> Totals:
         """With no ledger yet, return an empty one that starts now."""
-        return self._totals(*self._store.get_many([LEDGER_KEY]), now_ms)
+        return self._totals(self._store.get_many([LEDGER_KEY])[0], now_ms)
 
     def breakdown(self, day: date) -> Breakdown:
-        return self._breakdown(*self._store.get_many([breakdown_key(day)]), day)
+        return self._breakdown(self._store.get_many([breakdown_key(day)])[0], day)
 
     def add(self, jobs: int, now_ms: int, check: Callable[[Totals], None] | None = None) -> None:
         """Add to the day's total. Atomically with that, `check` may refuse by raising."""
@@ -119,7 +125,7 @@ class Ledger:
         try:
             return model.model_validate_json(stored)
         except ValidationError:
-            raise ServiceError(
+            raise DamagedLedgerError(
                 f"The ledger's key {key} in {self._store.description} is damaged, or a newer "
                 "crawl-pipeline wrote it. Upgrade, restore the key, or delete it to count afresh."
             ) from None

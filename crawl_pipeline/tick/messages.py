@@ -6,11 +6,13 @@ from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.next_due import next_due
 from crawl_pipeline.sources.rule_conflicts import tick_warnings
+from crawl_pipeline.state.pause import Pause
 from crawl_pipeline.support.clock import duration, timestamp
 from crawl_pipeline.support.wording import counted, printable, quoted
 from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
+from crawl_pipeline.tick.spending import Today
 
 MAX_SHRINK = 0.2
 # A short list may double without costing much.
@@ -37,8 +39,10 @@ def input_warnings(plan: TickPlan) -> list[str]:
     return found
 
 
-def warnings(plan: TickPlan, delivery: Delivery | None) -> list[str]:
-    found = [_size_change(plan), *plan.context.warnings, *(cap_effect(plan, k) for k in plan.cap)]
+def warnings(plan: TickPlan, delivery: Delivery | None, ledger_warning: str | None) -> list[str]:
+    stop = plan.pause or (delivery and delivery.stopped)
+    found = [str(stop) if stop else None, ledger_warning]
+    found += [_size_change(plan), *plan.context.warnings, *(cap_effect(plan, k) for k in plan.cap)]
     for kind, decided in plan.decisions.items():
         if bad := decided.bad_markers:
             urls = ", ".join(printable(decided.items[index].url) for index in bad[:_MAX_NAMED])
@@ -64,17 +68,23 @@ def warnings(plan: TickPlan, delivery: Delivery | None) -> list[str]:
     return list(dict.fromkeys(filter(None, found)))
 
 
-def notes(plan: TickPlan) -> list[str]:
+def notes(plan: TickPlan, today: Today | None) -> list[str]:
     found = [*plan.context.notes, *_why_named_urls_wait(plan)]
     if plan.found_nothing_stored:
         found.append(
             "Found no markers and no heartbeat: this is a first run, or the store lost its data."
         )
+    if today and today.is_pro_rata:
+        found.append(
+            f"Today's cap is {counted(today.cap or 0, 'job')}, pro rata: the ledger is new, so a "
+            "cap covers only the part of its day or month since the first record."
+        )
     return found
 
 
-def checks(plan: TickPlan) -> dict[str, str | None]:
+def checks(plan: TickPlan, pause: Pause | None) -> dict[str, str | None]:
     found = {"list_size": _size_change(plan), "on_time": _lateness(plan)}
+    found["not_paused"] = str(pause) if pause else None
     if plan.cap:
         found["within_cap"] = " ".join(filter(None, (cap_effect(plan, k) for k in KINDS))) or None
     return found | plan.context.checks
@@ -143,7 +153,7 @@ def _why_named_urls_wait(plan: TickPlan) -> list[str]:
                 wait = duration(due.due_ms - decided.now_ms)
                 line += f" It is next due at {timestamp(due.due_ms)}, in {wait}."
                 line += f" That is an estimate: {due.caveat}." if due.caveat else ""
-            if decision.verdict not in _STOPS:
+            if decision.verdict not in (*_STOPS, Verdict.CAPPED) and not plan.pause:
                 line += " With force, it is sent now."
             lines.append(line)
     return lines

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 from crawl_pipeline.contracts.items import Item, Items, Kind
 from crawl_pipeline.features.protocol import RunContext, RunKind
-from crawl_pipeline.planning.allowance import Allowance
 from crawl_pipeline.planning.cap import CapEffect, fit_to_cap
-from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, Slowdown
 from crawl_pipeline.planning.selection import EVERYTHING, Selection, select, unmatched
 from crawl_pipeline.state.heartbeat import Heartbeat, ListSizes, last_tick_of_each_queue
+from crawl_pipeline.state.pause import Pause
 from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.load import TickInputs
@@ -64,6 +65,7 @@ class TickPlan:
     context: RunContext
     last_tick: Heartbeat | None
     seconds: dict[str, float]
+    pause: Pause | None
 
     @property
     def planned_at_ms(self) -> int:
@@ -98,10 +100,42 @@ def choose_items(
     return listed, select(listed, selection)
 
 
+def decide_paused(
+    selected: Items, inputs: TickInputs, options: RunOptions, backends: Backends, pause: Pause
+) -> dict[Kind, Decisions]:
+    """Nothing is sent. No feature is asked, so that none mistakes the silence for a fault."""
+    if options.resend_before_ms is not None and not options.dry_run:
+        raise ServiceError(f"{pause} A forced run or a backfill sends nothing during a pause.")
+    due = _find_due(selected, inputs, options, backends)
+    return {kind: found.limited_to(0, Verdict.STOPPED) for kind, found in due.items()}
+
+
 def decide_resend(
+    selected: Items,
+    inputs: TickInputs,
+    options: RunOptions,
+    backends: Backends,
+    context: RunContext,
+) -> dict[Kind, Decisions]:
+    """A forced run or a backfill ignores intervals. Under a cap, it sends all its jobs or none."""
+    due, allowance = _find_due(selected, inputs, options, backends), backends.meter.allowance()
+    jobs = sum(found.due for found in due.values())
+    if allowance is None or jobs <= allowance.left:
+        return due
+    refusal = (
+        f"This run needs {counted(jobs, 'job')}, and only {allowance.left:,} are left of today's "
+        f"{'pro rata ' * allowance.is_pro_rata}cap of {allowance.cap:,}, so it sends nothing. "
+        "Narrow it, wait for the next UTC day, or raise MAX_JOBS_PER_DAY or MAX_JOBS_PER_MONTH."
+    )
+    if not options.dry_run:
+        raise ServiceError(refusal)
+    context.warnings.append(refusal)
+    return {kind: found.limited_to(0) for kind, found in due.items()}
+
+
+def _find_due(
     selected: Items, inputs: TickInputs, options: RunOptions, backends: Backends
 ) -> dict[Kind, Decisions]:
-    """A forced run or a backfill ignores intervals, so only pause rules and blocks stop an item."""
     markers: Markers = {kind: [None] * len(items) for kind, items in selected.items()}
     if not options.force:
         markers = backends.read_markers(selected)
@@ -118,9 +152,9 @@ def decide(
     backends: Backends,
     context: RunContext,
     last_tick: Heartbeat | None,
-    allowance: Allowance | None,
 ) -> tuple[dict[Kind, Decisions], dict[Kind, CapEffect]]:
     """Read the markers, choose intervals, find what is due, hold, pace, and keep to the cap."""
+    allowance = backends.meter.allowance()
     # A cap, a budget and a queue are shared by the whole list, whatever the filters.
     is_shared = allowance or inputs.proposer or any(f.reads_decisions for f in inputs.features)
     items = listed if is_shared else selected

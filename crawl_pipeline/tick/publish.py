@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
 from crawl_pipeline.contracts.items import KINDS, Items, Kind
-from crawl_pipeline.queues import JobQueue
+from crawl_pipeline.queues import CountedQueue
 from crawl_pipeline.queues.resends import Resends
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.batches import Batch, batches
 from crawl_pipeline.tick.plan import TickPlan
+from crawl_pipeline.tick.spending import SendingStoppedError
 
-# So many batches are ever sent and not yet marked, and so repeated after a crash.
+# At most this many batches are sent and not yet marked, which bounds the repeats after a crash.
 LANES = 2
 # Live articles go first. If their topic is slow, pages start beside them after this long.
 HEAD_START_SECONDS = 2.0
@@ -27,6 +29,8 @@ class Delivery:
     unmarked: int = 0
     failures: dict[Kind, ServiceError] = field(default_factory=dict)
     resends: Resends = field(default_factory=Resends)
+    # Set if a pause or a cap stopped the run part way.
+    stopped: SendingStoppedError | None = None
 
 
 def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
@@ -39,8 +43,11 @@ def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
     }
     # With nothing due, Google's client is not even imported.
     if pending:
-        with closing(backends.open_queue(delivery.resends)) as queue:
-            _Sender(pending, queue, backends, delivery).run()
+        try:
+            with closing(backends.open_queue(delivery.resends)) as queue:
+                _Sender(pending, queue, backends, delivery).run()
+        finally:
+            backends.meter.write_breakdown(plan.options.kind)
     return delivery
 
 
@@ -48,7 +55,7 @@ class _Sender:
     def __init__(
         self,
         pending: dict[Kind, Iterator[Batch]],
-        queue: JobQueue,
+        queue: CountedQueue,
         backends: Backends,
         delivery: Delivery,
     ) -> None:
@@ -88,11 +95,11 @@ class _Sender:
     def _send(self, batch: Batch) -> None:
         kind, items, jobs = batch
         self._backends.lease.confirm()
-        self._queue.publish(kind, jobs)
+        self._queue.publish(kind, jobs, partial(self._backends.meter.attempt, kind, items))
         with self._counting:
             self._delivery.acknowledged[kind] += items
         try:
-            # The time of the acknowledgement, so that a tick that was frozen sets no marker back.
+            # Use the current time, so that a tick that was frozen never moves a marker back.
             self._backends.store.mark([item.key for item in items], self._backends.clock())
         except ServiceError:
             with self._counting:
@@ -104,11 +111,14 @@ class _Sender:
         try:
             finished.result()
         except ServiceError as error:
-            self._delivery.failures.setdefault(kind, error)
+            if isinstance(error, SendingStoppedError):
+                self._delivery.stopped = error
+            else:
+                self._delivery.failures.setdefault(kind, error)
             self._pending.pop(kind, None)
-            # Its jobs may have arrived, and stay unmarked.
+            # The failed batch may have arrived and is unmarked, so it keeps its lane.
             self._lanes_lost += 1
         else:
-            # The small first batch is marked, so the rest can be too.
+            # The small first batch showed that marking works, so pages may use every lane.
             if kind == "pages":
                 self._lanes[kind] = LANES

@@ -7,12 +7,14 @@ from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
 from crawl_pipeline.planning.decisions import Verdict
+from crawl_pipeline.state.pause import Pause
 from crawl_pipeline.support.clock import SECOND_MS
 from crawl_pipeline.support.wording import counted, printable
 from crawl_pipeline.tick import messages
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
+from crawl_pipeline.tick.spending import Today
 
 SAMPLE_URLS = 10
 MAX_GROUPS = 50
@@ -36,10 +38,12 @@ class Counts:
     held: int | None
     blocked: int | None
     capped: int | None
+    # Due and unsent, because sending was paused or ran into the cap part way. Otherwise None.
+    stopped: int | None
 
     @property
     def planned(self) -> int:
-        return self.due - self.deferred - (self.held or 0) - (self.capped or 0)
+        return self.due - self.deferred - sum(filter(None, (self.held, self.capped, self.stopped)))
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,9 @@ class Report:
     list_sha256: str | None
     markers: str
     queue: str
+    paused: Pause | None
+    # It includes this run's jobs. None if the ledger cannot be read.
+    today: Today | None
     counts: dict[Kind, Counts]
     by_surface: dict[str, int]
     by_topic: dict[str, int]
@@ -81,7 +88,7 @@ class Report:
 
 
 def without_what_is_off(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    optional = ("held", "blocked", "capped", "by_block")
+    optional = ("held", "blocked", "capped", "stopped", "by_block")
     return {name: value for name, value in fields if value is not None or name not in optional}
 
 
@@ -90,6 +97,8 @@ def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None =
     inputs = plan.inputs
     sent = delivery.acknowledged if delivery else {k: of.send for k, of in plan.decisions.items()}
     by_surface, by_topic = pages_by_surface_and_topic(sent["pages"])
+    pause = delivery.stopped.pause if delivery and delivery.stopped else plan.pause
+    today = backends.meter.today()
     return Report(
         run_id=backends.run_id,
         dry_run=plan.options.dry_run,
@@ -98,6 +107,8 @@ def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None =
         list_sha256=inputs.loaded.digest,
         markers=backends.store.description,
         queue=backends.describe_queue(),
+        paused=pause,
+        today=today,
         counts={kind: _counts(plan, delivery, kind) for kind in KINDS},
         by_surface=by_surface,
         by_topic=by_topic,
@@ -105,9 +116,9 @@ def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None =
         seconds={step: round(seconds, 3) for step, seconds in plan.seconds.items()},
         by_block=_largest(messages.stopped(plan, Verdict.BLOCKED)) if _has_blocks(plan) else None,
         sections=plan.context.sections,
-        checks=messages.checks(plan),
-        notes=messages.notes(plan),
-        warnings=messages.warnings(plan, delivery),
+        checks=messages.checks(plan, pause),
+        notes=messages.notes(plan, today),
+        warnings=messages.warnings(plan, delivery, backends.meter.warning),
         failures={kind: str(error) for kind, error in delivery.failures.items()}
         if delivery
         else {},
@@ -135,12 +146,16 @@ def _largest(groups: Counter[str]) -> dict[str, int]:
 def _counts(plan: TickPlan, delivery: Delivery | None, kind: Kind) -> Counts:
     decided = plan.decisions[kind]
     published = len(delivery.acknowledged[kind]) if delivery else 0
+    unsent = len(decided.sending_order) - published if delivery else 0
+    stopped = decided.count(Verdict.STOPPED) if plan.pause else None
+    if delivery and delivery.stopped:
+        unsent, stopped = (unsent, 0) if kind in delivery.failures else (0, unsent)
     return Counts(
         listed=len(plan.listed[kind]),
         selected=len(decided.items),
         due=decided.due,
         published=published,
-        failed=len(decided.sending_order) - published if delivery else 0,
+        failed=unsent,
         deferred=decided.count(Verdict.DEFERRED),
         paused=decided.count(Verdict.PAUSED),
         bad_markers=len(decided.bad_markers),
@@ -152,6 +167,7 @@ def _counts(plan: TickPlan, delivery: Delivery | None, kind: Kind) -> Counts:
         if any(f.holds_items for f in plan.inputs.features)
         else None,
         capped=decided.count(Verdict.CAPPED) if plan.inputs.settings.has_cap else None,
+        stopped=stopped,
         blocked=decided.count(Verdict.BLOCKED) if _has_blocks(plan) else None,
     )
 
@@ -162,7 +178,11 @@ def _has_blocks(plan: TickPlan) -> bool:
 
 def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
     failures: list[str] = [*plan.context.errors]
-    if delivery and delivery.failures:
+    causes = [*delivery.failures.values()] if delivery else []
+    # An unforced tick that is stopped has done its job. Someone asked for the others in full.
+    if delivery and delivery.stopped and plan.options.resend_before_ms is not None:
+        causes.append(delivery.stopped)
+    if delivery and causes:
         sent = sum(map(len, delivery.acknowledged.values()))
         unsent = sum(len(of.sending_order) for of in plan.decisions.values()) - sent
         outcome = f"{counted(sent, 'job')} sent and {unsent:,} unsent."
@@ -173,5 +193,5 @@ def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
             outcome += f" {again} the rest."
         if delivery.unmarked:
             outcome += f" {delivery.unmarked:,} could not be marked, and will be sent again."
-        failures += [*dict.fromkeys(map(str, delivery.failures.values())), outcome]
+        failures += [*dict.fromkeys(map(str, causes)), outcome]
     return "\n".join(failures) or None

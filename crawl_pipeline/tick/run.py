@@ -10,10 +10,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from crawl_pipeline.contracts.items import KINDS
+from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.contracts.types import PublisherList
 from crawl_pipeline.features import Settings, report_failure
 from crawl_pipeline.features.protocol import RunContext, Step
+from crawl_pipeline.planning.cap import CapEffect
 from crawl_pipeline.settings import load
 from crawl_pipeline.sources.list_file import check_list_or_file
 from crawl_pipeline.state.heartbeat import (
@@ -22,6 +23,7 @@ from crawl_pipeline.state.heartbeat import (
     write_heartbeat,
     write_queue_ticks,
 )
+from crawl_pipeline.state.pause import read_pause
 from crawl_pipeline.support.clock import fixed_clock, system_clock, timed
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.tick.backends import Backends
@@ -29,7 +31,14 @@ from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.load import TickInputs, load_inputs
 from crawl_pipeline.tick.messages import input_warnings
 from crawl_pipeline.tick.migration import copy_outbox_markers
-from crawl_pipeline.tick.plan import RunOptions, TickPlan, choose_items, decide, decide_resend
+from crawl_pipeline.tick.plan import (
+    RunOptions,
+    TickPlan,
+    choose_items,
+    decide,
+    decide_paused,
+    decide_resend,
+)
 from crawl_pipeline.tick.publish import Delivery, publish_and_mark
 from crawl_pipeline.tick.report import Report, build_report
 
@@ -84,21 +93,25 @@ def plan_tick(inputs: TickInputs, options: RunOptions, backends: Backends) -> Ti
     with timed(seconds, "wait_for_lease"):
         if not options.dry_run:
             backends.lease.acquire()
+            backends.meter.open_day()
     with timed(seconds, "plan"):
-        last_tick = read_heartbeat(store)
+        last_tick, pause = read_heartbeat(store), read_pause(store, backends.clock())
         if last_tick is None and inputs.settings.has_own_queues:
             copy_outbox_markers(listed, backends, context)
-        if options.resend_before_ms is None:
-            decisions, cap = decide(listed, selected, inputs, backends, context, last_tick, None)
+        cap: dict[Kind, CapEffect] = {}
+        if pause:
+            decisions = decide_paused(selected, inputs, options, backends, pause)
+        elif options.resend_before_ms is not None:
+            decisions = decide_resend(selected, inputs, options, backends, context)
         else:
-            decisions, cap = decide_resend(selected, inputs, options, backends), {}
-        plan = TickPlan(inputs, options, listed, decisions, cap, context, last_tick, seconds)
+            decisions, cap = decide(listed, selected, inputs, backends, context, last_tick)
+        plan = TickPlan(inputs, options, listed, decisions, cap, context, last_tick, seconds, pause)
         context.warnings[:0] = input_warnings(plan)
     return plan
 
 
 def carry_out(plan: TickPlan, backends: Backends) -> Report:
-    """Send the plan, marking as it goes. If the report has an error, the caller fails the run."""
+    """Send the plan, counting and marking. If the report has an error, the caller fails the run."""
     if plan.options.dry_run:
         return build_report(plan, backends)
 
@@ -118,6 +131,9 @@ def carry_out(plan: TickPlan, backends: Backends) -> Report:
 def _record_tick(plan: TickPlan, delivery: Delivery, backends: Backends) -> None:
     """Write the heartbeat. After a failure, record only which queue was served, for pacing."""
     store, planned_at_ms, errors = backends.store, plan.planned_at_ms, plan.context.errors
+    if plan.pause and plan.last_tick:
+        # A paused tick is healthy but serves no queue, so pacing later sees an outage.
+        planned_at_ms = plan.last_tick.planned_at_ms
     if not delivery.failures and not errors:
         pages, articles = map(len, delivery.acknowledged.values())
         now_ms, sizes = backends.clock(), plan.list_sizes

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,7 +15,7 @@ FILE = Path(".crawl-pipeline/outbox/crawl-article-discovery.jsonl")
 
 
 def append(*jobs):
-    Outbox(load(QueueSettings)).publish("pages", jobs)
+    Outbox(load(QueueSettings)).publish("pages", jobs, nullcontext)
 
 
 def test_a_job_stays_one_line_whatever_its_text():
@@ -36,6 +37,13 @@ def test_a_job_that_cannot_be_written_is_not_marked():
         run_tick({"pages": [page()]})
     FILE.rmdir()
     assert run_tick({"pages": [page()]}).pages == 1
+
+
+def test_a_file_in_place_of_the_folder_is_named():
+    FILE.parent.parent.mkdir()
+    FILE.parent.touch()
+    with pytest.raises(ServiceError, match="outbox is a file, and must be a folder"):
+        run_tick({"pages": [page()]})
 
 
 @pytest.mark.parametrize("free_bytes", [10**9, 0])

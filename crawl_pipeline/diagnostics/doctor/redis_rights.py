@@ -15,6 +15,8 @@ from redis.exceptions import NoPermissionError, ResponseError
 from crawl_pipeline.features import Settings
 from crawl_pipeline.features.protocol import Feature
 from crawl_pipeline.state.heartbeat import HEARTBEAT_KEY
+from crawl_pipeline.state.ledger import LEDGER_KEY
+from crawl_pipeline.state.pause import PAUSE_KEY
 from crawl_pipeline.state.redis_store import RedisStore
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline.support.checks import Check, failed, ok
@@ -30,10 +32,12 @@ _MAY_DELETE = "return redis.acl_check_cmd and (redis.acl_check_cmd('DEL', KEYS[1
 def check_rights(
     store: RedisStore, settings: Settings, features: Sequence[Feature]
 ) -> Generator[Check, None, None]:
-    record = ("GET" if settings.redis_cluster else "MGET", "SET")
+    record: tuple[str, ...] = ("GET" if settings.redis_cluster else "MGET", "SET")
     marker = record if settings.redis_cluster else ("MGET", "EXISTS", "GET", "EVAL", "SET")
     needs = {"page:enqueued:*": marker, "article:enqueued:*": marker, LEASE_KEY: _LEASE}
     needs[HEARTBEAT_KEY] = record
+    needs[LEDGER_KEY] = needs[f"{LEDGER_KEY}:*"] = (*record, "GET", "EVAL")
+    needs[PAUSE_KEY] = (*record, "GET", "EVAL", "DEL")
     by_check = {"redis.rights": ("a tick", needs)}
     for feature in features:
         for name, patterns in feature.redis_keys().items():

@@ -6,17 +6,22 @@ from crawl_pipeline.contracts.items import KINDS, Items
 from crawl_pipeline.features import Settings
 from crawl_pipeline.state.heartbeat import read_heartbeat
 from crawl_pipeline.state.lease import lease_holder
+from crawl_pipeline.state.ledger import DamagedLedgerError, Ledger
+from crawl_pipeline.state.pause import read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.checks import Check, failed_with, ok, sample, unchecked, warning
 from crawl_pipeline.support.clock import duration, minutes_to_ms, system_clock
 from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 from crawl_pipeline.support.wording import counted
+from crawl_pipeline.tick.spending import read_today
 
 
 def check_stored_state(
     store: StateStore, settings: Settings, items: Items | None
 ) -> Iterator[Check]:
+    yield _looked_up("pause", _pause, store)
     yield _looked_up("last_tick", _last_tick, store, settings)
+    yield _looked_up("ledger", _ledger, store, settings)
     if items is not None:
         yield _looked_up("markers", _markers, store, settings, items)
 
@@ -28,6 +33,19 @@ def _looked_up(name: str, look: Callable[..., Check], *arguments: object) -> Che
         return unchecked(name, "the ACL denies it. See redis.rights.")
     except ServiceError as error:
         return failed_with(name, error)
+
+
+def _pause(name: str, store: StateStore) -> Check:
+    pause = read_pause(store, system_clock())
+    return warning(name, str(pause)) if pause else ok(name, "Sending is not paused.")
+
+
+def _ledger(name: str, store: StateStore, settings: Settings) -> Check:
+    try:
+        return ok(name, f"It has counted {read_today(Ledger(store), settings, system_clock())}.")
+    except DamagedLedgerError as error:
+        # Only a cap makes a tick depend on the ledger.
+        return failed_with(name, error) if settings.has_cap else warning(name, str(error))
 
 
 def _last_tick(name: str, store: StateStore, settings: Settings) -> Check:

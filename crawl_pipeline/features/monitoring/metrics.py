@@ -41,6 +41,11 @@ METRICS = (
     Metric("crawl.queue.p90_wait_seconds", "gauge", "s", "p90_wait_seconds"),
     Metric("crawl.queue.never_taken_share", "gauge", "1", "never_taken_share"),
 )
+# These read the report's `today`, which covers both queues and every kind of run.
+SPEND_METRICS = (
+    Metric("crawl.spend.jobs_today", "gauge", "{job}", "jobs"),
+    Metric("crawl.spend.cap_today", "gauge", "{job}", "cap"),
+)
 
 
 def measure(report: Mapping[str, Any], run_kind: RunKind) -> Iterator[Measurement]:
@@ -55,6 +60,9 @@ def measure(report: Mapping[str, Any], run_kind: RunKind) -> Iterator[Measuremen
                 # A figure that was not measured is left out, since 0 would say that all is well.
                 if (value := figures[kind].get(metric.figure)) is not None:
                     yield Measurement(metric, value, {"kind": tag})
+    for metric in SPEND_METRICS:
+        if (value := (report["today"] or {}).get(metric.figure)) is not None:
+            yield Measurement(metric, value, {})
 
 
 def _figures(report: Mapping[str, Any], kind: Kind) -> dict[str, Any]:

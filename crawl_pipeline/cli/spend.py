@@ -1,0 +1,134 @@
+import math
+from contextlib import closing
+from datetime import date, datetime
+from itertools import groupby
+from typing import Any
+
+import click
+
+from crawl_pipeline.cli import output
+from crawl_pipeline.support.clock import system_clock, to_date
+from crawl_pipeline.support.wording import counted, printable
+
+_BAR_WIDTH = 40
+_ROWS_SHOWN = 40
+# Each day is a row of the output, known or not.
+_MAX_YEARS = 200
+_DATE = click.DateTime(["%Y-%m-%d"])
+
+
+@click.command()
+@click.option("--from", "first", type=_DATE, metavar="DATE", help="The first day, in UTC.")
+@click.option("--to", "last", type=_DATE, metavar="DATE", help="The last day, which is included.")
+@click.option("--month", type=click.DateTime(["%Y-%m"]), metavar="YYYY-MM", help="A whole month.")
+@click.option(
+    "--by",
+    type=click.Choice(["day", "queue", "run", "surface", "host"]),
+    default="day",
+    help="What a row stands for.",
+)
+@output.price_option
+@output.json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print the rows as CSV, for a spreadsheet.")
+def spend(
+    first: datetime | None,
+    last: datetime | None,
+    month: datetime | None,
+    by: Any,
+    price: float | None,
+    as_json: bool,
+    as_csv: bool,
+) -> None:
+    """Show how many jobs were sent: by default, on each day of this month.
+
+    These are jobs, not an invoice: workers drop some, and also fetch the articles they discover.
+    """
+    from crawl_pipeline.diagnostics.spend import spend_report
+    from crawl_pipeline.settings import load
+    from crawl_pipeline.settings.groups import CapSettings, StoreSettings
+    from crawl_pipeline.state import open_store
+    from crawl_pipeline.state.pause import unused_store_warning
+
+    if as_json and as_csv:
+        raise click.UsageError("Give --json or --csv, not both.")
+    now_ms = system_clock()
+    days = _days(first, last, month, to_date(now_ms))
+    with output.plain_errors(as_json), closing(open_store(load(StoreSettings))) as store:
+        report = spend_report(store, load(CapSettings), now_ms, *days, by, price)
+        report["warnings"] += filter(None, [unused_store_warning(store, now_ms)])
+    for warning in report["warnings"]:
+        output.print_warning(warning)
+    if as_json:
+        output.print_json(report)
+    elif as_csv:
+        output.print_csv(["name", "jobs", "cost"], report["rows"])
+    else:
+        _print_report(report)
+
+
+def _days(
+    first: datetime | None, last: datetime | None, month: datetime | None, today: date
+) -> tuple[date, date]:
+    from crawl_pipeline.diagnostics.spend import last_of_month
+
+    if month and (first or last):
+        raise click.UsageError("Give --month, or --from and --to, not both.")
+    if month:
+        start, end = month.date(), last_of_month(month.date())
+        return start, today if start <= today <= end else end
+    end = last.date() if last else today
+    start = first.date() if first else end.replace(day=1)
+    if start > end:
+        raise click.UsageError(f"--from {start} is after the last day, {end}.")
+    if end.year - start.year > _MAX_YEARS:
+        raise click.UsageError(f"--from and --to may be at most {_MAX_YEARS} years apart.")
+    return start, end
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    click.echo(f"Jobs sent from {report['from']} to {report['to']} (UTC), in {report['store']}")
+    _print_rows(report)
+    fields = {"Total": _amount(report)}
+    if unknown := report["unknown_days"]:
+        fields["Total"] += f", not counting {counted(unknown, 'day')} with no record"
+    fields["Never acknowledged"] = f"{report['unacknowledged']:,} of them"
+    caps = [
+        f"{cap:,} {period}"
+        for period, cap in [
+            ("a day", report["max_jobs_per_day"]),
+            ("a month", report["max_jobs_per_month"]),
+            ("allowed today", report["cap_today"]),
+        ]
+        if cap is not None
+    ]
+    fields["Cap"] = ", ".join(caps) or "none"
+    if projected := report["projected_month"]:
+        fields["Projected this month"] = _amount(projected)
+    click.echo()
+    output.print_fields(fields)
+
+
+def _print_rows(report: dict[str, Any]) -> None:
+    rows = report["rows"] if report["by"] == "day" else report["rows"][:_ROWS_SHOWN]
+    top = max([1, *(row["jobs"] or 0 for row in rows)])
+    block = "#" if output.is_ascii_only() else "█"
+    has_cost = report["cost"] is not None
+    lines = []
+    for is_unknown, group in groupby(rows, lambda row: row["jobs"] is None):
+        if is_unknown:
+            names = [row["name"] for row in group]
+            lines.append([" to ".join(dict.fromkeys([names[0], names[-1]])), "unknown"])
+            continue
+        for row in group:
+            cost = [f"{row['cost']:,.2f}"] if has_cost else []
+            bar = block * math.ceil(row["jobs"] / top * _BAR_WIDTH)
+            jobs = f"{row['jobs']:,.1f}".removesuffix(".0")
+            lines.append([printable(row["name"]), jobs, *cost, bar])
+    output.print_table([report["by"], "jobs", *["cost"] * has_cost, ""], lines)
+    if hidden := len(report["rows"]) - len(rows):
+        click.echo(f"... and {hidden:,} more, which --json and --csv list")
+
+
+def _amount(figures: dict[str, Any]) -> str:
+    cost = "" if figures["cost"] is None else f", costing {figures['cost']:,.2f}"
+    return counted(figures["jobs"], "job") + cost

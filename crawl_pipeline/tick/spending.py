@@ -1,0 +1,200 @@
+"""Counting a run's jobs in the ledger, and stopping it at a cap or a pause."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+
+from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind
+from crawl_pipeline.features.protocol import RunKind
+from crawl_pipeline.planning.addresses import site_of
+from crawl_pipeline.planning.allowance import Allowance, cap_for_today
+from crawl_pipeline.queues import Refusals
+from crawl_pipeline.settings.groups import CapSettings
+from crawl_pipeline.state.ledger import UNATTRIBUTED, Dimension, Ledger, Totals
+from crawl_pipeline.state.pause import Pause, read_pause
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import DAY_MS, Clock, timestamp, to_date
+from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.wording import counted, printable
+
+
+class SendingStoppedError(ServiceError):
+    """A pause or a cap forbids the next batch."""
+
+    def __init__(self, cause: Pause | str) -> None:
+        super().__init__(str(cause))
+        self.pause = cause if isinstance(cause, Pause) else None
+
+
+@dataclass(frozen=True)
+class Today:
+    """The ledger's figures for the UTC day so far."""
+
+    jobs: int
+    # The time from which the count is known: midnight, or the start of a new ledger.
+    counted_from: str
+    cap: int | None
+    is_pro_rata: bool
+    by_queue: dict[Kind, int]
+    # The largest first. Unlike `by_queue`, it has a row for what is unattributed.
+    by_surface: dict[str, float]
+
+    def __str__(self) -> str:
+        cap = (
+            ""
+            if self.cap is None
+            else f", of a {'pro rata ' * self.is_pro_rata}cap of {self.cap:,}"
+        )
+        return f"{counted(self.jobs, 'job')} since {self.counted_from}{cap}"
+
+
+@dataclass
+class _Tally:
+    """What a run sent on one day. An item is listed once for each attempt."""
+
+    items: Items = field(default_factory=lambda: {kind: [] for kind in KINDS})
+    unacknowledged: int = 0
+    # Sent without a reservation, because the ledger could not be written and no cap is set.
+    unreserved: int = 0
+    last_ms: int = 0
+
+
+class Meter:
+    """One run's use of the ledger. Threads may share it.
+
+    With a cap, a ledger that fails stops the run. With none, it is only a warning.
+    """
+
+    def __init__(self, store: StateStore, caps: CapSettings, clock: Clock) -> None:
+        self.warning: str | None = None
+        self._store, self._caps, self._clock = store, caps, clock
+        self._ledger = Ledger(store)
+        self._tallies: defaultdict[date, _Tally] = defaultdict(_Tally)
+        self._lock = threading.Lock()
+
+    def open_day(self) -> None:
+        """Record that the scheduler ran today, so that a day with no jobs is a known zero."""
+        now_ms = self._clock()
+        with self._ledger_errors():
+            if to_date(now_ms) not in self._ledger.totals(now_ms).days:
+                self._ledger.add(0, now_ms)
+
+    def allowance(self) -> Allowance | None:
+        """Return what is left under the caps today, or None if no cap is set."""
+        today = self.today(stop_if_capped=True) if self._caps.has_cap else None
+        if today is None or today.cap is None:
+            return None
+        return Allowance(today.cap, today.jobs, today.by_queue, today.is_pro_rata)
+
+    def today(self, *, stop_if_capped: bool = False) -> Today | None:
+        """Return None if the ledger cannot be read."""
+        with self._ledger_errors(stop_if_capped=stop_if_capped):
+            return read_today(self._ledger, self._caps, self._clock())
+        return None
+
+    @contextmanager
+    def attempt(self, kind: Kind, items: list[Item], refusals: Refusals) -> Iterator[None]:
+        """Count the jobs before they are sent, so that a crash never leaves the total too low."""
+        with self._lock:
+            now_ms = self._clock()
+            if pause := read_pause(self._store, now_ms):
+                raise SendingStoppedError(pause)
+            is_reserved = self._reserve(len(items), now_ms)
+        is_refused, is_acknowledged = False, False
+        try:
+            yield
+            is_acknowledged = True
+        except refusals:
+            is_refused = True
+            raise
+        finally:
+            with self._lock:
+                if not is_refused:
+                    tally = self._tallies[to_date(now_ms)]
+                    tally.items[kind] += items
+                    tally.unacknowledged += 0 if is_acknowledged else len(items)
+                    tally.unreserved += 0 if is_reserved else len(items)
+                    tally.last_ms = now_ms
+                elif is_reserved:
+                    with self._ledger_errors():
+                        self._ledger.add(-len(items), now_ms)
+
+    def write_breakdown(self, run_kind: RunKind) -> None:
+        for day, tally in self._tallies.items():
+            with self._ledger_errors():
+                if tally.unreserved:
+                    self._ledger.add(tally.unreserved, tally.last_ms)
+                self._ledger.add_breakdown(day, _rows(tally.items, run_kind), tally.unacknowledged)
+        self._tallies.clear()
+
+    def _reserve(self, jobs: int, now_ms: int) -> bool:
+        with self._ledger_errors(stop_if_capped=True):
+            self._ledger.add(jobs, now_ms, partial(self._check_cap, jobs, now_ms))
+            return True
+        return False
+
+    def _check_cap(self, jobs: int, now_ms: int, totals: Totals) -> None:
+        cap, spent = todays_cap(self._caps, totals, now_ms), totals.days.get(to_date(now_ms), 0)
+        if cap is not None and spent + jobs > cap:
+            raise SendingStoppedError(
+                f"Sending stopped at today's cap of {counted(cap, 'job')}: {spent:,} are counted, "
+                f"and the next batch has {jobs:,}."
+            )
+
+    @contextmanager
+    def _ledger_errors(self, *, stop_if_capped: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except SendingStoppedError:
+            raise
+        except ServiceError as error:
+            if stop_if_capped and self._caps.has_cap:
+                raise ServiceError(
+                    f"A cap is set and the ledger cannot be used, so nothing can be sent. {error}"
+                ) from None
+            self.warning = f"The ledger cannot be used, so `spend` may miss these jobs. {error}"
+
+
+def read_today(ledger: Ledger, caps: CapSettings, now_ms: int) -> Today:
+    totals, breakdown = ledger.totals(now_ms), ledger.breakdown(day := to_date(now_ms))
+    jobs, cap = totals.days.get(day, 0), todays_cap(caps, totals, now_ms)
+    by_queue, by_surface = breakdown.rows.get("queue", {}), breakdown.rows.get("surface", {})
+    if jobs > breakdown.jobs:
+        by_surface[UNATTRIBUTED] = jobs - breakdown.jobs
+    return Today(
+        jobs=jobs,
+        counted_from=timestamp(max(totals.start_ms, now_ms - now_ms % DAY_MS)),
+        cap=cap,
+        is_pro_rata=cap != todays_cap(caps, totals.model_copy(update={"start_ms": 0}), now_ms),
+        # The breakdown is ahead only if the totals were deleted today.
+        by_queue={kind: min(jobs, round(by_queue.get(kind, 0))) for kind in KINDS},
+        by_surface={printable(name): round(n, 2) for name, n in Counter(by_surface).most_common()},
+    )
+
+
+def todays_cap(caps: CapSettings, totals: Totals, now_ms: int) -> int | None:
+    earlier = totals.earlier_in_month(to_date(now_ms))
+    return cap_for_today(
+        caps.max_jobs_per_day, caps.max_jobs_per_month, totals.start_ms, earlier, now_ms
+    )
+
+
+def _rows(sent: Items, run_kind: RunKind) -> dict[Dimension, dict[str, float]]:
+    by_queue: dict[str, float] = {kind: len(items) for kind, items in sent.items() if items}
+    by_surface: defaultdict[str, float] = defaultdict(float)
+    for context_set, pages in Counter(page.context_set for page in sent["pages"]).items():
+        surfaces = {surface for surface, _ in context_set.pairs}
+        for surface in surfaces:
+            by_surface[surface] += pages / len(surfaces)
+    if sent["live_articles"]:
+        by_surface["live_articles"] = len(sent["live_articles"])
+    return {
+        "queue": by_queue,
+        "run": {run_kind: sum(by_queue.values())},
+        "surface": by_surface,
+        "host": dict(Counter(site_of(item.url) for items in sent.values() for item in items)),
+    }

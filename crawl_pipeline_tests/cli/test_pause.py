@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+
+from crawl_pipeline import run_tick
+from crawl_pipeline.definitions import build_definitions
+from crawl_pipeline.state.store import LEASE_KEY
+from crawl_pipeline_tests.support.samples import at, page, pages, write_list
+
+
+def test_status_explain_and_doctor_say_who_paused_when_and_why(cli):
+    run_tick(write_list([page()]))
+    assert json.loads(cli("status", "--json").stdout)["paused"] is None
+    result = cli("pause", "--reason", "a bad deploy\x1b[2J", "--until", "2999-01-01T01:00+01:00")
+    assert (result.exit_code, result.stderr, "markers.sqlite3" in result.stdout) == (0, "", True)
+
+    paused = json.loads(cli("status", "--json").stdout)["paused"]
+    assert paused["until"] == "2999-01-01T00:00:00.000Z"
+    sentence = rf"paused by {paused['by']} at {paused['at']} (a bad deploy\x1b[2J)"
+    assert sentence in cli("status").stdout.splitlines()[0]
+    assert sentence in cli("explain", page()["url"]).stdout.splitlines()[0]
+    assert sentence in " ".join(cli("doctor").stdout.split())
+
+    assert cli("resume").stdout.startswith("Resumed.")
+    assert cli("resume").stdout.startswith("Sending was not paused.")
+
+
+def test_a_pause_needs_no_list_no_lease_and_no_other_setting(cli, redis, env):
+    Path("publishers.json").write_text("{")
+    redis.client.set(LEASE_KEY, "a tick")
+    env(PACING="sideways", PAGE_REFRESH_MINUTES="soon", MAX_JOBS_PER_DAY="few")
+    assert cli("pause").exit_code == 0
+    assert redis.client.pttl("crawl-pipeline:pause") == -1
+
+
+def test_a_pause_stops_an_embedded_set_with_its_own_queues(cli, redis):
+    class Queue(list):
+        def publish(self, kind, jobs):
+            self.extend(jobs)
+
+        def close(self):
+            pass
+
+    write_list(pages(3))
+    job = build_definitions(resources={"queues": (queue := Queue())}).resolve_job_def("crawl_tick")
+    assert f"Redis at 127.0.0.1:{redis.port}" in cli("pause").stdout
+    assert (job.execute_in_process().success, queue) == (True, [])
+    cli("resume")
+    job.execute_in_process()
+    assert len(queue) == json.loads(cli("spend", "--json").stdout)["jobs"] == 3
+
+
+def test_a_store_that_no_tick_uses_is_warned_of(cli):
+    for command in ("spend", "pause", "resume"):
+        assert "No tick has used SQLite at" in cli(command).stderr
+    run_tick({"pages": [page()]}, now=at())
+    assert "The last successful tick in SQLite at" in cli("pause").stderr
+
+
+def test_a_pause_that_cannot_be_stored_fails(cli, redis):
+    redis.client.config_set("maxmemory", 1)
+    result = cli("pause")
+    assert (result.exit_code, result.stdout) == (1, "")
