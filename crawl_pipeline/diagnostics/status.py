@@ -11,8 +11,7 @@ from crawl_pipeline.support.clock import SECOND_MS, minutes_to_ms, timestamp
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline.tick.plan import LOOK_ONLY
-from crawl_pipeline.tick.report import build_report
-from crawl_pipeline.tick.run import plan_tick
+from crawl_pipeline.tick.run import carry_out, plan_tick
 
 _COUNTS = (
     "listed",
@@ -59,7 +58,7 @@ def health(backends: Backends) -> dict[str, Any]:
 def next_tick(settings: Settings, backends: Backends) -> dict[str, Any]:
     """What a tick would find now."""
     plan = plan_tick(load_inputs(settings), LOOK_ONLY, backends)
-    report = build_report(plan, backends).as_json()
+    report = carry_out(plan, backends).as_json()
     counts = {
         kind: {name: of[name] for name in _COUNTS if name in of}
         for kind, of in report["counts"].items()

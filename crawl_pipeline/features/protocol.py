@@ -112,7 +112,7 @@ class Feature:
     def read_report(
         self, report: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunContext
     ) -> None:
-        """Take the report of a real run, in the form that `tick --json` prints."""
+        """Take the finished report, a dry run's too, in the form that `tick --json` prints."""
 
     def report_failure(self, error: Exception | str, run_id: str | None, step: Step | None) -> bool:
         """Return whether the failure was sent anywhere. `step` is None unless it was a tick."""

@@ -112,13 +112,12 @@ def plan_tick(inputs: TickInputs, options: RunOptions, backends: Backends) -> Ti
 
 def carry_out(plan: TickPlan, backends: Backends) -> Report:
     """Send the plan, counting and marking. If the report has an error, the caller fails the run."""
-    if plan.options.dry_run:
-        return build_report(plan, backends)
-
-    with timed(plan.seconds, "publish"):
-        delivery = publish_and_mark(plan, backends)
-    if plan.options.is_whole_tick:
-        _record_tick(plan, delivery, backends)
+    delivery = None
+    if not plan.options.dry_run:
+        with timed(plan.seconds, "publish"):
+            delivery = publish_and_mark(plan, backends)
+        if plan.options.is_whole_tick:
+            _record_tick(plan, delivery, backends)
 
     report, context = build_report(plan, backends, delivery), plan.context
     for feature in plan.inputs.features:

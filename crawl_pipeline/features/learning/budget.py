@@ -14,8 +14,10 @@ from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.planning.cadence import Period
 from crawl_pipeline.planning.forecast import Forecast, shortest_that_fits
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, minutes_to_ms
+from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, minutes_to_ms, timestamp
 
+# A day that goes as planned ends within this share of its budget.
+_MAX_OVERSPEND = 0.03
 # The even interval is found to within this.
 _PRECISION_MS = 100
 _RULES_SAMPLED_EVERY_MS = 5 * MINUTE_MS
@@ -87,6 +89,20 @@ class Budget:
             f"to {settings.ceiling_minutes:g} minutes and the rules give from {self.lowest:,.0f} "
             f"to {self.highest:,.0f} page jobs a day, so {self.jobs_per_day:,} are sent. Set "
             f"PAGE_JOBS_PER_DAY in that range, or {remedy}_PAGE_REFRESH_MINUTES."
+        )
+
+    def overspend(self, jobs: int, counted_from_ms: int, now_ms: int) -> str | None:
+        """Compare today's count of page jobs with the budget for the part of the day counted."""
+        share = 1 - max(0, counted_from_ms - now_ms // DAY_MS * DAY_MS) / DAY_MS
+        # With no markers a first tick sends every page, however little of the day is left.
+        allowed = max(self.asked * share, min(self.asked, len(self._groups)))
+        if jobs <= allowed * (1 + _MAX_OVERSPEND):
+            return None
+        since = f" since the ledger began at {timestamp(counted_from_ms)}" if share < 1 else ""
+        return (
+            f"{jobs:,} page jobs were sent today{since}, against a budget of {allowed:,.0f}. "
+            "`crawl-pipeline spend --by run` shows which runs sent them. A budget only plans the "
+            "day: for a hard limit, set MAX_JOBS_PER_DAY."
         )
 
     def jobs_per_page(self, interval_ms: int) -> Floats:

@@ -14,11 +14,12 @@ from crawl_pipeline.features.protocol import (
     DoctorContext,
     Feature,
     RunContext,
+    RunKind,
     Subscription,
 )
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.support.checks import Check, guarded, ok, skipped, warning
-from crawl_pipeline.support.clock import DAY_MS, duration, minutes_to_ms
+from crawl_pipeline.support.clock import DAY_MS, duration, minutes_to_ms, parse_time
 from crawl_pipeline.support.errors import ServiceError
 
 if TYPE_CHECKING:
@@ -64,7 +65,6 @@ class Learning(Feature):
         budget = self._budget(pages, now_ms).lowered(min_mean_ms)
         if run is None:
             return budget.even_intervals(now_ms)
-        run.checks["within_budget"] = budget.warning
         try:
             estimates = read_estimates(budget, pages.items, run.store, now_ms)
         except ServiceError as error:
@@ -77,6 +77,20 @@ class Learning(Feature):
         run.warnings += estimates.warnings()
         run.checks["pages_yield"] = estimates.yield_fault()
         return estimates.intervals_ms(now_ms)
+
+    def read_report(
+        self, report: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunContext
+    ) -> None:
+        if not self._is_learnt:
+            return
+        budget = self._budget(pages, now_ms := run.clock())
+        if today := report["today"]:
+            counted_from_ms = parse_time(today["counted_from"])
+            problem = budget.overspend(today["by_queue"]["pages"], counted_from_ms, now_ms)
+        else:
+            problem = "The budget cannot be checked, since the ledger cannot be read."
+        run.warnings += filter(None, [problem])
+        run.checks["within_budget"] = " ".join(filter(None, [problem, budget.warning])) or None
 
     def forecast_caveat(self, pages: Planner, now_ms: int) -> str | None:
         if not self._is_learnt:

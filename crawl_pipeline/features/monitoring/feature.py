@@ -27,7 +27,8 @@ class Monitoring(Feature):
     def read_report(
         self, report: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunContext
     ) -> None:
-        run.warnings += self._send(list(measure(report, kind)))
+        if not report["dry_run"]:
+            run.warnings += self._send(list(measure(report, kind)))
 
     def report_failure(self, error: Exception | str, run_id: str | None, step: Step | None) -> bool:
         settings = self._settings

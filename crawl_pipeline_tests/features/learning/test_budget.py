@@ -1,3 +1,4 @@
+import json
 import random
 
 import numpy as np
@@ -133,11 +134,14 @@ def test_the_default_budget_is_what_the_fixed_interval_and_the_rules_send(schedu
 
 
 @pytest.mark.parametrize(("budget", "minutes"), [(100, 120), (100_000, 10)])
-def test_a_budget_beyond_the_bounds_warns_and_runs_at_the_nearest(scheduler, env, budget, minutes):
+def test_a_budget_beyond_the_bounds_warns_and_runs_at_the_nearest(
+    scheduler, cli, env, budget, minutes
+):
     env(TICK_MINUTES=10, PAGE_JOBS_PER_DAY=budget)
-    learnt = scheduler(*SITES).at(0)
-    assert "from 720 to 8,640 page jobs a day" in learnt.checks["within_budget"]
-    assert learnt.checks["within_budget"] in learnt.warnings
+    scheduler(*SITES)
+    report = json.loads(cli("tick", "--dry-run", "--json").stdout)
+    assert "from 720 to 8,640 page jobs a day" in report["checks"]["within_budget"]
+    assert report["checks"]["within_budget"] in report["warnings"]
     assert set(gaps(play(scheduler))) == {minutes}
 
 
