@@ -42,6 +42,7 @@ def explain_page(
         "why": _why(estimates, index, now_ms),
         "articles_by_hour": {"weekday": rates[:24], "weekend": rates[24:]}
         if estimates.summaries.have(Flag.OBSERVED_FOR_A_DAY)[index]
+        and row["problem"] != "changing_links"
         else None,
     }
 

@@ -145,3 +145,10 @@ def test_doctor_warns_of_a_few_pages_with_a_problem_and_their_cost(cli, env, mod
             "remove them.",
         )
     ]
+
+
+def test_explain_draws_no_hours_for_a_page_with_changing_links(cli):
+    write_list([page(SESSION.url)])
+    watch([SESSION], days=2)
+    learning = json.loads(cli("explain", SESSION.url, "--json").stdout)["learning"]
+    assert (learning["problem"], learning["articles_by_hour"]) == ("changing_links", None)
