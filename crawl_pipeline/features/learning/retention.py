@@ -62,7 +62,10 @@ class LinkRetention:
 
     def count_articles(self, new: NewLinks, shown: list[int], is_long_gap: bool) -> float | None:
         """Return how many articles this fetch adds, or None if that cannot be told."""
-        present = {*shown, *map(without_parameters, shown)}
+        present = set(shown)
+        # A link may be tracked by its path alone. That is rare, and this runs for every fetch.
+        if not present.issuperset(self.seen_once + self.seen_twice):
+            present.update(map(without_parameters, shown))
         stayed = [link for link in self.seen_once if link in present]
         # Over a long gap, real articles leave too.
         if not is_long_gap:
