@@ -10,7 +10,6 @@ from crawl_pipeline.features import Settings, all_features
 from crawl_pipeline.features.protocol import Feature
 from crawl_pipeline.planning.addresses import address_of, near_matches
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.planning.next_due import next_due
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.selection import Selection, select
 from crawl_pipeline.state.pause import Pause
@@ -54,7 +53,7 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
         alone = Planner([item], inputs.policy(kind))
         decided = alone.decide(backends.store.read([item.key]), decided.now_ms)
     verdict, reason, cadence, sent_ms = decided.of(item)
-    due = None if is_excluded else next_due(item, decided, plan.cap.get(kind))
+    due = None if is_excluded else plan.next_due(item, kind)
     if verdict == Verdict.DUE and (not due or due.due_ms > decided.now_ms):
         reason = "It is due now, but a rule pauses or slows it before the next tick."
     entry: dict[str, Any] = {
@@ -81,7 +80,9 @@ def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = F
     lines = [f"PAUSED. {Pause(**result['paused'])}"] if result["paused"] else []
     if result["listed"]:
         features, entries = all_features(settings), (result, *result["also"])
-        return "\n".join(lines + [_entry_in_words(url, e, features, ascii_only) for e in entries])
+        is_paused = bool(result["paused"])
+        lines += [_entry_in_words(url, e, features, ascii_only, is_paused) for e in entries]
+        return "\n".join(lines)
     lines += [f"{url} is not listed."]
     lines += [f"The same address is listed as {printable(twin)}" for twin in result["same_address"]]
     if result["block"]:
@@ -91,18 +92,18 @@ def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = F
     return "\n".join(lines)
 
 
-def _next_due_in_words(entry: dict[str, Any]) -> str:
+def _next_due_in_words(entry: dict[str, Any], is_paused: bool) -> str:
     if not entry["next_due"]:
-        return "never"
+        return "not before sending is resumed" if is_paused else "never"
     if entry["state"] in _ONCE:
         return _ONCE[entry["state"]]
     if why := entry["next_due_estimate"]:
         return f"{entry['next_due']}. This is an estimate: {why}."
-    return f"{entry['next_due']}, so the tick at {entry['next_tick']} sends it."
+    return f"{entry['next_due']}, so the tick at {entry['next_tick']} sends it at the latest."
 
 
 def _entry_in_words(
-    url: str, entry: dict[str, Any], features: Sequence[Feature], ascii_only: bool
+    url: str, entry: dict[str, Any], features: Sequence[Feature], ascii_only: bool, is_paused: bool
 ) -> str:
     source = {
         "setting": f"{entry['kind'].upper()}_REFRESH_MINUTES",
@@ -118,7 +119,7 @@ def _entry_in_words(
         "Last enqueued": entry["last_enqueued"] or "no record",
         "Interval": f"{interval}, set by {source}",
         "State": f"{entry['state']}. {entry['why']}",
-        "Next due": _next_due_in_words(entry),
+        "Next due": _next_due_in_words(entry, is_paused),
     }
     for feature in features:
         fields |= feature.explain_fields(entry, ascii_only)

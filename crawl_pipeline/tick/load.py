@@ -99,13 +99,15 @@ class TickInputs(ListInputs):
 
 
 def load_inputs(
-    settings: Settings, read_list: Callable[[Path], LoadedList] = load_list
+    settings: Settings,
+    read_list: Callable[[Path], LoadedList] = load_list,
+    now_ms: int | None = None,
 ) -> TickInputs:
     """Check all that can be checked without touching a service."""
     started = time.perf_counter()
     features = enabled_features(settings)
     check_clients(settings, features)
-    rules = load_rules(settings)
+    rules = load_rules(settings, now_ms)
     loaded = read_list(settings.publishers_path)
     # Built here, so that its time and any lack of memory count as loading.
     _ = loaded.items

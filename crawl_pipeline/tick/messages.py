@@ -4,7 +4,6 @@ from collections import Counter
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.planning.next_due import next_due
 from crawl_pipeline.sources.rule_conflicts import tick_warnings
 from crawl_pipeline.state.pause import Pause
 from crawl_pipeline.support.clock import duration, timestamp
@@ -148,7 +147,7 @@ def _why_named_urls_wait(plan: TickPlan) -> list[str]:
         for item in unsent[:_MAX_NAMED]:
             decision = decided.of(item)
             line = f"{printable(item.url)} was not sent. {decision.reason}"
-            due = next_due(item, decided, plan.cap.get(kind))
+            due = plan.next_due(item, kind)
             if due and due.due_ms > decided.now_ms:
                 wait = duration(due.due_ms - decided.now_ms)
                 line += f" It is next due at {timestamp(due.due_ms)}, in {wait}."

@@ -7,11 +7,13 @@ from crawl_pipeline.contracts.items import Item, Items, Kind
 from crawl_pipeline.features.protocol import RunContext, RunKind
 from crawl_pipeline.planning.cap import CapEffect, fit_to_cap
 from crawl_pipeline.planning.decisions import Decisions, Verdict
+from crawl_pipeline.planning.next_due import NextDue, next_due
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, Slowdown
 from crawl_pipeline.planning.selection import EVERYTHING, Selection, select, unmatched
 from crawl_pipeline.state.heartbeat import Heartbeat, ListSizes, last_tick_of_each_queue
 from crawl_pipeline.state.pause import Pause
+from crawl_pipeline.support.clock import parse_time
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
@@ -85,6 +87,15 @@ class TickPlan:
         }
         earlier = self.last_tick.list_sizes if self.last_tick else ListSizes()
         return earlier.adding(sizes, self.planned_at_ms)
+
+    def next_due(self, item: Item, kind: Kind) -> NextDue | None:
+        """Return None if no tick will send the item, or none before `resume`."""
+        decided = self.decisions[kind]
+        if self.pause:
+            if self.pause.until is None:
+                return None
+            decided = replace(decided, now_ms=parse_time(self.pause.until))
+        return next_due(item, decided, self.cap.get(kind))
 
 
 def choose_items(

@@ -68,7 +68,9 @@ def run_tick(
     clock = system_clock if now is None else fixed_clock(now)
     step: Step = "load"
     try:
-        inputs = load_inputs(load(Settings, settings), lambda _: check_list_or_file(publishers))
+        inputs = load_inputs(
+            load(Settings, settings), lambda _: check_list_or_file(publishers), clock()
+        )
         step = "plan"
         with closing(Backends(inputs.settings, clock=clock)) as backends:
             plan = plan_tick(inputs, RunOptions(), backends)

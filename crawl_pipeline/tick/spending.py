@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 
-from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind
+from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind, shared_by_surface
 from crawl_pipeline.features.protocol import RunKind
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.allowance import Allowance, cap_for_today
@@ -185,16 +185,10 @@ def todays_cap(caps: CapSettings, totals: Totals, now_ms: int) -> int | None:
 
 def _rows(sent: Items, run_kind: RunKind) -> dict[Dimension, dict[str, float]]:
     by_queue: dict[str, float] = {kind: len(items) for kind, items in sent.items() if items}
-    by_surface: defaultdict[str, float] = defaultdict(float)
-    for context_set, pages in Counter(page.context_set for page in sent["pages"]).items():
-        surfaces = {surface for surface, _ in context_set.pairs}
-        for surface in surfaces:
-            by_surface[surface] += pages / len(surfaces)
-    if sent["live_articles"]:
-        by_surface["live_articles"] = len(sent["live_articles"])
+    by_contexts = Counter(item.context_set for items in sent.values() for item in items)
     return {
         "queue": by_queue,
         "run": {run_kind: sum(by_queue.values())},
-        "surface": by_surface,
+        "surface": shared_by_surface(by_contexts),
         "host": dict(Counter(site_of(item.url) for items in sent.values() for item in items)),
     }

@@ -76,6 +76,7 @@ def test_the_tick_that_is_named_is_the_first_to_send(
     [
         ({"PACING": "even"}, "", "pacing"),
         ({"PAGE_INTERVALS": "learnt"}, "", "changes with the time of day"),
+        ({"MAX_JOBS_PER_DAY": 30}, "", "the cap"),
         ({}, NIGHT, "slightly late tick"),
     ],
 )
@@ -84,6 +85,14 @@ def test_a_time_that_ticks_may_not_keep_is_called_an_estimate(explained, env, va
     result, text = explained(rule, "06T19:39:04", "06T19:50")
     assert why in result["next_due_estimate"]
     assert f"This is an estimate: {result['next_due_estimate']}" in text
+
+
+@pytest.mark.parametrize("until", [None, "2097-05-06T15:00:00.000Z"])
+def test_no_tick_is_promised_while_sending_is_paused(cli, explained, until):
+    assert cli("pause", *(["--until", until] if until else [])).exit_code == 0
+    result, text = explained("", "06T10:00", "06T10:01")
+    assert result["next_tick"] == until
+    assert (until or "not before sending is resumed") in text.partition("Next due")[2]
 
 
 def test_a_page_under_a_rule_has_an_exact_time_while_others_are_learnt(explained, env):

@@ -30,9 +30,9 @@ refresh_minutes = 27.5
 """
 
 
-@pytest.mark.parametrize("pacing", ["off", "even"])
-def test_the_simulator_agrees_job_for_job_with_real_ticks(redis, pubsub, env, rules, pacing):
-    env(PACING=pacing, PAGE_REFRESH_MINUTES=10)
+@pytest.mark.parametrize(("pacing", "cap"), [("off", None), ("even", None), ("even", 23_000)])
+def test_the_simulator_agrees_job_for_job_with_real_ticks(redis, pubsub, env, rules, pacing, cap):
+    env(PACING=pacing, PAGE_REFRESH_MINUTES=10, MAX_JOBS_PER_DAY=cap)
     rules(RULES)
     publishers = write_list(
         realistic_pages(200), [article(f"https://a.example/{n}") for n in range(5)]
@@ -47,4 +47,4 @@ def test_the_simulator_agrees_job_for_job_with_real_ticks(redis, pubsub, env, ru
         run_tick(publishers, now=to_datetime(now_ms))
         assert pubsub.urls() + pubsub.urls(ARTICLES) == expected
         total += len(expected)
-    assert total > 1_000
+    assert total > (800 if cap else 1_000)

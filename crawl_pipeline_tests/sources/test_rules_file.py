@@ -2,6 +2,7 @@ from datetime import datetime
 
 import pytest
 
+from crawl_pipeline import run_tick
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.features import Settings
 from crawl_pipeline.planning.cadence import Cadences
@@ -86,4 +87,4 @@ def test_a_rule_too_fast_for_the_settings_is_refused_until_it_ends(
     env(**{name: too_long})
     with pytest.raises(SettingsError, match=f'"election night": refresh_minutes = 5 .*{name}'):
         load_rules(load(Settings), at("2027-05-01T00:00Z"))
-    assert len(load_rules(load(Settings), at("2027-05-07T01:00Z"))) == 1
+    assert run_tick({"pages": [page()]}, now=datetime.fromisoformat("2027-05-07T01:00Z")).pages == 1
