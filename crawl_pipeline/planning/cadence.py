@@ -3,11 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Container, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeVar
 
 from crawl_pipeline.contracts.items import NO_CONTEXTS, ContextSet, Item
 from crawl_pipeline.planning.rules import Rule, rules_by_url
+
+_MINUTES_A_DAY = 24 * 60
 
 Value = TypeVar("Value")
 
@@ -63,6 +66,8 @@ class Cadences:
         self._rules = tuple(rules)
         self._timed_rules = {r for r in rules if r.hours or r.dates_ms}
         self._matches: dict[frozenset[Rule], list[Match]] = {}
+        # A simulation with a cap asks about the rest of the day again on every tick.
+        self.matches_at = lru_cache(2 * _MINUTES_A_DAY)(self._matches_at)
         self._groups: dict[_Group, int] = {}
         if rules:
             rules_for, groups = rules_by_url(self._rules), self._groups
@@ -75,7 +80,7 @@ class Cadences:
             self._groups[_Group(NO_CONTEXTS, ())] = 0
             self.group_of_item, self.group_sizes = [0] * len(items), [len(items)]
 
-    def matches_at(self, now_ms: int) -> list[Match]:
+    def _matches_at(self, now_ms: int) -> list[Match]:
         """Return a match for each group, as the same list whenever the same rules are active."""
         inactive = frozenset(rule for rule in self._timed_rules if not rule.is_active(now_ms))
         if inactive not in self._matches:

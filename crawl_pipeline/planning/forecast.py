@@ -7,7 +7,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -72,9 +72,10 @@ class Forecast:
     ) -> Callable[[Slowdown], int]:
         """Return a function that counts the jobs from these markers on, under any slowdown."""
         last_sent: dict[Schedule, Counter[float]] = {each: Counter() for each in self._schedules}
+        of_group, tick_of = [last_sent[each] for each in self._schedules], cache(self._tick_of)
         groups = self._planner.cadences.group_of_item
         for (group, marker), items in Counter(zip(groups, markers, strict=True)).items():
-            last_sent[self._schedules[group]][self._tick_of(marker)] += items
+            of_group[group][tick_of(marker)] += items
 
         def jobs(slowdown: Slowdown) -> int:
             total = 0
