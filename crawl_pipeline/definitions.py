@@ -49,6 +49,7 @@ def build_definitions(
 
     tick, prune = jobs.tick_job(scope, queues), jobs.prune_job(scope)
     all_jobs = [tick, jobs.backfill_job(scope, queues), prune, jobs.explain_job(scope)]
+    all_jobs += [jobs.pause_job(scope), jobs.resume_job(scope)]
     schedules = [
         tick_schedule(scope, tick, usable.tick_minutes, is_dev),
         prune_schedule(scope, prune),

@@ -1,6 +1,6 @@
-"""The two queues in the Catalog: what each run sent, their freshness, and their checks."""
+"""The two queues in the Catalog, with their freshness and their checks."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -8,14 +8,11 @@ import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.features.protocol import DeclaredCheck, Feature
-from crawl_pipeline.orchestration.failures import Result, guarded
 from crawl_pipeline.orchestration.metadata import table
-from crawl_pipeline.orchestration.queue_health import Problems, QueueHealth, read_health
-from crawl_pipeline.orchestration.run_tags import is_unfiltered_tick
+from crawl_pipeline.orchestration.queue_health import Problems, read_health
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick.load import load_inputs
-from crawl_pipeline.tick.report import Report
 
 CHECKS = {
     "published": DeclaredCheck(KINDS, "The tick sent and marked every job that it meant to."),
@@ -31,7 +28,6 @@ CHECKS = {
 }
 
 _NAMES: dict[Kind, str] = {"pages": "crawl_article_discovery", "live_articles": "crawl_article"}
-_PLOTTED = ("published", "late_seconds", "deferred", "failed")
 
 
 def queue_assets(scope: Scope, stale_after_minutes: float) -> list[dg.AssetSpec]:
@@ -71,7 +67,7 @@ def declared_checks(
         try:
             load_inputs(scope.settings())
         except ExpectedError as error:
-            current = _tick_failed(str(error), is_loading=True)
+            current = failed_tick_problems(str(error), is_loading=True)
         for key in context.selected_asset_check_keys:
             problems = read_health(context.instance, key.asset_key).problems | current
             if key.name in problems:
@@ -84,80 +80,17 @@ def declared_checks(
     return by_hand
 
 
-def outcome_events(
-    context: dg.OpExecutionContext, report: Report, features: Sequence[Feature]
-) -> Iterator[object]:
-    """Runs with nothing due count too, so a queue stays fresh between bursts, and plots show 0."""
-    for kind, counts in report.counts.items():
-        failure = report.failures.get(kind)
-        found = {"published": failure and _unsent(failure), "list_valid": None, **report.checks}
-        if not counts.overdue:
-            found["on_time"] = None
-        plotted = {name: getattr(counts, name) for name in _PLOTTED}
-        yield from _queue_events(
-            context, kind, plotted, found, has_failed=bool(failure), features=features
-        )
-
-
-def checked(
-    context: dg.OpExecutionContext,
-    step: Callable[[], Result],
-    *,
-    is_loading: bool = False,
-    may_have_sent: bool = False,
-) -> Generator[object, None, Result]:
-    """Run a step of the tick, and let the Catalog know if it fails before there is a report."""
-    try:
-        return guarded(context, step)
-    except Exception as error:
-        # The text of any other error may quote a secret.
-        cause = (
-            error.description if isinstance(error, dg.Failure) else "The run's log has the cause."
-        )
-        if is_unfiltered_tick(context.run):
-            found = _tick_failed(str(cause), is_loading=is_loading)
-            plotted = {} if may_have_sent else {"published": 0}
-            for kind in KINDS:
-                yield from _queue_events(context, kind, plotted, found, has_failed=True)
-        raise
-
-
-def _tick_failed(cause: str, *, is_loading: bool) -> Problems:
+def failed_tick_problems(cause: str, *, is_loading: bool) -> Problems:
     remedy = "Nothing is sent until this is fixed. `crawl-pipeline validate` checks it."
     return {
         "list_valid": f"{cause}\n{remedy}" if is_loading else None,
-        "published": _unsent(cause),
+        "published": unsent_problem(cause),
         "on_time": "The tick cannot send what is due. The check `published` has the cause.",
     }
 
 
-def _unsent(cause: str) -> str:
+def unsent_problem(cause: str) -> str:
     return f"{cause}\nOnce that is fixed, the next tick sends what is due."
-
-
-def _queue_events(
-    context: dg.OpExecutionContext,
-    kind: Kind,
-    plotted: Mapping[str, float],
-    found: Problems,
-    *,
-    has_failed: bool,
-    features: Sequence[Feature] = (),
-) -> Iterator[object]:
-    queue = queue_key(context.resources.scope, kind)
-    health = read_health(context.instance, queue)
-    if is_unfiltered_tick(context.run):
-        checks = checks_of(features, has_cap=True)
-        found = {name: problem for name, problem in found.items() if kind in checks[name].kinds}
-        # A tick that failed early did not reach every check.
-        health = QueueHealth(health.problems | found if has_failed else found)
-    else:
-        # Other runs evaluate nothing, but their materialization would hide a failed check.
-        found = health.failing
-    # An observation keeps a failure in the plots, and does not make the queue fresh.
-    event = dg.AssetObservation if has_failed else dg.AssetMaterialization
-    yield event(queue, metadata={**plotted, **health.as_metadata()})
-    yield from evaluations(queue, found)
 
 
 def evaluations(queue: dg.AssetKey, problems: Problems) -> Iterator[dg.AssetCheckEvaluation]:
@@ -173,8 +106,8 @@ def _result(queue: dg.AssetKey, name: str, problem: str | None) -> dict[str, Any
         "check_name": name,
         "passed": not problem,
         "metadata": {"problem": table(("problem",), lines)} if problem else {},
-        # The Catalog's list stays green for a warning.
-        "severity": dg.AssetCheckSeverity.ERROR,
+        # Only an error shows in the Catalog's list. A cap that slows the crawl is not a fault.
+        "severity": dg.AssetCheckSeverity["WARN" if name == "within_cap" else "ERROR"],
     }
 
 

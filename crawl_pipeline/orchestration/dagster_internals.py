@@ -47,7 +47,7 @@ def delete_runs_with_files(instance: dg.DagsterInstance, run_ids: list[str]) -> 
         with connect() as connection:
             connection.execute(checks.delete().where(checks.c.run_id.in_(run_ids)))
     for run_id in run_ids:
-        # First, since deleting the events opens the run's database, and would create it again.
+        # Do this first: it opens the run's database, which would recreate a deleted file.
         instance.delete_run(run_id)
         if folder := history_folder(instance):
             _unlink_events(folder, run_id)

@@ -49,7 +49,7 @@ def guarded(context: dg.OpExecutionContext, step: Callable[[], Result]) -> Resul
             raise
         # It quotes a URL's password, which its traceback would put into the history.
         expected = ServiceError(f"{type(error).__name__}: {masked(str(error))}")
-    # Raised out here: the UI shows every linked error, and a library's may quote a secret.
+    # Raise outside the handlers: the UI shows chained errors, and a library's may quote a secret.
     raise failure(context, expected)
 
 
@@ -67,7 +67,7 @@ def _report(context: dg.OpExecutionContext, error: Exception) -> None:
     run_id = context.run.run_id
     step = _STEPS.get(context.op_def.name) if is_real(context.run) else None
     if report_failure(error, run_id, context.resources.scope.variables, step=step):
-        # The id as the value, since a retry inherits its parent's tags.
+        # Store the run's id, because a retry inherits its parent's tags.
         tag_run(context.instance, run_id, {REPORTED_TAG: run_id})
 
 

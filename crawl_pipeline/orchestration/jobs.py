@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from crawl_pipeline.orchestration import backfill, ops
+from crawl_pipeline.orchestration import backfill, ops, pause
 from crawl_pipeline.orchestration.explain import explain_op
 from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.instance.pruning import prune
@@ -24,6 +24,7 @@ MAX_PRUNE_SECONDS = 30 * 60
 
 # Dagster's console log has some twenty lines a run. The UI shows them all anyway.
 _QUIET_CONSOLE: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
+_FIRST_IN_QUEUE = {"dagster/priority": "100"}
 
 
 def tick_job(scope: Scope, queues: object = DEFAULT_QUEUES) -> dg.JobDefinition:
@@ -67,6 +68,21 @@ def explain_job(scope: Scope) -> dg.JobDefinition:
     return side_job(scope, "explain_url", description, explain_op, MAX_TICK_SECONDS, config)
 
 
+def pause_job(scope: Scope) -> dg.JobDefinition:
+    description = "Stops every run from sending jobs. Jobs already queued are still fetched."
+    config = {"ops": {"pause": {"config": dict.fromkeys(pause.PAUSE_CONFIG)}}}
+    return side_job(
+        scope, "pause_sending", description, pause.pause, MAX_TICK_SECONDS, config, _FIRST_IN_QUEUE
+    )
+
+
+def resume_job(scope: Scope) -> dg.JobDefinition:
+    description = "Ends a pause. The next tick sends what is due, as after an outage."
+    return side_job(
+        scope, "resume_sending", description, pause.resume, MAX_TICK_SECONDS, tags=_FIRST_IN_QUEUE
+    )
+
+
 def side_job(
     scope: Scope,
     name: str,
@@ -74,6 +90,7 @@ def side_job(
     op: Callable[[], object],
     max_seconds: int,
     config: Mapping[str, Any] = {},
+    tags: Mapping[str, str] = {},
 ) -> dg.JobDefinition:
     """Return a job of one op that writes no markers, so that it waits for no tick."""
     return _job(
@@ -83,7 +100,7 @@ def side_job(
         {},
         description=description,
         config={**config, **_QUIET_CONSOLE},
-        tags={**scope.tag(PROJECT_TAG), "dagster/max_runtime": str(max_seconds)},
+        tags={**scope.tag(PROJECT_TAG), "dagster/max_runtime": str(max_seconds), **tags},
     )
 
 

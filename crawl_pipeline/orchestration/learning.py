@@ -50,7 +50,7 @@ def record_yields(
 ) -> Iterator[dg.Output[None]]:
     from crawl_pipeline.features.learning.subscription import record_backlog
 
-    settings = guarded(context, lambda: scope.settings())
+    settings = guarded(context, scope.settings)
     with closing(guarded(context, lambda: open_store(settings))) as store:
         run_id = context.run.run_id
         counts = guarded(context, lambda: record_backlog(settings, store, run_id, PULL_SECONDS))
@@ -78,9 +78,8 @@ def _yields(settings: Settings, store: StateStore) -> tuple[dict[str, Any], list
     for name, total in report["problems"].items():
         metadata[f"{name}_pages"] = total["pages"]
         metadata[f"{name}_fetches_per_day"] = total["fetches_per_day"]
-    return metadata | {name: _table(rows) for name, rows in tables.items() if rows}, report[
-        "warnings"
-    ]
+    metadata |= {name: _table(rows) for name, rows in tables.items() if rows}
+    return metadata, report["warnings"]
 
 
 def _table(rows: Sequence[dict[str, Any]]) -> dg.TableMetadataValue:

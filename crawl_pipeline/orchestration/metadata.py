@@ -8,7 +8,7 @@ import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.tick.load import TickInputs
-from crawl_pipeline.tick.report import Report
+from crawl_pipeline.tick.report import MAX_GROUPS, Report
 
 
 def of_inputs(inputs: TickInputs) -> dict[str, Any]:
@@ -39,6 +39,7 @@ def of_outcome(report: Report) -> dict[str, Any]:
             ("count", *KINDS), [(name, *(of[name] for of in counts)) for name in names]
         ),
         "by_surface": table(("surface", f"pages {verb}"), list(report.by_surface.items())),
+        "today_by_surface": table(("surface", "jobs today (UTC)"), _todays_rows(report)),
         "by_topic": table(("topic", f"pages {verb}"), list(report.by_topic.items())),
         "sample": table(("url",), [(url,) for kind in KINDS for url in report.sample[kind]]),
         "seconds": table(("step", "seconds"), list(report.seconds.items())),
@@ -50,11 +51,21 @@ def of_outcome(report: Report) -> dict[str, Any]:
         "dry_run": report.dry_run,
         **_numbers(report, "failed", "published"),
         "summary": report.summary,
+        **({"paused": str(report.paused)} if report.paused else {}),
+        **({"today": str(report.today)} if report.today else {}),
         **{name: value for name, value in tables.items() if value.records},
         **{name: dg.MetadataValue.json(section) for name, section in report.sections.items()},
         "markers": report.markers,
         "queue": report.queue,
     }
+
+
+def _todays_rows(report: Report) -> list[tuple[str, str]]:
+    rows = list(report.today.by_surface.items()) if report.today else []
+    if rest := rows[MAX_GROUPS:]:
+        rows[MAX_GROUPS:] = [(f"({len(rest):,} others)", sum(jobs for _, jobs in rest))]
+    # A page on several surfaces is shared among them, so a row may have a fraction.
+    return [(name, f"{round(jobs, 2):,.12g}") for name, jobs in rows]
 
 
 def _numbers(report: Report, *names: str) -> Mapping[str, int]:

@@ -7,8 +7,8 @@ import dagster as dg
 
 from crawl_pipeline.features import Settings
 from crawl_pipeline.orchestration import backfill, metadata, run_tags
-from crawl_pipeline.orchestration.assets import checked, outcome_events
 from crawl_pipeline.orchestration.failures import failure
+from crawl_pipeline.orchestration.queue_events import checked, outcome_events, with_recorded_sizes
 from crawl_pipeline.orchestration.resources import MarkersResource
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.planning.selection import Selection
@@ -56,6 +56,7 @@ def load_publishers(context: dg.OpExecutionContext) -> Iterator[object]:
 def compute_due_items(context: dg.OpExecutionContext, inputs: TickInputs) -> Iterator[object]:
     backends = _backends(context, inputs.settings)
     plan = yield from checked(context, lambda: tick.plan_tick(inputs, _options(context), backends))
+    plan = with_recorded_sizes(context, plan)
     # Under the lease, since two runs that add the same partition would collide.
     if not plan.options.dry_run:
         backfill.sync_partitions(context.instance, context.resources.scope, inputs.items["pages"])
@@ -75,7 +76,7 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
     if sends:
         run_tags.tag_outcome(context.instance, context.run, report)
     if not report.dry_run:
-        yield from outcome_events(context, report, plan.inputs.features)
+        yield from outcome_events(context, plan, report)
     if not report.error:
         yield dg.Output(report, metadata=metadata.of_outcome(report))
     # After the output and its tables, since the UI opens a run at the end of its log.
@@ -111,7 +112,7 @@ def _backends(context: dg.OpExecutionContext, settings: Settings) -> Backends:
 def _options(context: dg.OpExecutionContext) -> RunOptions:
     config, cutoff_ms = context.op_config, None
     if empty := [name for name, value in config.items() if value == []]:
-        # With force, taking it for "no filter" would send the whole list.
+        # Treating it as "no filter" would make a forced run send the whole list.
         raise SettingsError(f"{empty[0]} is an empty list. Give it a value, or set it to null.")
     selection = Selection(config["surface"], config["topic"], config["url"])
     if context.job_name == context.resources.scope.name("crawl_backfill"):

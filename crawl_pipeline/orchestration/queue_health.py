@@ -21,6 +21,8 @@ class QueueHealth:
     problems: Problems = field(default_factory=dict)
     # When the last unfiltered tick ended, whether it succeeded or not, in epoch seconds.
     tick_at: float = field(default_factory=time.time)
+    # A copy of those in the heartbeat, so that `list_size` still fails if the store loses its data.
+    list_sizes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def failing(self) -> Problems:

@@ -56,7 +56,7 @@ def outputs_in_memory(context: dg.InitResourceContext) -> dg.IOManager:
                 allow_retries=False,
             )
 
-    return Outputs()
+    return Outputs()  # type: ignore[no-untyped-call]
 
 
 def chosen_queues(resources: Mapping[str, object]) -> object:
@@ -72,7 +72,7 @@ def chosen_queues(resources: Mapping[str, object]) -> object:
 
 @dataclass(frozen=True)
 class _SuppliedQueue:
-    """Whatever it raises is a failed service, so the run marks and reports what was sent."""
+    """Turns any error of the caller's queue into a ServiceError, so the run still reports."""
 
     queue: JobQueue
 

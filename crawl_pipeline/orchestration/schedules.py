@@ -38,7 +38,7 @@ def _tick_unless_busy(instance: dg.DagsterInstance, scope: Scope) -> dg.RunReque
     if error := full_disk_error(history_folder(instance)):
         return dg.SkipReason(str(error))
     now, limit = datetime.now(UTC), timedelta(seconds=MAX_TICK_SECONDS)
-    # Any older run is dead. One from far ahead was started before the clock was set back.
+    # Ignore older runs, which are dead, and runs dated far ahead by a clock that was later reset.
     recent = dg.RunsFilter(
         job_name=scope.name("crawl_tick"),
         # A run by hand may send nothing, so the tick queues up behind it.

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from crawl_pipeline.features import Settings
 from crawl_pipeline.settings import load, read_variables
-from crawl_pipeline.settings.groups import OWN_QUEUES
+from crawl_pipeline.settings.groups import OWN_QUEUES, StoreSettings
 from crawl_pipeline.support.errors import SettingsError
 
-# Each run has one of these tags. With its job's name alone it could be a stranger's.
+# Each of our runs has one of these tags, because another project may use the same job names.
 WRITER_TAG = "crawl_pipeline/writes_markers"
 PROJECT_TAG = "crawl_pipeline/project"
 
@@ -29,12 +29,18 @@ class Scope:
             raise SettingsError(f"prefix={self.prefix!r}: use 1 to 40 of a-z A-Z 0-9 _, not 'true'")
 
     def settings(self) -> Settings:
+        return load(Settings, self._current_variables())
+
+    def store_settings(self) -> StoreSettings:
+        return load(StoreSettings, self._current_variables())
+
+    def _current_variables(self) -> dict[str, object]:
         variables = dict(read_variables() if self.variables is None else self.variables)
         if self.has_own_queues:
             # JOB_SINK then only chooses the markers, and needs none of Pub/Sub's settings.
             is_outbox = str(variables.get("JOB_SINK")).strip() == "outbox"
             variables |= {OWN_QUEUES: True, "JOB_SINK": "outbox" if is_outbox else None}
-        return load(Settings, variables)
+        return variables
 
     def name(self, bare_name: str) -> str:
         return f"{self.prefix}_{bare_name}" if self.prefix else bare_name

@@ -1,7 +1,7 @@
 """The second step: choose the items that a run looks at, and decide on each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from crawl_pipeline.contracts.items import Item, Items, Kind
 from crawl_pipeline.features.protocol import RunContext, RunKind
@@ -68,6 +68,8 @@ class TickPlan:
     last_tick: Heartbeat | None
     seconds: dict[str, float]
     pause: Pause | None
+    # Used when there is no heartbeat, if the caller keeps a copy of its sizes.
+    recovered_sizes: ListSizes = field(default_factory=ListSizes)
 
     @property
     def planned_at_ms(self) -> int:
@@ -85,7 +87,7 @@ class TickPlan:
             "pages": len(self.inputs.loaded.items["pages"]),
             "live_articles": len(self.listed["live_articles"]),
         }
-        earlier = self.last_tick.list_sizes if self.last_tick else ListSizes()
+        earlier = self.last_tick.list_sizes if self.last_tick else self.recovered_sizes
         return earlier.adding(sizes, self.planned_at_ms)
 
     def next_due(self, item: Item, kind: Kind) -> NextDue | None:

@@ -8,7 +8,8 @@ from crawl_pipeline.definitions import build_definitions, crawl_tick, prune_hist
 from crawl_pipeline_tests.features.corpus.test_corpus import US, approved, section
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES, PAGES
 from crawl_pipeline_tests.support.runs import problems_of, with_config
-from crawl_pipeline_tests.support.samples import article, page, pages, write_list
+from crawl_pipeline_tests.support.samples import article, outbox, page, pages, write_list
+from crawl_pipeline_tests.support.spending import start_ledger
 
 PAGE_QUEUE, ARTICLE_QUEUE = "crawl_article_discovery", "crawl_article"
 
@@ -206,3 +207,34 @@ def test_corpus_fresh_fails_while_the_api_does_and_the_stored_articles_still_go_
     corpus.broken.clear()
     run_tick(write_list([page()]), now=datetime.now(UTC) + timedelta(minutes=16))
     assert tick(instance)[2][ARTICLE_QUEUE, "corpus_fresh"] is None
+
+
+def test_list_size_still_fails_after_redis_loses_its_data_and_passes_once_restored(
+    instance, redis, pubsub
+):
+    for size in (10, 5):
+        write_list(pages(size))
+        problem = tick(instance)[2][PAGE_QUEUE, "list_size"]
+    assert "shrunk from 10 to 5" in problem
+    redis.client.config_set("requirepass", "down")
+    assert not tick(instance)[0]
+    redis.client.config_set("requirepass", "")
+    redis.client.flushall()
+    assert [tick(instance)[2][PAGE_QUEUE, "list_size"] for _ in range(2)] == [problem] * 2
+    write_list(pages(10))
+    assert failed(tick(instance)[2]) == set()
+
+
+def test_within_cap_warns_until_the_cap_is_gone_and_the_plots_show_the_days_jobs(instance, env):
+    start_ledger(0)
+    write_list(pages(10))
+    env(MAX_JOBS_PER_DAY=4)
+    problems = tick(instance)[2]
+    assert set(problems) == declared(MAX_JOBS_PER_DAY=4)
+    assert "The cap slows pages by" in problems[PAGE_QUEUE, "within_cap"]
+    (record,) = instance.fetch_materializations(dg.AssetKey(PAGE_QUEUE), 1).records
+    figures = {name: v.value for name, v in record.asset_materialization.metadata.items()}
+    assert figures["jobs_today"] == figures["jobs_today_both_queues"] == len(outbox()) > 0
+    assert figures["cap_today"] == 4
+    env(MAX_JOBS_PER_DAY=None)
+    assert tick(instance)[2] == dict.fromkeys(declared())

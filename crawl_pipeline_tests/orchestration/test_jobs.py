@@ -202,3 +202,15 @@ def test_a_dry_run_adds_no_partition(instance):
     write_list([page()])
     assert run(instance, dry_run=True).success
     assert instance.get_dynamic_partitions("crawl_surfaces") == []
+
+
+def test_each_run_shows_the_days_jobs_by_surface(instance):
+    write_list([page("a", "US/food", "GB/food"), page("b", "US/news")], [article("c")])
+    run(instance)
+    outcome = metadata(run(instance, force=True, url="b"), "publish_jobs")
+    assert rows(outcome["today_by_surface"]) == [
+        ["US", "2.5"],
+        ["live_articles", "1"],
+        ["GB", "0.5"],
+    ]
+    assert outcome["today"].startswith("4 jobs since")

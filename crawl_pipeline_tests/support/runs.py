@@ -31,7 +31,7 @@ def problems_of(evaluations):
     """Map each (queue, check) to its problem, or None. Only an error shows in the Catalog."""
     problems = {}
     for check in evaluations:
-        assert check.severity == dg.AssetCheckSeverity.ERROR
+        assert check.severity.value == ("WARN" if check.check_name == "within_cap" else "ERROR")
         rows = () if check.passed else check.metadata["problem"].records
         problem = "\n".join(row.data["problem"] for row in rows)
         problems[check.asset_key.path[0], check.check_name] = problem or None

@@ -37,7 +37,7 @@ def serve(settings: Settings, port: int, on_ready: Callable[[], None]) -> None:
     }
     with as_file(files("crawl_pipeline.orchestration") / "workspace.yaml") as workspace:
         options = ["-w", str(workspace), "--host", HOST, "--port", str(port), "--log-level=warning"]
-        # A session of its own: one Ctrl-C reaches it once, and its group names all its children.
+        # In its own session, it gets each Ctrl-C only once, and we can signal all its children.
         child = subprocess.Popen(
             [sys.executable, "-m", __name__, "dev", *options],
             cwd=folder,
@@ -63,7 +63,7 @@ def _is_listening(port: int) -> bool:
 
 
 def _stop(child: "subprocess.Popen[bytes]") -> None:
-    """Ask Dagster to stop, then ask what it left, then insist. A second Ctrl-C insists at once."""
+    """Ask Dagster to stop, then send its group SIGTERM and SIGKILL. A second Ctrl-C kills now."""
     assert child.stdin is not None
     with suppress(ProcessLookupError, PermissionError):
         try:
@@ -83,11 +83,11 @@ def _stop(child: "subprocess.Popen[bytes]") -> None:
 def _run_dagster_until_stdin_closes() -> None:
     """The pipe closes when the parent asks us to stop, and also when it is killed."""
 
-    def watch() -> None:
+    def wait_for_stdin() -> None:
         os.read(sys.stdin.fileno(), 1)
         os.kill(os.getpid(), signal.SIGINT)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=wait_for_stdin, daemon=True).start()
     warnings.filterwarnings("ignore", message=".*dg dev.*")
     runpy.run_module("dagster", run_name="__main__")
 

@@ -15,7 +15,7 @@ def full_disk_error(folder: Path | None) -> ServiceError | None:
         return None
     existing = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
     usage = shutil.disk_usage(existing)
-    # A place that can never be written has no free byte either, and is a bad setting.
+    # A read-only place also has no free space, but that is a bad setting and not a full disk.
     if usage.free >= MIN_FREE_BYTES or not usage.total or not os.access(existing, os.W_OK):
         return None
     return ServiceError(
