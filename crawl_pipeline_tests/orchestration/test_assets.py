@@ -54,7 +54,8 @@ def execute_checks(instance):
 def test_an_unfiltered_tick_evaluates_each_declared_check_and_other_runs_none(instance):
     write_list([page("a")])
     assert tick(instance) == (True, {PAGE_QUEUE, ARTICLE_QUEUE}, dict.fromkeys(declared()))
-    assert {name for _, name in declared()} == {"published", "list_valid", "list_size", "on_time"}
+    names = {"published", "list_valid", "list_size", "on_time", "not_paused"}
+    assert {name for _, name in declared()} == names
     assert tick(instance, dry_run=True)[2] == tick(instance, url="a")[2] == {}
 
 
