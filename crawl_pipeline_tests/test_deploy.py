@@ -146,7 +146,7 @@ def test_the_crawls_health_is_checked_where_nothing_restarts_or_waits_for_it():
 
 
 def test_the_manuals_commands_give_each_topic_subscriptions_of_its_own_that_never_expire():
-    (script,) = re.findall(r"## Topics.*?```sh(.*?)```", MANUAL, re.S)
+    (script,) = re.findall(r"## Topics.*?```sh(.*?)```", read("docs/services.md"), re.S)
     printed = subprocess.check_output(
         ["sh", "-ec", f'gcloud() {{ echo "$@"; }}{script}'], text=True
     )
@@ -154,5 +154,7 @@ def test_the_manuals_commands_give_each_topic_subscriptions_of_its_own_that_neve
     settings = load(Settings, POD_VARIABLES | {"REDIS_URL": "redis://from-a-secret"})
     topics = [settings.topic(kind).rpartition("/")[2] for kind in ("pages", "live_articles")]
     assert {topic for _, topic, _ in created} == {t + end for t in topics for end in ("", "-dead")}
-    assert len({name for name, _, _ in created}) == 4
+    # The existing workers read a subscription with its topic's own name.
+    assert [name for name, _, _ in created] == [topic for _, topic, _ in created]
+    assert len(created) == 4
     assert all("--expiration-period=never" in flags for _, _, flags in created)

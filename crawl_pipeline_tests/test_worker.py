@@ -213,7 +213,7 @@ def test_the_worker_in_the_docs_runs(pubsub):
     (script,) = re.findall(
         r"```python\n(.*?)```", (PROJECT_ROOT / "docs/workers.md").read_text(), re.S
     )
-    create_subscription("local", "crawl-article-discovery", "prod-crawl-article-discovery-workers")
+    create_subscription("local", "crawl-article-discovery", "crawl-article-discovery")
     run_tick({"pages": [page()]})
     with running([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as worker:
         wait_for(lambda: pubsub.acked)

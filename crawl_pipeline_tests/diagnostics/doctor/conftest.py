@@ -105,7 +105,7 @@ class InspectablePubSub(PubSubServer):
 
 @pytest.fixture
 def pubsub(env):
-    """Set up as docs/deployment.md says."""
+    """Set up as docs/services.md says."""
     with InspectablePubSub() as server:
         for name, topic in (("pages", PAGES), ("articles", ARTICLES)):
             dead = f"{topic}-dead"

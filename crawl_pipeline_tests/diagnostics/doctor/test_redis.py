@@ -24,7 +24,7 @@ PATTERNS = ["~page:enqueued:*", "~article:enqueued:*", "~crawl-pipeline:*"]
 
 
 def documented_rules():
-    text = (PROJECT_ROOT / "docs/doctor.md").read_text()
+    text = (PROJECT_ROOT / "docs/services.md").read_text()
     return re.search(r"ACL SETUSER crawler on >\S+ (.*)", text)[1].split()
 
 
