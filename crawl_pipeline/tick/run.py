@@ -89,7 +89,10 @@ def run_tick(
 def plan_tick(inputs: TickInputs, options: RunOptions, backends: Backends) -> TickPlan:
     """Take the lease, which is held until `backends` is closed, and decide on each item."""
     seconds, store = {"load": inputs.load_seconds}, backends.store
-    context = RunContext(store, backends.clock, not options.dry_run, options.may_call_services)
+    pause = read_pause(store, backends.clock())
+    # A paused tick needs nothing from other services, so their faults must not fail it.
+    may_call_services = options.may_call_services and not pause
+    context = RunContext(store, backends.clock, not options.dry_run, may_call_services)
     with timed(seconds, "select"):
         listed, selected = choose_items(inputs, options.selection, context)
     with timed(seconds, "wait_for_lease"):
@@ -97,7 +100,7 @@ def plan_tick(inputs: TickInputs, options: RunOptions, backends: Backends) -> Ti
             backends.lease.acquire()
             backends.meter.open_day()
     with timed(seconds, "plan"):
-        last_tick, pause = read_heartbeat(store), read_pause(store, backends.clock())
+        last_tick = read_heartbeat(store)
         if last_tick is None and inputs.settings.has_own_queues:
             copy_outbox_markers(listed, backends, context)
         cap: dict[Kind, CapEffect] = {}

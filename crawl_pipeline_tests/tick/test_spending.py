@@ -253,6 +253,15 @@ def test_while_paused_a_tick_is_healthy_and_no_run_sends(each_store, pubsub, cli
     assert tick(system_clock).summary == "Published 10 pages and 1 live article"
 
 
+def test_a_paused_tick_is_healthy_whatever_else_is_broken(redis, pubsub, corpus, env, cli):
+    env(MAX_JOBS_PER_DAY=100)
+    redis.client.set(LEDGER_KEY, "[]")
+    corpus.issuer = "https://another.example"
+    pause()
+    assert run_tick(write_list(pages(10))).pages == 0
+    assert (corpus.asked_for, cli("status").exit_code) == ([], 0)
+
+
 @pytest.mark.parametrize("force", [False, True])
 def test_a_pause_stops_a_publishing_tick_within_1000_jobs(each_store, pubsub, force):
     write_list(pages(6_000))
