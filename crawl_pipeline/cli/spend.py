@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.support.clock import system_clock, to_date
+from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.wording import counted, printable
 
 _BAR_WIDTH = 40
@@ -43,7 +43,7 @@ def spend(
 
     These are jobs, not an invoice: workers drop some, and also fetch the articles they discover.
     """
-    from crawl_pipeline.diagnostics.spend import spend_report
+    from crawl_pipeline.diagnostics.spend import latest_day, spend_report
     from crawl_pipeline.settings import load
     from crawl_pipeline.settings.groups import CapSettings, StoreSettings
     from crawl_pipeline.state import open_store
@@ -52,8 +52,8 @@ def spend(
     if as_json and as_csv:
         raise click.UsageError("Give --json or --csv, not both.")
     now_ms = system_clock()
-    days = _days(first, last, month, to_date(now_ms))
     with output.plain_errors(as_json), closing(open_store(load(StoreSettings))) as store:
+        days = _days(first, last, month, latest_day(store, now_ms))
         report = spend_report(store, load(CapSettings), now_ms, *days, by, price)
         report["warnings"] += filter(None, [unused_store_warning(store, now_ms)])
     for warning in report["warnings"]:

@@ -71,6 +71,12 @@ def spend_report(
     }
 
 
+def latest_day(store: StateStore, now_ms: int) -> date:
+    """Return today, or a later day of this month on which a clock that was ahead counted jobs."""
+    today, days = to_date(now_ms), Ledger(store).totals(now_ms).days
+    return max([today, *(day for day in days if day <= last_of_month(today))])
+
+
 def last_of_month(day: date) -> date:
     return day.replace(day=monthrange(day.year, day.month)[1])
 
@@ -98,7 +104,7 @@ def _projected_month(totals: Totals, caps: CapSettings, now_ms: int) -> int | No
     per_ms = jobs / max(covered_ms, HOUR_MS)
 
     spent_today, later_days = totals.days.get(today, 0), (last_of_month(today) - today).days
-    so_far = totals.earlier_in_month(today) + spent_today
+    so_far = totals.on_other_days_of_month(today) + spent_today
     rest_of_today = per_ms * (today_start_ms + DAY_MS - now_ms)
     if (cap := todays_cap(caps, totals, now_ms)) is not None:
         rest_of_today = min(rest_of_today, max(0, cap - spent_today))

@@ -33,7 +33,7 @@ def cap_for_today(
     per_day: int | None,
     per_month: int | None,
     ledger_start_ms: int,
-    spent_earlier_this_month: int,
+    spent_on_other_days: int,
     now_ms: int,
 ) -> int | None:
     """Return the lower of the daily cap and today's share of the monthly one, if either is set.
@@ -56,6 +56,6 @@ def cap_for_today(
         caps.append(per_day * today_ms // DAY_MS)
     if per_month is not None:
         covered_ms = month_end_ms - max(month_start_ms, ledger_start_ms)
-        left = max(0, per_month * covered_ms // month_ms - spent_earlier_this_month)
+        left = max(0, per_month * covered_ms // month_ms - spent_on_other_days)
         caps.append(left * today_ms // (month_end_ms - today_from_ms))
     return min(caps, default=None)

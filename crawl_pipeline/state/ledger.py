@@ -48,9 +48,11 @@ class Totals(_Record):
     start_ms: Annotated[int, Field(lt=YEAR_9999_MS)]
     days: dict[date, NonNegativeInt]
 
-    def earlier_in_month(self, today: date) -> int:
+    def on_other_days_of_month(self, today: date) -> int:
+        """Later days count too: they have jobs if the clock was set back."""
         first = today.replace(day=1)
-        return sum(jobs for day, jobs in self.days.items() if first <= day < today)
+        in_month = (jobs for day, jobs in self.days.items() if day.replace(day=1) == first)
+        return sum(in_month) - self.days.get(today, 0)
 
 
 class Breakdown(_Record):

@@ -177,9 +177,9 @@ def read_today(ledger: Ledger, caps: CapSettings, now_ms: int) -> Today:
 
 
 def todays_cap(caps: CapSettings, totals: Totals, now_ms: int) -> int | None:
-    earlier = totals.earlier_in_month(to_date(now_ms))
+    other_days = totals.on_other_days_of_month(to_date(now_ms))
     return cap_for_today(
-        caps.max_jobs_per_day, caps.max_jobs_per_month, totals.start_ms, earlier, now_ms
+        caps.max_jobs_per_day, caps.max_jobs_per_month, totals.start_ms, other_days, now_ms
     )
 
 

@@ -32,6 +32,13 @@ def test_a_day_with_no_record_is_unknown_and_a_day_with_no_jobs_is_zero(spend):
     assert (report["jobs"], report["cost"], report["unknown_days"]) == (150, 0.3, 2)
 
 
+@pytest.mark.parametrize("arguments", [[], ["--month", "2026-04"]])
+def test_the_month_includes_jobs_counted_by_a_clock_that_was_ahead(spend, arguments):
+    run_tick({"pages": pages(7)}, now=day(9))
+    report = json.loads(spend("--json", *arguments).stdout)
+    assert (report["jobs"], report["to"]) == (157, "2026-04-09")
+
+
 def test_by_default_it_shows_this_month_with_bars_the_cap_and_a_projection(spend, env):
     env(MAX_JOBS_PER_DAY=500)
     lines = [" ".join(line.split()) for line in spend().stdout.splitlines()]

@@ -208,6 +208,14 @@ def test_a_monthly_cap_spreads_what_is_left_over_the_days_that_are_left(env):
     assert spent("day")["rows"] == {"2025-12-30": 0, "2026-01-29": 300, "2026-01-31": 600}
 
 
+def test_a_clock_that_is_set_back_does_not_spend_the_month_twice(env):
+    env(MAX_JOBS_PER_MONTH=900)
+    start_ledger(START_MS)
+    for day in (30, 29):
+        run_tick({"pages": pages(1_000)}, now=datetime(2026, 1, day, tzinfo=UTC))
+    assert spent("day")["rows"] == {"2025-12-30": 0, "2026-01-29": 150, "2026-01-30": 450}
+
+
 @pytest.mark.parametrize("fault", ["damaged", "wrong type", "read-only"])
 def test_a_broken_ledger_stops_sending_only_if_a_cap_is_set(redis, pubsub, env, caplog, fault):
     if fault == "damaged":
