@@ -22,7 +22,16 @@ from crawl_pipeline.queues.connection import (
 from crawl_pipeline.queues.resends import PAUSES_SECONDS, Resends
 from crawl_pipeline.settings.groups import QueueSettings
 
+# How gRPC reports that the credentials gave no access token.
+_NO_TOKEN = "Getting metadata from plugin failed"
+
+
+class TokenUnavailableError(exceptions.ServiceUnavailable):
+    """With no access token, the request never left this machine."""
+
+
 _REFUSALS = (
+    TokenUnavailableError,
     exceptions.NotFound,
     exceptions.PermissionDenied,
     exceptions.Unauthenticated,
@@ -57,18 +66,28 @@ class PubSubQueue:
 
     def _send(self, request: PublishRequest, kind: Kind, jobs: int, attempt: Attempt) -> None:
         give_up_at = time.monotonic() + connection.DEADLINE_SECONDS
-        options = {"wait_for_ready": True, "metadata": [to_grpc_metadata({"topic": request.topic})]}
         for pause in (*PAUSES_SECONDS, math.inf):
             self._wait_for_connection(give_up_at)
             try:
                 with attempt(_REFUSALS):
-                    self._call(request, timeout=give_up_at - time.monotonic(), **options)
+                    self._request(request, give_up_at - time.monotonic())
                 return
             except exceptions.GoogleAPIError as error:
                 has_time = time.monotonic() + pause + 1 < give_up_at
-                if not (is_transient(error) and has_time and self._resends.allow(kind, jobs)):
+                # A batch that certainly did not arrive cannot arrive twice.
+                repeated = 0 if isinstance(error, _REFUSALS) else jobs
+                if not (is_transient(error) and has_time and self._resends.allow(kind, repeated)):
                     raise
             time.sleep(pause)
+
+    def _request(self, request: PublishRequest, timeout: float) -> None:
+        metadata = [to_grpc_metadata({"topic": request.topic})]
+        try:
+            self._call(request, timeout=timeout, wait_for_ready=True, metadata=metadata)
+        except exceptions.ServiceUnavailable as error:
+            if _NO_TOKEN in error.message:
+                raise TokenUnavailableError(error.message) from None
+            raise
 
     def _wait_for_connection(self, give_up_at: float) -> None:
         """Connect before an attempt is counted, so that an outage does not use up a cap."""

@@ -35,6 +35,9 @@ class PubSubServer:
         self._pool = ThreadPoolExecutor(16)
         self._server = grpc.server(self._pool, options=[("grpc.max_receive_message_length", -1)])
         self._server.add_generic_rpc_handlers(self._handlers())
+        # Only a secure channel carries tokens. Local credentials make one with no certificate.
+        secure_port = self._server.add_secure_port("127.0.0.1:0", grpc.local_server_credentials())
+        self.secure_address = f"127.0.0.1:{secure_port}"
         self.address = f"127.0.0.1:{self._server.add_insecure_port(f'127.0.0.1:{port}')}"
 
     def __enter__(self):

@@ -115,6 +115,21 @@ def test_an_attempt_with_no_connection_is_not_counted(env, monkeypatch):
     assert spent("day")["rows"] == {"2026-01-31": 0}
 
 
+def test_an_attempt_with_no_access_token_is_not_counted(pubsub, monkeypatch):
+    def revoked_key(_context, _callback):
+        raise RuntimeError("invalid_grant")
+
+    credentials = grpc.composite_channel_credentials(
+        grpc.local_channel_credentials(), grpc.metadata_call_credentials(revoked_key)
+    )
+    channel = grpc.secure_channel(pubsub.secure_address, credentials)
+    monkeypatch.setattr(grpc, "insecure_channel", lambda *_: channel)
+    write_list(pages(10))
+    report = tick()
+    assert "invalid_grant" in report.error
+    assert spent()["jobs"] == received(pubsub) == report.counts["pages"].maybe_repeated == 0
+
+
 def test_an_attempt_with_no_answer_is_counted(pubsub, monkeypatch):
     monkeypatch.setattr(connection, "DEADLINE_SECONDS", 2)
     pubsub.stall_when(lambda _: True)
