@@ -3,8 +3,10 @@ from pathlib import Path
 
 from crawl_pipeline import run_tick
 from crawl_pipeline.definitions import build_definitions
+from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.samples import at, page, pages, write_list
+from crawl_pipeline_tests.support.spending import opened_store
 
 
 def test_status_explain_and_doctor_say_who_paused_when_and_why(cli):
@@ -60,3 +62,17 @@ def test_a_pause_that_cannot_be_stored_fails(cli, redis):
     redis.client.config_set("maxmemory", 1)
     result = cli("pause")
     assert (result.exit_code, result.stdout) == (1, "")
+
+
+def test_a_pause_is_shown_whatever_else_is_on_or_broken(cli, env):
+    env(PAGE_INTERVALS="learnt", WORKER_WATCH="hold", PACING="even", MAX_JOBS_PER_DAY=100)
+    write_list([page()])
+    with opened_store() as store:
+        store.put(LEDGER_KEY, "damaged")
+    cli("pause")
+    assert (cli("tick").exit_code, cli("status").exit_code) == (0, 0)
+    assert "not before sending is resumed" in cli("explain", page()["url"]).stdout
+    checks = {c["name"]: c["status"] for c in json.loads(cli("doctor", "--json").stdout)["checks"]}
+    assert (checks["pause"], checks["ledger"]) == ("warning", "failed")
+    Path("publishers.json").write_text("{")
+    assert cli("status").stdout.startswith("PAUSED")

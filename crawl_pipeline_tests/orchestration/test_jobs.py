@@ -113,7 +113,7 @@ def test_a_failed_publish_shows_its_counts_and_frees_the_lease(instance, redis, 
     pubsub.fail_when(lambda number: True)
     (failure,) = run(instance).get_step_failure_events()
     assert failure.step_failure_data.user_failure_data.metadata["pages_failed"].value == 700
-    assert redis.client.keys() == []
+    assert redis.client.keys() == ["crawl-pipeline:ledger"]
 
 
 @pytest.mark.parametrize("password", ["hunter2", "hunter2-wrong"])

@@ -83,3 +83,12 @@ def test_a_damaged_or_newer_ledger_is_named_and_left_as_it_is(store, stored):
     with pytest.raises(ServiceError, match=f"{LEDGER_KEY} in .* is damaged, or a newer"):
         Ledger(store).add(1, START_MS)
     assert store.get_many([LEDGER_KEY]) == [stored]
+
+
+def test_records_of_version_1_can_be_read(store):
+    totals = b'{"version":1,"write_id":"a","start_ms":1769847300123,"days":{"2026-01-31":7}}'
+    breakdown = b'{"version":1,"write_id":"b","rows":{"queue":{"pages":5.0}},"unacknowledged":2}'
+    store.put_many({LEDGER_KEY: totals, f"{LEDGER_KEY}:2026-01-31": breakdown}, DAY_MS)
+    ledger = Ledger(store)
+    assert ledger.totals(START_MS + DAY_MS).days == {TODAY: 7}
+    assert (ledger.breakdown(TODAY).jobs, ledger.breakdown(TODAY).unacknowledged) == (5, 2)

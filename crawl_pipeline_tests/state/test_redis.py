@@ -16,6 +16,7 @@ from crawl_pipeline_tests.support.samples import START, START_MS, page, pages
 
 LIST = {"pages": [page()]}
 KEY = page_enqueued_key(page()["url"])
+RECORDS = [f"crawl-pipeline:{name}" for name in ("heartbeat", "ledger", "ledger:2026-01-31")]
 
 
 def test_markers_last_30_days_and_the_workers_keys_are_left_alone(redis, pubsub):
@@ -24,7 +25,7 @@ def test_markers_last_30_days_and_the_workers_keys_are_left_alone(redis, pubsub)
     assert run_tick(LIST, now=START).pages == 1
     assert redis.client.get(KEY) == str(START_MS)
     assert redis.client.ttl(KEY) == pytest.approx(30 * 86_400, abs=120)
-    assert set(redis.client.keys()) == {KEY, workers_key, "crawl-pipeline:heartbeat"}
+    assert set(redis.client.keys()) == {KEY, workers_key, *RECORDS}
 
 
 def test_a_marker_of_the_typescript_scheduler_is_honoured(redis, pubsub):
@@ -34,10 +35,10 @@ def test_a_marker_of_the_typescript_scheduler_is_honoured(redis, pubsub):
 
 def test_a_trial_with_the_outbox_silences_nothing(redis, pubsub, env):
     env(JOB_SINK="outbox")
-    run_tick(LIST)
-    assert set(redis.client.keys()) == {f"outbox:{KEY}", "outbox:crawl-pipeline:heartbeat"}
+    run_tick(LIST, now=START)
+    assert set(redis.client.keys()) == {f"outbox:{key}" for key in (KEY, *RECORDS)}
     env(JOB_SINK=None)
-    assert run_tick(LIST).pages == 1
+    assert run_tick(LIST, now=START).pages == 1
 
 
 def test_a_password_is_used_and_never_shown(pubsub, env):

@@ -9,10 +9,12 @@ from collections import Counter
 import pytest
 
 from crawl_pipeline import page_enqueued_key, run_tick
+from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.processes import free_port, run_cli, started_cli, wait_for
 from crawl_pipeline_tests.support.pubsub_server import PAGES
 from crawl_pipeline_tests.support.samples import outbox, pages, write_list
+from crawl_pipeline_tests.support.spending import spent
 
 SIZE = 6_000
 URLS = {entry["url"] for entry in pages(SIZE)}
@@ -108,7 +110,7 @@ def test_after_a_failure_part_way_exactly_the_acknowledged_are_marked(
     assert "1,050 jobs sent and 4,950 unsent" in error
     assert (
         redis.marker_keys()
-        == set(redis.client.keys())
+        == set(redis.client.keys()) - set(redis.client.keys(f"{LEDGER_KEY}*"))
         == set(map(page_enqueued_key, pubsub.urls()))
     )
     pubsub.fail_when(lambda number: False)
@@ -129,7 +131,8 @@ def test_a_failing_pubsub_is_named_within_its_deadline(redis, pubsub, fault):
         wait_for(lambda: redis.client.info("commandstats").get("cmdstat_set"))
         assert f"Pub/Sub failed to publish to the topic {PAGES}" in tick.communicate(timeout=30)[1]
         assert tick.returncode == 1
-    assert redis.client.keys() == []
+    assert all(key.startswith(LEDGER_KEY) for key in redis.client.scan_iter())
+    assert spent()["jobs"] == len(pubsub.urls())
 
 
 @pytest.mark.parametrize(

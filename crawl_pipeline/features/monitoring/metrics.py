@@ -40,11 +40,9 @@ METRICS = (
     Metric("crawl.queue.median_wait_seconds", "gauge", "s", "median_wait_seconds"),
     Metric("crawl.queue.p90_wait_seconds", "gauge", "s", "p90_wait_seconds"),
     Metric("crawl.queue.never_taken_share", "gauge", "1", "never_taken_share"),
-)
-# These read the report's `today`, which covers both queues and every kind of run.
-SPEND_METRICS = (
-    Metric("crawl.spend.jobs_today", "gauge", "{job}", "jobs"),
-    Metric("crawl.spend.cap_today", "gauge", "{job}", "cap"),
+    # These two read the report's `today`, which covers both queues and every kind of run.
+    JOBS_TODAY := Metric("crawl.spend.jobs_today", "gauge", "{job}", "jobs"),
+    CAP_TODAY := Metric("crawl.spend.cap_today", "gauge", "{job}", "cap"),
 )
 
 
@@ -55,14 +53,14 @@ def measure(report: Mapping[str, Any], run_kind: RunKind) -> Iterator[Measuremen
     for metric in METRICS:
         if metric is DURATION and run_kind != "backfill":
             yield Measurement(metric, round(sum(report["seconds"].values()) * 1000), {})
+        elif metric in (JOBS_TODAY, CAP_TODAY):
+            if (value := (report["today"] or {}).get(metric.figure)) is not None:
+                yield Measurement(metric, value, {})
         elif metric is ENQUEUED or (metric.type == "gauge" and has_gauges):
             for kind, tag in _KIND_TAGS.items():
                 # A figure that was not measured is left out, since 0 would say that all is well.
                 if (value := figures[kind].get(metric.figure)) is not None:
                     yield Measurement(metric, value, {"kind": tag})
-    for metric in SPEND_METRICS:
-        if (value := (report["today"] or {}).get(metric.figure)) is not None:
-            yield Measurement(metric, value, {})
 
 
 def _figures(report: Mapping[str, Any], kind: Kind) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from crawl_pipeline import MessageValidationError, ServiceError, SettingsError, 
 from crawl_pipeline.features import Settings, report_failure
 from crawl_pipeline.features.monitoring.metrics import METRICS
 from crawl_pipeline.settings import load
+from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline_tests.support.metric_receivers import otlp_receiver, statsd_receiver
 from crawl_pipeline_tests.support.samples import (
     MINUTE,
@@ -20,6 +21,7 @@ from crawl_pipeline_tests.support.samples import (
     pages,
     write_list,
 )
+from crawl_pipeline_tests.support.spending import start_ledger
 
 both = pytest.mark.parametrize("receiver", [statsd_receiver, otlp_receiver], indirect=True)
 
@@ -71,6 +73,19 @@ def test_the_gauges_show_what_a_tick_found(receiver, env):
     }
     assert {(p.tags["service"], p.tags["env"]) for p in points} == {("crawl-agent", "dev")}
     assert {(p.name, p.type) for p in points} <= {(each.name, each.type) for each in METRICS}
+
+
+@both
+def test_every_run_reports_the_days_count_and_any_cap(receiver, env, cli):
+    def spend_gauges(*arguments):
+        cli("tick", *arguments)
+        return {p.name: p.value for p in receiver.take() if p.name.startswith("crawl.spend.")}
+
+    write_list(pages(3), [article()])
+    start_ledger(system_clock())
+    assert spend_gauges() == {"crawl.spend.jobs_today": 4}
+    env(MAX_JOBS_PER_DAY=900)
+    assert spend_gauges("--force") == {"crawl.spend.jobs_today": 8, "crawl.spend.cap_today": 900}
 
 
 @both
