@@ -81,4 +81,13 @@ def _slowdown(
     target = max(room, jobs(slowdown_to(longest_ms)))
     if jobs(NO_SLOWDOWN) <= target:
         return NO_SLOWDOWN
-    return slowdown_to(shortest_that_fits(intervals_ms, lambda ms: jobs(slowdown_to(ms)), target))
+
+    def jobs_at(interval_ms: int) -> int:
+        return jobs(slowdown_to(interval_ms))
+
+    interval_ms = shortest_that_fits(intervals_ms, jobs_at, target)
+    if room and not jobs_at(interval_ms):
+        # Items sent together fall due together, and may be more than any day has room for.
+        # Let them fall due once more: the limit on each tick then sends the stalest.
+        interval_ms = shortest_that_fits(intervals_ms, jobs_at, jobs_at(interval_ms - tick_ms))
+    return slowdown_to(interval_ms)

@@ -93,13 +93,19 @@ def cap_effect(plan: TickPlan, kind: Kind) -> str | None:
     demand, room, (minimum_ms, factor) = plan.cap[kind]
     if demand <= room:
         return None
+    if not room:
+        return (
+            f"The cap stops {NOUNS[kind]}s until midnight UTC: the rest of today would send "
+            f"{counted(demand, 'job')}, and there is no room. `crawl-pipeline spend` shows what "
+            "used it. To send more, raise MAX_JOBS_PER_DAY or MAX_JOBS_PER_MONTH."
+        )
     message = (
         f"The cap slows {NOUNS[kind]}s by {1 - room / demand:.0%}: the rest of today would send "
         f"{counted(demand, 'job')}, and there is room for {room:,}."
     )
-    if minimum_ms and room:
+    if minimum_ms:
         message += f" The default interval is {duration(minimum_ms * factor)} for now."
-    if factor > 1 and room and plan.decisions[kind].policy.rules:
+    if factor > 1 and plan.decisions[kind].policy.rules:
         message += f" Even the fastest rules' intervals are {factor:.3g} times as long."
     return message
 

@@ -20,7 +20,7 @@ SLOW = Rule("slow", 45 * MINUTE, surfaces=frozenset(["DE"]))
 class Days:
     """Two days under a cap, with a third of the pages on each of three surfaces."""
 
-    def __init__(self, cap, pages=60, articles=0, rules=(), paced=False, tick=5):
+    def __init__(self, cap, pages=60, articles=0, rules=(), paced=False, tick=5, marker=None):
         document = {
             "pages": [
                 page(f"https://h{n}.example/", f"{['US', 'DE', 'FR'][n % 3]}/news")
@@ -35,7 +35,7 @@ class Days:
                 items["live_articles"], Policy(15 * MINUTE, tick_ms, 0, paced)
             ),
         }
-        markers = {kind: [None] * len(of) for kind, of in items.items()}
+        markers = {kind: [marker] * len(of) for kind, of in items.items()}
         self.sent = {item: [] for of in items.values() for item in of}
         self.spent, self.was_slowed = [Counter(), Counter()], False
         for now_ms in range(MIDNIGHT, MIDNIGHT + 2 * DAY, tick_ms):
@@ -107,6 +107,13 @@ def test_each_queue_has_half_and_what_the_other_leaves(pages, articles, page_job
         assert day["live_articles"] == pytest.approx(6_000 - page_jobs, rel=0.03)
 
 
-def test_a_cap_below_the_size_of_the_list_goes_round_it():
-    days = Days(30)
+@pytest.mark.parametrize("marker", [None, MIDNIGHT - 5 * MINUTE])
+def test_a_cap_below_the_size_of_the_list_goes_round_it(marker):
+    days = Days(30, marker=marker)
     assert {len(minutes) for minutes in days.sent.values()} == {1}
+
+
+@pytest.mark.parametrize("cap", [50, 110, 350])
+def test_a_cap_is_used_even_if_it_is_not_a_whole_number_of_rounds(cap):
+    days = Days(cap, marker=MIDNIGHT - 5 * MINUTE)
+    assert all(day.total() >= 0.95 * cap for day in days.spent)

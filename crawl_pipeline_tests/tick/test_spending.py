@@ -205,6 +205,13 @@ def test_a_forced_run_or_backfill_that_does_not_fit_sends_nothing(env, options):
     assert len(outbox()) == spent()["jobs"] == 100
 
 
+def test_a_cap_that_is_used_up_says_that_it_stops_the_crawl_until_midnight(env):
+    write_list(pages(100))
+    tick()
+    env(MAX_JOBS_PER_DAY=100)
+    assert "The cap stops pages until midnight UTC" in tick().checks["within_cap"]
+
+
 def test_with_no_ledger_the_cap_is_pro_rata_and_stays_so_all_day(redis, pubsub, env, caplog):
     env(MAX_JOBS_PER_DAY=400)
     for hour in (18, 20, 23):
