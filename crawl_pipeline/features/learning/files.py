@@ -32,8 +32,9 @@ _OTHER_FORMATS = {
     b"\xfd7zXZ": "compressed with xz",
     _GZIP_SIGNATURE: "gzipped twice",
 }
-# BigQuery writes 1.7723574E9. A spreadsheet's 1.77236E+12 has lost digits, so it does not match.
-_EPOCH_TIME = re.compile(r"\d{1,19}(\.\d+)?(E9)?")
+# Exports write 1.7723574E9 or 1.7723574e+09. A spreadsheet's 1.77236E+12 has lost digits, so it
+# does not match.
+_EPOCH_TIME = re.compile(r"\d{1,19}(\.\d+)?((E|e\+)\d\d?)?")
 # From 2000 to 2106. This range tells the units apart, and excludes dates such as 20260301.
 _EPOCH_SECONDS = range(946_684_800, 2**32)
 
