@@ -3,7 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from datetime import datetime
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
@@ -72,20 +72,20 @@ def _read_times(path: Path) -> list[list[int]]:
 def _main_days(articles_by_day: Counter[int]) -> range:
     """Return the days that hold the trace, without stray dates before or after it.
 
-    Feeds have a few old or mistyped dates, which would spend the warm-up on empty days. Start from
-    the days of the middle 80% of articles, and extend both ways until there is an unusual gap.
+    Feeds have old or mistyped dates, which would spend the warm-up on empty days. Start from the
+    middle half of the active days, and extend both ways until there is an unusually long gap.
     """
-    article_days = sorted(articles_by_day.elements())
-    tenth = len(article_days) // 10
-    first, last = article_days[tenth], article_days[-1 - tenth]
-    usual_count = median_low(articles_by_day[day] for day in article_days)
+    usual_count = median_low(articles_by_day[day] for day in articles_by_day.elements())
     active = sorted(day for day, count in articles_by_day.items() if count >= usual_count / 20)
-    usual_gap = (last - first + 1) / sum(first <= day <= last for day in active)
+    quarter = (len(active) + 1) // 4
+    middle = active[quarter : len(active) - quarter]
+    longest_gap = 3 * max((later - day for day, later in pairwise(middle)), default=1)
+    first, last = middle[0], middle[-1]
     for day in active:
-        if last < day <= last + 3 * usual_gap:
+        if last < day <= last + longest_gap:
             last = day
     for day in reversed(active):
-        if first - 3 * usual_gap <= day < first:
+        if first - longest_gap <= day < first:
             first = day
     # The first and last days may be partial, and so too quiet to count as active.
     return range(first - 1, last + 2)

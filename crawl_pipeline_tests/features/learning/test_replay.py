@@ -71,6 +71,12 @@ def test_dates_far_from_the_rest_are_left_out(per_day, stray_days):
     assert trace.warnings[0].startswith(f"Left out {len(stray_days)} article")
 
 
+@pytest.mark.parametrize("day", [-60, 90])
+def test_a_large_batch_of_stray_dates_is_left_out(day):
+    write_trace([articles(100, 10), range(day * DAY, day * DAY + 400)])
+    assert read_trace(Path("trace.csv")).warnings[0].startswith("Left out 400 articles")
+
+
 def test_a_thin_tail_of_old_dates_is_left_out():
     write_trace([articles(200, 10), range(-50 * DAY, -DAY, DAY)])
     assert read_trace(Path("trace.csv")).start_ms == ms(0)
