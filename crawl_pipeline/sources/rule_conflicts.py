@@ -118,6 +118,9 @@ def _losses(rule: Rule, outcome: _Outcome) -> Iterator[Problem]:
     lost_to = outcome.lost_to[rule]
     # Pause rules belong at the top, so losing some pages to one is no mistake.
     sending = {other: size for other, size in lost_to.items() if other.interval_ms}
+    if rule.interval_ms is None and not (rule.dates_ms or rule.hosts or rule.urls):
+        # A rule that ends, above a standing pause rule, is how to make an exception for one night.
+        sending = {other: size for other, size in sending.items() if other.until_ms is None}
     if rule.interval_ms is None and sending:
         for other, size in sending.items():
             yield Problem(

@@ -129,6 +129,15 @@ def warnings(*tables, **fields):
             'between the end of the rule "a" and the start of the rule "b"',
         ),
         (table("rule", "x", hours("00:10", "00:05"), PAUSE), "no_tick", "in that gap"),
+        *(
+            (
+                table("rule", "once", dates("01:00", "02:00"), SLOW)
+                + table("rule", "stop", scope, PAUSE),
+                "shadowed_pause",
+                '"once"',
+            )
+            for scope in (B, dates("00:00", "03:00"))
+        ),
         (
             # These overlap only in summer.
             table("rule", "slow", hours("05:00", "06:00"), SLOW)
@@ -157,6 +166,10 @@ def test_a_doubtful_rule_gets_one_warning(text, kind, words):
             table("rule", "stop", 'between = ["06:00", "23:00"]\ntimezone = "UTC"', PAUSE),
         ],
         [table("rule", "night", NIGHT, PAUSE), table("rule", "site", B, SLOW)],
+        [
+            table("rule", "election", dates("01:00", "02:00"), "refresh_minutes = 5"),
+            table("rule", "night", NIGHT, PAUSE),
+        ],
         [table("rule", "site", B, SLOW), table("rule", "all", SLOWER)],
         [table("rule", "night", B, NIGHT, SLOWER), table("rule", "day", B, SLOW)],
         [table("rule", "one", 'urls = ["b.example/go"]', SLOWER), table("rule", "site", B, SLOW)],
