@@ -24,7 +24,7 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     Each FILE has article-discoveries events, as JSON lines or CSV, and may be gzipped. Only url,
     source_url and crawled_at are needed. Giving the same events again changes nothing.
     """
-    from crawl_pipeline.features import Settings
+    from crawl_pipeline.features import LearnerSettings
     from crawl_pipeline.features.learning.event_file import read_events
     from crawl_pipeline.features.learning.record import Recorder
     from crawl_pipeline.settings import load
@@ -32,11 +32,11 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
 
     with (
         output.plain_errors(as_json),
-        closing(open_store(load(Settings))) as store,
+        closing(open_store(settings := load(LearnerSettings))) as store,
         output.progress() as progress,
     ):
         recorder, task = Recorder(store), progress.add_task("")
-        listed, mostly_unlisted = _listed_page_keys(), []
+        listed, mostly_unlisted = _listed_page_keys(settings.publishers_path), []
         for number, path in enumerate(files, 1):
             reading = f"Reading file {number} of {len(files)}"
             progress.reset(task, total=path.stat().st_size, description=reading)
@@ -70,12 +70,10 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     click.echo(f"Recorded {counted(counts.recorded, 'event')} in {store.description}.")
 
 
-def _listed_page_keys() -> set[str]:
+def _listed_page_keys(path: Path) -> set[str]:
     """Return the marker keys of the list's pages, or none if it cannot be read: it is optional."""
-    from crawl_pipeline.features import Settings
-    from crawl_pipeline.settings import load
     from crawl_pipeline.sources.list_file import load_list
 
     with suppress(ExpectedError):
-        return {page.key for page in load_list(load(Settings).publishers_path).items["pages"]}
+        return {page.key for page in load_list(path).items["pages"]}
     return set()

@@ -29,6 +29,12 @@ class Settings(WatchingSettings, CoreSettings, ForecastSettings, MonitoringSetti
     """Every setting."""
 
 
+class LearnerSettings(Settings):
+    """For recording and showing yields. That needs no Pub/Sub, as a set may have its own queues."""
+
+    sends_jobs = False
+
+
 def enabled_features(settings: PlanSettings) -> tuple[Feature, ...]:
     return tuple(
         _make(folder, name, settings)

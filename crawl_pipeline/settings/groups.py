@@ -1,7 +1,7 @@
 """The core's settings, in groups, so that a command checks only what it uses."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
@@ -164,11 +164,13 @@ class CoreSettings(PlanSettings, HistorySettings, StoreSettings, PriceSettings):
     worker_window_percent: Annotated[Positive, Field(le=100)] = 100
     legacy_job_fields: bool = False
     has_own_queues: bool = Field(False, validation_alias=OWN_QUEUES)
+    sends_jobs: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _back_ends_are_whole(self) -> Self:
         address = self.redis_address
-        if address and not self.project and not (self.job_sink == "outbox" or self.has_own_queues):
+        has_queues = self.project or self.job_sink == "outbox" or self.has_own_queues
+        if address and self.sends_jobs and not has_queues:
             raise ConflictError(
                 "Redis is set (REDIS_URL or REDIS_HOST) but Pub/Sub is not, so no worker would get "
                 "what is marked. Set PROJECT_ID or PUBSUB_EMULATOR_HOST, or JOB_SINK=outbox.",

@@ -13,7 +13,7 @@ from typing import TypeVar
 from crawl_pipeline.contracts.keys import page_enqueued_key
 from crawl_pipeline.contracts.messages import validate_article_discovery_event
 from crawl_pipeline.contracts.problems import MessageValidationError
-from crawl_pipeline.features import Settings
+from crawl_pipeline.features import LearnerSettings
 from crawl_pipeline.features.learning.history import History
 from crawl_pipeline.features.learning.links import fingerprint
 from crawl_pipeline.features.learning.summary import (
@@ -68,7 +68,7 @@ def record_discoveries(
     events may then be given again.
     """
     clock = system_clock if now is None else fixed_clock(now)
-    with closing(open_store(load(Settings, settings))) as store:
+    with closing(open_store(load(LearnerSettings, settings))) as store:
         recorder = Recorder(store, clock)
         for event in events:
             recorder.add(event)

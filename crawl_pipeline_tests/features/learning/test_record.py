@@ -1,10 +1,12 @@
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from crawl_pipeline import MessageValidationError, ServiceError, run_tick
+from crawl_pipeline import MessageValidationError, ServiceError, SettingsError, run_tick
 from crawl_pipeline.contracts.messages import validate_article_discovery_event
 from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning import record
@@ -15,7 +17,7 @@ from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
 from crawl_pipeline_tests.support.news import DAY, HOUR, Site, event, stored, watch, when
-from crawl_pipeline_tests.support.samples import pages
+from crawl_pipeline_tests.support.samples import page, pages, write_list
 
 SITE = Site("a", range(30, 30 * DAY, HOUR))
 EVENT = event(SITE.url, "https://a.example/story", 0)
@@ -88,6 +90,22 @@ def test_a_page_takes_under_8_kb_and_all_its_keys_expire(redis):
     assert len(keys) == 3
     assert sum(map(redis.client.memory_usage, keys)) < 8_000
     assert all(0 < redis.client.ttl(key) <= 30 * 86_400 for key in keys)
+
+
+def test_redis_alone_is_enough_to_learn_as_a_set_may_have_its_own_queues(redis, cli):
+    write_list([page(SITE.url)])
+    Path("events.jsonl").write_text(json.dumps(EVENT))
+    assert record_discoveries([EVENT]).recorded == 1
+    assert cli("learn", "events.jsonl").exit_code == 0
+    assert redis.client.keys("page:rates:*")
+    assert cli("yields", "--json").exit_code == 0
+    assert "Pub/Sub is not" in cli("validate").stderr
+
+
+@pytest.mark.parametrize("settings", [{"PROJECT_ID": "news"}, {"ENVIRONMENT": "prod"}])
+def test_a_deployment_without_redis_does_not_learn_into_a_local_file(settings):
+    with pytest.raises(SettingsError, match="REDIS_URL"):
+        record_discoveries([EVENT], settings=settings)
 
 
 def test_a_damaged_history_starts_again_with_a_warning(redis, env):
