@@ -18,8 +18,6 @@ from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, minutes_to_
 
 # A day that goes as planned ends within this share of its budget.
 _MAX_OVERSPEND = 0.03
-# The even interval is found to within this.
-_PRECISION_MS = 100
 _RULES_SAMPLED_EVERY_MS = 5 * MINUTE_MS
 # Irrational steps, whose multiples spread any run of pages, or of hours, evenly between 0 and 1.
 _PAGE_STEP, _HOUR_STEP = math.sqrt(2), (math.sqrt(5) - 1) / 2
@@ -53,7 +51,7 @@ class Budget:
         self.lowest, self.highest = jobs_at(longest_ms), jobs_at(shortest_ms)
         self.asked = settings.page_jobs_per_day or jobs_at(None)
         if settings.page_jobs_per_day and self.lowest < self.highest:
-            intervals_ms = range(shortest_ms, longest_ms + 1, _PRECISION_MS)
+            intervals_ms = range(shortest_ms, longest_ms + 1)
             self.even_interval_ms = shortest_that_fits(intervals_ms, jobs_at, self.asked)
         else:
             fixed_ms = policy.ticks_between_jobs(policy.interval_ms) * tick_ms
