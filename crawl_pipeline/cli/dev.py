@@ -19,7 +19,7 @@ from crawl_pipeline.support.errors import ServiceError, SettingsError
     help="The UI's port.",
 )
 def dev(port: int) -> None:
-    """Run a first tick, then serve the UI and the daemon on loopback until Ctrl-C."""
+    """Tick on schedule, and serve the UI on loopback, until Ctrl-C."""
     from crawl_pipeline.features import Settings
     from crawl_pipeline.settings import load
     from crawl_pipeline.tick.load import load_inputs

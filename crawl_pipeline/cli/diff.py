@@ -33,7 +33,7 @@ def diff(
     max_removed: float | None,
     as_json: bool,
 ) -> None:
-    """Show what a change of the publisher list does to pages, rules, jobs and cost."""
+    """Show what a change of the list does to pages, jobs and cost."""
     from crawl_pipeline.editing import diff_report
     from crawl_pipeline.editing.diff import compare
     from crawl_pipeline.editing.sheet.saved_list import read_saved

@@ -12,7 +12,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @click.command()
 @output.json_option
 def doctor(as_json: bool) -> None:
-    """Check the settings, the list and every service, and say what to fix.
+    """Check the list, settings and services, and say what to fix.
 
     It publishes nothing and stores nothing, so it is safe beside a running scheduler.
     Exits 1 if a service check failed, and 2 for a bad setting, list or rules file.

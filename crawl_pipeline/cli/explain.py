@@ -10,7 +10,7 @@ from crawl_pipeline.support.collector import collector_paused
 @click.argument("url")
 @output.json_option
 def explain(url: str, as_json: bool) -> None:
-    """Say when URL was last enqueued, and when it is next due."""
+    """Say why URL was not sent, and when it is next due."""
     from crawl_pipeline.diagnostics.explain import explain, in_words
     from crawl_pipeline.features import Settings
     from crawl_pipeline.settings import load

@@ -71,7 +71,7 @@ def import_list(
     allow_shrink: bool,
     as_json: bool,
 ) -> None:
-    """Turn the editors' spreadsheet into a publisher list, and show what changes.
+    """Turn the editors' spreadsheet into a publisher list.
 
     FILE is an .xlsx workbook, the CSV file of one tab, or a plain table with the columns url,
     surface_id and topic.

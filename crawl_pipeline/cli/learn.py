@@ -19,7 +19,7 @@ from crawl_pipeline.support.wording import counted, printable
 )
 @output.json_option
 def learn(files: tuple[Path, ...], as_json: bool) -> None:
-    """Learn how much each page publishes, from the workers' past events.
+    """Learn how much each page publishes, from past events.
 
     Each FILE has article-discoveries events, as JSON lines or CSV, and may be gzipped. Only url,
     source_url and crawled_at are needed. Giving the same events again changes nothing.

@@ -51,7 +51,7 @@ price_option = click.option(
     type=click.FloatRange(0, 1e9),
     callback=_price_or_setting,
     metavar="P",
-    help="What 1,000 fetches cost. The default is PRICE_PER_1000.",
+    help="What 1,000 jobs cost. The default is PRICE_PER_1000.",
 )
 
 

@@ -39,7 +39,7 @@ def spend(
     as_json: bool,
     as_csv: bool,
 ) -> None:
-    """Show how many jobs were sent: by default, on each day of this month.
+    """Show how many jobs were sent. By default, on each day of this month.
 
     These are jobs, not an invoice: workers drop some, and also fetch the articles they discover.
     """

@@ -14,7 +14,7 @@ from crawl_pipeline.support.wording import printable
 @click.command()
 @output.json_option
 def status(as_json: bool) -> None:
-    """Show any pause, the last successful tick, today's jobs, and what is due.
+    """Show health, any pause, today's jobs, and what is due.
 
     Exits 1 if no tick has succeeded lately, so it can serve as a health probe.
     """
@@ -66,7 +66,7 @@ def _print_status(result: dict[str, Any], feature_lines: list[str]) -> None:
     )
     if "counts" in result:
         output.print_counts(result["counts"], always=("listed", "due", "overdue"))
-    output.print_fields({"Markers": result["markers"], "Jobs": result["queue"]})
+    output.print_fields({"Store": result["markers"], "Jobs": result["queue"]})
     if feature_lines:
         click.echo("\n".join(["", *feature_lines]))
     for warning in result.get("warnings", ()):

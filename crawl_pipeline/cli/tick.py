@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Show what is due. Publish and mark nothing.")
-@click.option("--force", is_flag=True, help="Ignore the markers, and still write them.")
+@click.option("--force", is_flag=True, help="Send items even if they are not due, and mark them.")
 @click.option("--surface", metavar="S", multiple=True, help="Only pages on this surface.")
 @click.option("--topic", metavar="T", multiple=True, help="Only pages with this topic.")
 @click.option(
@@ -76,7 +76,7 @@ def _print_summary(report: "Report") -> None:
     output.print_fields(
         {
             "List": report.list_path,
-            "Markers": report.markers,
+            "Store": report.markers,
             "Jobs": report.queue,
             "Today": report.today or "unknown",
             "Run": report.run_id,

@@ -36,7 +36,7 @@ class _Outcome:
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @output.json_option
 def validate(file: str | None, strict: bool, as_json: bool) -> None:
-    """Check a publisher list (by default PUBLISHERS_PATH), the rules and every setting."""
+    """Check the list, the rules and every setting. FILE defaults to PUBLISHERS_PATH."""
     from crawl_pipeline.features import Settings, enabled_features
     from crawl_pipeline.settings import load
     from crawl_pipeline.tick.load import check_clients
@@ -166,7 +166,7 @@ def _as_json(problems: list[Problem]) -> list[dict[str, str | None]]:
 
 def _print_summary(name: str, summary: dict[str, Any]) -> None:
     items = " and ".join(counted(summary[kind], NOUNS[kind]) for kind in KINDS)
-    nouns = {"rules": "cadence rule", "blocks": "block"}
+    nouns = {"rules": "rule", "blocks": "block"}
     rules = " and ".join(counted(summary[key], nouns[key]) for key in nouns if summary.get(key))
     click.echo(f"{name} is a valid list of {items}{rules and f', with {rules}'}.")
     for key in ("surface", "topic") if summary["pages"] else ():

@@ -36,7 +36,7 @@ _HEADINGS = {
 @output.json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print every page as CSV, for a spreadsheet.")
 def yields(as_json: bool, as_csv: bool) -> None:
-    """Rank pages and hosts by fetches for each new article, and name the broken ones."""
+    """Rank pages by fetches per new article, and name broken ones."""
     from crawl_pipeline.features import LearnerSettings
     from crawl_pipeline.features.learning.yields import yields_report
     from crawl_pipeline.settings import load

@@ -116,7 +116,7 @@ def _entry_in_words(
     fields = {
         "Contexts": printable(contexts, limit=600),
         "Marker key": entry["marker_key"],
-        "Last enqueued": entry["last_enqueued"] or "no record",
+        "Last sent": entry["last_enqueued"] or "no record",
         "Interval": f"{interval}, set by {source}",
         "State": f"{entry['state']}. {entry['why']}",
         "Next due": _next_due_in_words(entry, is_paused),

@@ -20,7 +20,7 @@ from crawl_pipeline.tick.load import load_inputs
 
 @dg.op(
     name="explain",
-    description="Says when a URL was last enqueued, when it is next due, and why.",
+    description="Says why a URL was not sent, and when it is next due.",
     config_schema={"url": dg.Field(str, description="A page's or live article's URL, as listed.")},
     out=dg.Out(dict),
 )

@@ -39,7 +39,7 @@ TICK_CONFIG = {
 
 
 @_op(
-    description="Reads and checks the settings, the publisher list and the cadence rules.",
+    description="Reads and checks the settings, the publisher list and the rules.",
     out=dg.Out(TickInputs),
 )
 def load_publishers(context: dg.OpExecutionContext) -> Iterator[object]:

@@ -125,7 +125,7 @@ def _losses(rule: Rule, outcome: _Outcome) -> Iterator[Problem]:
         for other, size in sending.items():
             yield Problem(
                 "",
-                f"the pause {quoted(rule.name)} is shadowed on {counted(size, 'page')} by the "
+                f"the pause rule {quoted(rule.name)} is shadowed on {counted(size, 'page')} by the "
                 f"earlier rule {quoted(other.name)}, which keeps sending; move "
                 f"{quoted(rule.name)} above it, or use [[block]]",
                 kind="shadowed_pause",

@@ -67,7 +67,7 @@ def warnings(*tables, **fields):
         (
             table("rule", "slow", 'topics = ["food"]', SLOW) + table("rule", "stop", PAUSE),
             "shadowed_pause",
-            'the pause "stop" is shadowed on 1 page by the earlier rule "slow"',
+            'the pause rule "stop" is shadowed on 1 page by the earlier rule "slow"',
         ),
         (
             table("rule", "slow", NIGHT, SLOW) + table("rule", "stop", NIGHT, PAUSE),

@@ -29,7 +29,7 @@ ADVICE = {
     "sent. Check that the workers are running, that their subscription exists, and that their "
     "clocks agree with the scheduler's. If so, they may be dropping every job as too early: set "
     "WORKER_WINDOW_PERCENT=50.",
-    "dropping": "Workers skip more than a tenth of the jobs, probably as too early. Set "
+    "dropping": "Workers drop more than a tenth of the jobs, probably as too early. Set "
     "WORKER_WINDOW_PERCENT=50, with LEGACY_JOB_FIELDS=true for workers that read "
     "interval_minutes, or shorten their own window. If their queue is long, there are too few "
     "workers, or they have just stopped. Workers whose clocks are minutes behind look the same.",
