@@ -10,7 +10,7 @@ from zlib import crc32
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.cadence import Cadence, Cadences
-from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
 from crawl_pipeline.support.clock import DAY_MS
 
 # Below this many jobs in a tick a host is not held back, so staleness alone decides.
@@ -133,10 +133,10 @@ class Pacer:
             take([i for i in queue if earliest_ms <= due_at[i] - intervals[i] <= latest_ms], share)
         if keeps_up and len(share_up_to) > 1:
             # Each interval first gets its own share, so that one's backlog does not delay another.
-            # Items that are due only through the tolerance get what is left.
+            # Items that the tolerance makes due a whole tick early get what is left.
             by_interval = defaultdict(list)
             for index in queue:
-                if due_at[index] <= now_ms:
+                if due_at[index] <= now_ms + USUAL_LATENESS_MS:
                     by_interval[intervals[index]].append(index)
             for interval_ms in sorted(by_interval):
                 take(by_interval[interval_ms], share_up_to[interval_ms])

@@ -171,6 +171,13 @@ def test_a_backlog_of_slow_pages_does_not_take_the_share_of_fast_ones(size, fast
         assert max(b - a for a, b in pairwise([*by_url[entry["url"]], 200])) <= 25
 
 
+def test_a_tick_that_is_seconds_early_keeps_fast_pages_ahead_of_a_backlog():
+    entries = [page(p["url"], "US/slow" if n % 3 else "US/news") for n, p in enumerate(LIST[:300])]
+    planner = paced(entries, 20, 30, (Rule("slow", 180 * MINUTE, topics=frozenset(["slow"])),))
+    by_url = minutes_sent(run(planner, range(100), {}))
+    assert {b - a for entry in entries[::3] for a, b in pairwise(by_url[entry["url"]])} == {20}
+
+
 @pytest.mark.parametrize(("step", "longest"), [(2, 22), (3, 24)])
 def test_skipped_ticks_are_made_up_for_within_the_caps(step, longest):
     sent = run(paced(LIST), range(0, 150, step), {})
