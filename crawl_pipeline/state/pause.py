@@ -70,7 +70,10 @@ def unused_store_warning(store: StateStore, now_ms: int) -> str | None:
     # Every tick writes the ledger. A release that has no ledger does not obey a pause either.
     if store.get(LEDGER_KEY) is None:
         problem = f"No tick has used {store.description}, or only one of an older release."
-    elif (last_tick := read_heartbeat(store)) and now_ms - last_tick.at_ms > HOUR_MS:
+    elif (last_tick := read_heartbeat(store)) is None:
+        # The heartbeat expires, and the ledger does not.
+        problem = f"There is no record of a successful tick in {store.description}."
+    elif now_ms - last_tick.at_ms > HOUR_MS:
         age = duration(now_ms - last_tick.at_ms)
         problem = f"The last successful tick in {store.description} was {age} ago."
     else:
