@@ -8,6 +8,9 @@ import grpc
 from google.api_core import exceptions
 from google.api_core.retry import Retry, if_exception_type
 from google.auth.exceptions import GoogleAuthError
+from google.pubsub_v1 import PublisherClient, SubscriberClient
+from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
+from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
 
 from crawl_pipeline.queues.credentials import find_credentials
 from crawl_pipeline.settings.groups import PubSubSettings
@@ -38,6 +41,14 @@ _ADVICE: tuple[tuple[type[Exception], str], ...] = (
     (exceptions.PermissionDenied, "Check the IAM roles of these credentials."),
     (exceptions.Unauthenticated, "Check the Application Default Credentials."),
 )
+
+
+def open_publisher(settings: PubSubSettings) -> PublisherClient:
+    return PublisherClient(transport=open_transport(PublisherGrpcTransport, settings))
+
+
+def open_subscriber(settings: PubSubSettings) -> SubscriberClient:
+    return SubscriberClient(transport=open_transport(SubscriberGrpcTransport, settings))
 
 
 def open_transport(transport_class: Any, settings: PubSubSettings) -> Any:

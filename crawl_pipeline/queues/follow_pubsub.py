@@ -8,15 +8,13 @@ from functools import partial
 from typing import Any
 
 from google.api_core.exceptions import AlreadyExists, NotFound
-from google.pubsub_v1 import PublisherClient, SubscriberClient
-from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
-from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.queues.connection import (
     ensure_topic,
     explained,
-    open_transport,
+    open_publisher,
+    open_subscriber,
     within_deadline,
 )
 from crawl_pipeline.queues.stream import Stream
@@ -64,11 +62,10 @@ def follow(settings: QueueSettings) -> Iterator[Iterator[tuple[Kind, bytes]]]:
 @contextmanager
 def _temporary_subscription(settings: QueueSettings, topic: str) -> Iterator[str]:
     path = f"projects/{settings.project}/subscriptions/{TAIL_PREFIX}{uuid.uuid4().hex}"
-    with SubscriberClient(transport=open_transport(SubscriberGrpcTransport, settings)) as client:
+    with open_subscriber(settings) as client:
         with explained(f"subscribe to the topic {topic}"), suppress(AlreadyExists):
             if settings.pubsub_emulator_host:
-                transport = open_transport(PublisherGrpcTransport, settings)
-                with PublisherClient(transport=transport) as publisher:
+                with open_publisher(settings) as publisher:
                     ensure_topic(publisher, topic)
             client.create_subscription(
                 {"name": path, "topic": topic, **_EXPIRY}, **within_deadline()

@@ -8,8 +8,7 @@ import grpc
 from google.api_core import exceptions
 from google.api_core.gapic_v1.method import wrap_method
 from google.api_core.gapic_v1.routing_header import to_grpc_metadata
-from google.pubsub_v1 import PublisherClient, PublishRequest
-from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
+from google.pubsub_v1 import PublishRequest
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.queues import Attempt, connection
@@ -17,7 +16,7 @@ from crawl_pipeline.queues.connection import (
     ensure_topic,
     explained,
     is_transient,
-    open_transport,
+    open_publisher,
 )
 from crawl_pipeline.queues.resends import PAUSES_SECONDS, Resends
 from crawl_pipeline.settings.groups import QueueSettings
@@ -44,7 +43,7 @@ class PubSubQueue:
         self._resends = resends
         self._settings = settings
         self._attributes = {"run_id": run_id} if run_id else None
-        self._client = PublisherClient(transport=open_transport(PublisherGrpcTransport, settings))
+        self._client = open_publisher(settings)
         # Unlike the client's own method, this passes options on to gRPC.
         self._call = wrap_method(self._client.transport.publish)
 

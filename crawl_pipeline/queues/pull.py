@@ -7,9 +7,12 @@ from typing import Any
 
 from google.api_core.exceptions import GoogleAPICallError
 from google.pubsub_v1 import PullResponse, SubscriberClient
-from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
 
-from crawl_pipeline.queues.connection import explained, open_transport, within_deadline
+from crawl_pipeline.queues.connection import (
+    explained,
+    open_subscriber,
+    within_deadline,
+)
 from crawl_pipeline.settings.groups import PubSubSettings
 from crawl_pipeline.support.errors import ServiceError
 
@@ -33,10 +36,7 @@ def drain(
 ) -> bool:
     """Handle the messages published before the call. Return False if the time ran out first."""
     give_up_at = time.monotonic() + max_seconds
-    with (
-        SubscriberClient(transport=open_transport(SubscriberGrpcTransport, settings)) as client,
-        explained(f"read the subscription {subscription}"),
-    ):
+    with open_subscriber(settings) as client, explained(f"read the subscription {subscription}"):
         puller = _Puller(client, subscription)
         while True:
             batch: list[Any] = []

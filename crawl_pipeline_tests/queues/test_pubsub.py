@@ -93,7 +93,7 @@ def test_no_topic_is_created_on_real_pubsub(redis, pubsub, env, monkeypatch):
     env(PUBSUB_EMULATOR_HOST=None, PROJECT_ID="news", GOOGLE_APPLICATION_CREDENTIALS=None)
     channel = grpc.insecure_channel(pubsub.address)
     monkeypatch.setattr(
-        "crawl_pipeline.queues.pubsub.open_transport", lambda kind, _: kind(channel=channel)
+        "crawl_pipeline.queues.connection.open_transport", lambda kind, _: kind(channel=channel)
     )
     with pytest.raises(
         ServiceError, match="projects/news/topics/crawl-article-discovery: NotFound"

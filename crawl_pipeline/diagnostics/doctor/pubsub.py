@@ -8,25 +8,15 @@ from google.api_core import exceptions
 from google.api_core.retry import Retry, if_exception_type
 from google.auth.exceptions import GoogleAuthError
 from google.auth.transport.requests import Request
-from google.pubsub_v1 import PublisherClient, SubscriberClient
-from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
-from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.features import Settings
 from crawl_pipeline.features.protocol import Subscription
-from crawl_pipeline.queues.connection import explained, open_transport
+from crawl_pipeline.queues.connection import explained, open_publisher, open_subscriber
 from crawl_pipeline.queues.credentials import find_credentials
 from crawl_pipeline.queues.follow_pubsub import TAIL_PREFIX
 from crawl_pipeline.settings.fields import is_valid_topic
-from crawl_pipeline.support.checks import (
-    Check,
-    failed,
-    failed_with,
-    ok,
-    unchecked,
-    warning,
-)
+from crawl_pipeline.support.checks import Check, failed, failed_with, ok, unchecked, warning
 from crawl_pipeline.support.errors import ExpectedError, ServiceError
 from crawl_pipeline.support.wording import printable
 
@@ -56,10 +46,7 @@ def check_pubsub(settings: Settings, pulled: Sequence[Subscription]) -> Iterator
     if credentials.status == "failed":
         yield unchecked("pubsub", "the topics need credentials. Fix those first.")
         return
-    with (
-        PublisherClient(transport=open_transport(PublisherGrpcTransport, settings)) as topics,
-        SubscriberClient(transport=open_transport(SubscriberGrpcTransport, settings)) as readers,
-    ):
+    with open_publisher(settings) as topics, open_subscriber(settings) as readers:
         inspector = _Inspector(topics, readers)
         for kind in () if settings.uses_outbox else KINDS:
             yield from inspector.check_topic(kind, settings.topic(kind))

@@ -6,6 +6,7 @@ from grpc import StatusCode
 
 from crawl_pipeline.diagnostics.doctor import pubsub as checks
 from crawl_pipeline.features import Settings
+from crawl_pipeline.queues import connection
 from crawl_pipeline.queues.follow_pubsub import follow
 from crawl_pipeline.settings import load
 from crawl_pipeline_tests.support.http_servers import http_server, signing_key
@@ -154,8 +155,10 @@ def test_credentials_are_proved_by_getting_a_token(
     doctor, env, redis, pubsub, monkeypatch, reply, exit_code, said
 ):
     # The look-ups go to the test server, whatever the settings say.
-    to_test_server, open_transport = load(Settings), checks.open_transport
-    monkeypatch.setattr(checks, "open_transport", lambda t, _: open_transport(t, to_test_server))
+    to_test_server, open_transport = load(Settings), connection.open_transport
+    monkeypatch.setattr(
+        connection, "open_transport", lambda t, _: open_transport(t, to_test_server)
+    )
     with http_server(lambda *_: reply) as address:
         account = {
             "type": "service_account",
