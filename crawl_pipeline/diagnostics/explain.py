@@ -27,7 +27,7 @@ def explain(url: str, inputs: TickInputs, backends: Backends) -> dict[str, Any]:
     """A URL can be both a page and a live article, so there may be two entries."""
     plan = plan_tick(inputs, LOOK_ONLY, backends)
     listed: Items = {**inputs.loaded.items, "live_articles": plan.listed["live_articles"]}
-    found = select(listed, Selection(url=url))
+    found = select(listed, Selection.of(url=url))
     entries = [_entry(item, kind, plan, backends) for kind in KINDS for item in found[kind]]
     head = {"url": masked(url), "paused": plan.pause and asdict(plan.pause)}
     if entries:

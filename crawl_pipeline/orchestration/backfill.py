@@ -48,7 +48,7 @@ def narrowed_to_partition(selection: Selection, context: dg.OpExecutionContext) 
         )
     if key == LIVE_ARTICLES_PARTITION:
         return replace(selection, only_live_articles=True)
-    return replace(selection, surface=key)
+    return replace(selection, surfaces=(key,))
 
 
 def _copied_partition(context: dg.OpExecutionContext) -> str | None:

@@ -114,7 +114,7 @@ def _options(context: dg.OpExecutionContext) -> RunOptions:
     if empty := [name for name, value in config.items() if value == []]:
         # Treating it as "no filter" would make a forced run send the whole list.
         raise SettingsError(f"{empty[0]} is an empty list. Give it a value, or set it to null.")
-    selection = Selection(config["surface"], config["topic"], config["url"])
+    selection = Selection.of(config["surface"], config["topic"], config["url"])
     if context.job_name == context.resources.scope.name("crawl_backfill"):
         selection = backfill.narrowed_to_partition(selection, context)
         cutoff_ms = backfill.pin_cutoff_ms(context.instance, context.run)

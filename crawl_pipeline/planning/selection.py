@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 from crawl_pipeline.contracts.items import ContextSet, Item, Items
 from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
@@ -18,37 +19,25 @@ Filter = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class Selection:
-    """All of the filters must hold, each by any one of its values."""
+    """An item must pass every filter that is set, by matching any one of its values."""
 
-    surface: Filter = None
-    topic: Filter = None
-    url: Filter = None
+    surfaces: tuple[str, ...] = ()
+    topics: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
     only_live_articles: bool = False
 
-    def __post_init__(self) -> None:
-        # So that selections which mean the same are equal.
-        for name in ("surface", "topic", "url"):
-            object.__setattr__(self, name, _values(getattr(self, name)) or None)
-
-    @property
-    def surfaces(self) -> tuple[str, ...]:
-        return _values(self.surface)
-
-    @property
-    def topics(self) -> tuple[str, ...]:
-        return _values(self.topic)
-
-    @property
-    def urls(self) -> tuple[str, ...]:
-        return _values(self.url)
+    @classmethod
+    def of(cls, surface: Filter = None, topic: Filter = None, url: Filter = None) -> Self:
+        """Take filters as users give them: one value, several, or None."""
+        return cls(_values(surface), _values(topic), _values(url))
 
     @property
     def is_filter(self) -> bool:
-        return bool(self.surface or self.topic or self.url)
+        return bool(self.surfaces or self.topics or self.urls)
 
     @property
     def includes_live_articles(self) -> bool:
-        return not self.surface and not self.topic
+        return not self.surfaces and not self.topics
 
     def __str__(self) -> str:
         filters = {"surface": self.surfaces, "topic": self.topics, "URL": self.urls}
@@ -77,11 +66,11 @@ def limit_pages(items: Items, limit: int) -> Items:
 
 
 def surfaces_of(pages: list[Item]) -> set[str]:
-    return {
-        surface
-        for context_set in {p.context_set for p in pages}
-        for surface, _ in context_set.pairs
-    }
+    return {surface for surface, _ in _contexts_of(pages)}
+
+
+def _contexts_of(pages: list[Item]) -> set[tuple[str, str]]:
+    return {pair for shared in {page.context_set for page in pages} for pair in shared.pairs}
 
 
 def select(items: Items, selection: Selection) -> Items:
@@ -98,7 +87,7 @@ def select(items: Items, selection: Selection) -> Items:
             )
 
         pages, articles = [page for page in pages if matches(page.context_set)], []
-    if selection.url:
+    if selection.urls:
         keys = {key for url in selection.urls for key in _keys(url, items)}
         pages = [page for page in pages if page.key in keys]
         articles = [article for article in articles if article.key in keys]
@@ -109,19 +98,20 @@ def unmatched(items: Items, selection: Selection) -> SettingsError | None:
     """Return the error for filters that select nothing, or of which one value matches nothing."""
     if not selection.is_filter:
         return None
-    pairs = {pair for shared in {p.context_set for p in items["pages"]} for pair in shared.pairs}
-    lines = []
-    for column, (name, values) in enumerate(
-        {"surface": selection.surfaces, "topic": selection.topics}.items()
+    contexts, lines = _contexts_of(items["pages"]), []
+    for name, values, known in (
+        ("surface", selection.surfaces, {surface for surface, _ in contexts}),
+        ("topic", selection.topics, {topic for _, topic in contexts}),
     ):
-        known = {pair[column] for pair in pairs}
         for value in (value for value in values if value not in known):
             hint = did_you_mean(value, known) or _known_names(name, known)
             lines.append(f"Nothing in the list matches {name} {quoted(value)}{hint}.")
     if not lines:
         selected = {item.key for chosen in select(items, selection).values() for item in chosen}
         missing = [url for url in selection.urls if selected.isdisjoint(_keys(url, items))]
-        lines = [_missing_url(items, replace(selection, url=url)) for url in missing[:_MAX_NAMED]]
+        lines = [
+            _missing_url(items, replace(selection, urls=(url,))) for url in missing[:_MAX_NAMED]
+        ]
         if len(missing) > _MAX_NAMED:
             lines.append(f"Nor does it match {len(missing) - _MAX_NAMED:,} more of the URLs.")
         if not lines and not selected:
@@ -130,7 +120,7 @@ def unmatched(items: Items, selection: Selection) -> SettingsError | None:
 
 
 def _keys(url: str, items: Items) -> set[str]:
-    """A URL may be given as it is shown, so that its password need not go into a run's config."""
+    """Also accept a URL with its password masked, to keep the password out of run config."""
     keys = {page_enqueued_key(url), article_enqueued_key(url)}
     if f":{MASK}@" in url:
         listed = (item for kind in items.values() for item in kind)
@@ -144,7 +134,7 @@ def _known_names(name: str, known: set[str]) -> str:
 
 def _missing_url(items: Items, selection: Selection) -> str:
     line = f"Nothing in the list matches {selection}."
-    if any(select(items, Selection(url=selection.url)).values()):
+    if any(select(items, Selection(urls=selection.urls)).values()):
         return f"{line} The URL is listed, but the other filters leave it out."
     near = near_matches(selection.urls[0], [item.url for kind in items.values() for item in kind])
     return "\n  ".join([f"{line} Near matches:", *map(printable, near)]) if near else line

@@ -144,7 +144,7 @@ def _lateness(plan: TickPlan) -> str | None:
 
 def _why_named_urls_wait(plan: TickPlan) -> list[str]:
     lines = []
-    for kind, decided in plan.decisions.items() if plan.options.selection.url else ():
+    for kind, decided in plan.decisions.items() if plan.options.selection.urls else ():
         unsent = [
             i
             for i, verdict in zip(decided.items, decided.verdicts, strict=True)

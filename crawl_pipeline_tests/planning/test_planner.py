@@ -64,11 +64,11 @@ def test_a_backfill_sends_what_was_not_enqueued_since_its_cutoff(marker, due):
     ("selection", "urls"),
     [
         (Selection(), ["a", "b", "live"]),
-        (Selection(surface="US"), ["a"]),
-        (Selection(topic="food"), ["a", "b"]),
-        (Selection(surface="GB", topic="food"), ["b"]),
-        (Selection(url=" live "), ["live"]),
-        (Selection(url="live", topic="food"), []),
+        (Selection.of(surface="US"), ["a"]),
+        (Selection.of(topic="food"), ["a", "b"]),
+        (Selection.of(surface="GB", topic="food"), ["b"]),
+        (Selection.of(url=" live "), ["live"]),
+        (Selection.of(url="live", topic="food"), []),
         (Selection(only_live_articles=True), ["live"]),
     ],
 )

@@ -12,10 +12,10 @@ ITEMS = check_list({"pages": PAGES, "live_articles": [article(STORY)]}).as_items
 @pytest.mark.parametrize(
     ("selection", "urls"),
     [
-        (Selection(surface=["GB", "DE"]), [FOOD, GOLF]),
-        (Selection(surface=("US", "DE"), topic=["food", "sports"]), [GOLF]),
-        (Selection(url=[STORY, NEWS, NEWS]), [NEWS, STORY]),
-        (Selection(url=NEWS, topic=[]), [NEWS]),
+        (Selection.of(surface=["GB", "DE"]), [FOOD, GOLF]),
+        (Selection.of(surface=("US", "DE"), topic=["food", "sports"]), [GOLF]),
+        (Selection.of(url=[STORY, NEWS, NEWS]), [NEWS, STORY]),
+        (Selection.of(url=NEWS, topic=[]), [NEWS]),
     ],
 )
 def test_the_values_of_one_filter_are_alternatives(selection, urls):
@@ -25,26 +25,32 @@ def test_the_values_of_one_filter_are_alternatives(selection, urls):
 
 def test_a_url_is_selected_as_it_is_shown_with_its_password_masked():
     items = check_list({"pages": [page("https://me:secret@a.example"), *PAGES]}).as_items()
-    selection = Selection(url="https://me:***@a.example")
+    selection = Selection.of(url="https://me:***@a.example")
     assert select(items, selection)["pages"] == items["pages"][:1]
     assert unmatched(items, selection) is None
 
 
 def test_filters_with_no_values_select_everything():
-    assert Selection((), [], None) == EVERYTHING
+    assert Selection.of((), [], None) == EVERYTHING
 
 
 @pytest.mark.parametrize(
     ("selection", "message"),
     [
-        (Selection(topic=["food", "travle"]), 'topic "travle" (did you mean "travel"?).'),
-        (Selection(surface=["US", "FR"]), 'surface "FR" (its surfaces: DE, GB, US).'),
-        (Selection(surface=["US", "DE"], topic="food"), 'surface "US" or "DE" and topic "food".'),
-        (Selection(url=[NEWS, f"{GOLF}f"]), f'URL "{GOLF}f". Near matches:\n  {GOLF}\n'),
-        (Selection(url=[NEWS, GOLF], surface="US"), f'"{GOLF}". The URL is listed, but the other'),
-        (Selection(url=[f"{NEWS}/{n}" for n in range(9)]), "4 more of the URLs."),
-        (Selection(url=""), 'URL "".'),
-        (Selection(url="https://me:secret@b.example"), "https://me:***@b.example"),
+        (Selection.of(topic=["food", "travle"]), 'topic "travle" (did you mean "travel"?).'),
+        (Selection.of(surface=["US", "FR"]), 'surface "FR" (its surfaces: DE, GB, US).'),
+        (
+            Selection.of(surface=["US", "DE"], topic="food"),
+            'surface "US" or "DE" and topic "food".',
+        ),
+        (Selection.of(url=[NEWS, f"{GOLF}f"]), f'URL "{GOLF}f". Near matches:\n  {GOLF}\n'),
+        (
+            Selection.of(url=[NEWS, GOLF], surface="US"),
+            f'"{GOLF}". The URL is listed, but the other',
+        ),
+        (Selection.of(url=[f"{NEWS}/{n}" for n in range(9)]), "4 more of the URLs."),
+        (Selection.of(url=""), 'URL "".'),
+        (Selection.of(url="https://me:secret@b.example"), "https://me:***@b.example"),
     ],
 )
 def test_a_value_that_matches_nothing_is_an_error_with_help_in_place(selection, message):
