@@ -5,17 +5,12 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.support.text_file import NOT_A_PATH, is_address
 
+HOST_PATTERN = r"(?:[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)"
 _TOPIC_NAME = "[A-Za-z][A-Za-z0-9_.~+%-]{2,254}"
 _TOPIC = rf"(projects/[^/\s]+/topics/)?{_TOPIC_NAME}"
 
@@ -37,6 +32,11 @@ def is_valid_topic(path: str) -> bool:
     return bool(re.fullmatch(f"(?!goog){_TOPIC_NAME}", path.rpartition("/")[2]))
 
 
+def is_kubernetes_port(value: object) -> bool:
+    """For each service NAME, Kubernetes sets NAME_PORT=tcp://..., which is not meant for us."""
+    return str(value).startswith(("tcp://", "udp://", "sctp://"))
+
+
 def matching(pattern: str | re.Pattern[str], expected: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
@@ -50,7 +50,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Interval = Annotated[Positive, AfterValidator(_within_marker_lifetime)]
 Port = Annotated[int, Field(ge=1, le=65_535)]
 AbsolutePath = Annotated[Path, BeforeValidator(_absolute)]
-Host = Annotated[str, matching(r"[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", "a bare host")]
+Host = Annotated[str, matching(HOST_PATTERN, "a bare host")]
 Topic = Annotated[str, matching(_TOPIC, "a topic's name, or projects/PROJECT/topics/NAME")]
 
 

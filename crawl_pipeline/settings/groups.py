@@ -3,11 +3,7 @@
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import (
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, field_validator, model_validator
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.settings.fields import (

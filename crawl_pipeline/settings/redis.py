@@ -6,13 +6,19 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr, field_validator, model_validator
 
-from crawl_pipeline.settings.fields import ConflictError, Port, Variables, matching
+from crawl_pipeline.settings.fields import (
+    HOST_PATTERN,
+    ConflictError,
+    Port,
+    Variables,
+    is_kubernetes_port,
+    matching,
+)
 
-_HOST = r"(?:[\w.-]+|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)"
 _Hosts = Annotated[
     str,
     matching(
-        rf"{_HOST}(\s*,\s*{_HOST})*,?",
+        rf"{HOST_PATTERN}(\s*,\s*{HOST_PATTERN})*,?",
         "a bare host, or several with commas between them. Ports go in REDIS_PORT or REDIS_URL",
     ),
 ]
@@ -28,10 +34,8 @@ class RedisSettings(Variables):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_a_needless_port(cls, values: dict[str, str]) -> dict[str, str]:
-        # Kubernetes sets REDIS_PORT=tcp://... wherever a service is named redis.
-        is_injected = values.get("REDIS_PORT", "").startswith(("tcp://", "udp://", "sctp://"))
-        if is_injected or "REDIS_URL" in values:
+    def _drop_unused_port(cls, values: dict[str, str]) -> dict[str, str]:
+        if "REDIS_URL" in values or is_kubernetes_port(values.get("REDIS_PORT")):
             return {name: value for name, value in values.items() if name != "REDIS_PORT"}
         return values
 

@@ -20,6 +20,8 @@ class Monitoring(Feature):
 
     def __init__(self, settings: MonitoringSettings) -> None:
         self._settings = settings
+        addresses = {statsd: settings.statsd_host, otlp: settings.otlp_url}
+        self._metric_senders = [sender for sender, address in addresses.items() if address]
 
     def warnings(self, pages: Planner, now_ms: int) -> list[str]:
         return self._unusable_destinations()
@@ -36,20 +38,18 @@ class Monitoring(Feature):
         warnings = self._send([Measurement(FAILED, 1, {"step": step})]) if step else []
         for message in (*warnings, *sentry.send(settings, error, tags)):
             logger.warning("%s", message)
-        return bool(settings.sentry_dsn or (step and (settings.statsd_host or settings.otlp_url)))
+        return bool(settings.sentry_dsn or (step and self._metric_senders))
 
     def doctor(self, found: DoctorContext) -> Iterator[Check]:
         for message in self._unusable_destinations():
             yield warning("settings.monitoring", message)
 
     def _unusable_destinations(self) -> list[str]:
-        return [
-            message for each in (statsd, otlp, sentry) for message in each.check(self._settings)
-        ]
+        senders = [*self._metric_senders, sentry]
+        return [message for sender in senders for message in sender.check(self._settings)]
 
     def _send(self, measurements: list[Measurement]) -> list[str]:
-        return [
-            message
-            for each in (statsd, otlp)
-            for message in each.send(self._settings, measurements)
-        ]
+        warnings: list[str] = []
+        for sender in self._metric_senders:
+            warnings += sender.check(self._settings) or sender.send(self._settings, measurements)
+        return warnings

@@ -31,8 +31,7 @@ _NOT_SENT = "Metrics are not sent over OTLP: {}."
 
 
 def check(settings: MonitoringSettings) -> list[str]:
-    if settings.otlp_url is None:
-        return []
+    """Return a warning if metrics cannot be sent with this set-up."""
     try:
         _request_options(settings)
         _pairs("OTEL_RESOURCE_ATTRIBUTES", settings.otel_resource_attributes)
@@ -46,11 +45,7 @@ def check(settings: MonitoringSettings) -> list[str]:
 
 def send(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> list[str]:
     """Return a warning if the metrics could not be sent, or some were rejected."""
-    if settings.otlp_url is None:
-        return []
     try:
-        if warnings := check(settings):
-            return warnings
         body = _encode(settings, measurements)
         return _rejection_warnings(settings, _post(settings, body)) if body else []
     except Exception as error:

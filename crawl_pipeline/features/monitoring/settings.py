@@ -2,7 +2,7 @@
 
 from pydantic import Field, SecretStr, field_validator
 
-from crawl_pipeline.settings.fields import AbsolutePath, Host, Port, Variables
+from crawl_pipeline.settings.fields import AbsolutePath, Host, Port, Variables, is_kubernetes_port
 
 _STATSD_PORT = 8125
 
@@ -37,23 +37,22 @@ class MonitoringSettings(Variables):
 
     @field_validator("statsd_port", mode="before")
     @classmethod
-    def _unless_injected(cls, port: object) -> object:
-        # Kubernetes sets STATSD_PORT=udp://... wherever a service is named statsd.
-        return _STATSD_PORT if str(port).startswith(("udp://", "tcp://", "sctp://")) else port
+    def _ignore_kubernetes_port(cls, port: object) -> object:
+        return _STATSD_PORT if is_kubernetes_port(port) else port
 
     def is_on(self) -> bool:
         return bool(self.sentry_dsn or self.statsd_host or self.otlp_url)
 
     @property
     def sender_tags(self) -> dict[str, str]:
-        """How the scheduler names itself to every destination."""
+        """The tags that identify this scheduler, at every destination."""
         return {
             "service": self.otel_service_name or "crawl-pipeline",
             "env": self.sender_environment or "local",
         }
 
     def otlp_option(self, name: str) -> tuple[str, str]:
-        """Return the variable that decides, and its value. The one for metrics goes first."""
+        """Return an option's variable and value. The `_METRICS_` variable overrides the other."""
         field = f"otel_exporter_otlp_metrics_{name}"
         if getattr(self, field) is None:
             field = f"otel_exporter_otlp_{name}"

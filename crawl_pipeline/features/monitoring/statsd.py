@@ -8,8 +8,7 @@ from crawl_pipeline.features.monitoring.settings import MonitoringSettings
 
 
 def check(settings: MonitoringSettings) -> list[str]:
-    if settings.statsd_host is None:
-        return []
+    """Return a warning if metrics cannot be sent with this set-up."""
     try:
         import_module("datadog.dogstatsd.base")
     except ImportError:
@@ -19,11 +18,7 @@ def check(settings: MonitoringSettings) -> list[str]:
 
 def send(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> list[str]:
     """Return a warning if the metrics could not be sent."""
-    if settings.statsd_host is None:
-        return []
     try:
-        if warnings := check(settings):
-            return warnings
         from datadog.dogstatsd.base import DogStatsd
 
         client = DogStatsd(
