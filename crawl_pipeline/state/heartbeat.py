@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.state.store import DAMAGE_ERRORS, StateStore
 from crawl_pipeline.support.clock import HOUR_MS, YEAR_9999_MS
 
 HEARTBEAT_KEY = "crawl-pipeline:heartbeat"
 # With pacing, a tick that fails on one queue records here that it served the other.
 QUEUE_TICKS_KEY = "crawl-pipeline:queue-ticks"
 _MAX_SIZES = 120
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 # Pairs of a time and a size, oldest first. The last is the present size.
 _Sizes = tuple[tuple[int, int], ...]
@@ -74,7 +73,7 @@ def read_heartbeat(store: StateStore) -> Heartbeat | None:
             int(stored.get("planned_at_ms", stored["at_ms"])),
             ListSizes(largest, {kind: _sizes(smallest.get(kind, ())) for kind in KINDS}),
         )
-    except _DAMAGE:
+    except DAMAGE_ERRORS:
         return None
     times = heartbeat.at_ms, heartbeat.planned_at_ms
     return heartbeat if all(0 <= at_ms < YEAR_9999_MS for at_ms in times) else None
@@ -89,7 +88,7 @@ def last_tick_of_each_queue(
 ) -> dict[Kind, int]:
     """Return when the last tick that did not fail on each queue made its plan."""
     times = dict.fromkeys(KINDS, heartbeat.planned_at_ms) if heartbeat else {}
-    with suppress(*_DAMAGE):
+    with suppress(*DAMAGE_ERRORS):
         stored = json.loads(store.get(QUEUE_TICKS_KEY) or "{}") if is_paced else {}
         times |= {k: max(times.get(k, 0), int(stored[k])) for k in KINDS if k in stored}
     return times

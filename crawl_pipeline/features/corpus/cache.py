@@ -79,7 +79,7 @@ def _age_ms(at_ms: int, now_ms: int) -> int:
 
 
 def _new_list(endpoint: str, surface: str, sections: list[Any], now_ms: int) -> SurfaceList:
-    articles, skipped = live_articles_in({surface: sections})
+    articles, skipped = live_articles_in(surface, sections)
     return SurfaceList(
         source_of(endpoint, surface),
         now_ms,

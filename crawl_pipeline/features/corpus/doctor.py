@@ -26,7 +26,7 @@ def check_replies(replies: Mapping[str, list[Any] | ServiceError]) -> Iterator[C
             remedy = "Check CORPUS_API_ENDPOINT, and ask the team that runs the API."
             yield failed(name, f"{printable(surface)}: {str(reply).rstrip('.')}. {remedy}")
             continue
-        articles, skipped = live_articles_in({surface: reply})
+        articles, skipped = live_articles_in(surface, reply)
         found = f"{printable(surface)} has {counted(len(articles), 'live article')}"
         if skipped:
             malformed = counted(len(skipped), "malformed item")

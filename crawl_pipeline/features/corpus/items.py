@@ -1,6 +1,6 @@
 """From the Corpus API's sections to live articles. One bad item never stops the rest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from crawl_pipeline.contracts.checker import Checker
@@ -23,13 +23,11 @@ _API_NAMES = {
 }
 
 
-def live_articles_in(
-    sections_by_surface: Mapping[str, list[Any]],
-) -> tuple[list[LiveArticle], list[str]]:
+def live_articles_in(surface: str, sections: list[Any]) -> tuple[list[LiveArticle], list[str]]:
     """Return one article for each marker key, and a line for each item that was skipped."""
     articles: dict[str, LiveArticle] = {}
     skipped: list[str] = []
-    for place, approved in _approved_items(sections_by_surface):
+    for place, approved in _approved_items(surface, sections):
         if not isinstance(approved, dict):
             skipped.append(f"{place}: there is no approvedItem")
             continue
@@ -45,18 +43,17 @@ def live_articles_in(
     return list(articles.values()), list(dict.fromkeys(skipped))
 
 
-def _approved_items(sections_by_surface: Mapping[str, list[Any]]) -> Iterator[tuple[str, Any]]:
-    """Yield what stands in each place of the live sections: None where the shape is wrong."""
-    for surface, sections in sections_by_surface.items():
-        for number, section in enumerate(sections):
-            place = f"{printable(surface)} sections[{number}]"
-            if not isinstance(section, dict):
-                yield place, None
-            elif section.get("status") == "LIVE":
-                entries = section.get("sectionItems") or []
-                for index, entry in enumerate(entries if isinstance(entries, list) else [None]):
-                    approved = entry.get("approvedItem") if isinstance(entry, dict) else None
-                    yield f"{place}.sectionItems[{index}]", approved
+def _approved_items(surface: str, sections: list[Any]) -> Iterator[tuple[str, Any]]:
+    """Yield the path and the `approvedItem` of each entry of a LIVE section. None is malformed."""
+    for number, section in enumerate(sections):
+        place = f"{printable(surface)} sections[{number}]"
+        if not isinstance(section, dict):
+            yield place, None
+        elif section.get("status") == "LIVE":
+            entries = section.get("sectionItems") or []
+            for index, entry in enumerate(entries if isinstance(entries, list) else [None]):
+                approved = entry.get("approvedItem") if isinstance(entry, dict) else None
+                yield f"{place}.sectionItems[{index}]", approved
 
 
 def _as_live_article(approved: dict[str, Any]) -> dict[str, Any]:

@@ -9,13 +9,11 @@ from typing import Any
 
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.contracts.types import LiveArticle
-from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.state.store import DAMAGE_ERRORS, StateStore
 from crawl_pipeline.support.clock import YEAR_9999_MS
 
 CORPUS_KEY = "crawl-pipeline:corpus"
 FORMAT_VERSION = 2
-
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -46,12 +44,12 @@ def load_lists(
     """A damaged list counts as none, so its surface is read again."""
     text = store.get(CORPUS_KEY) or "{}"
     lists = {}
-    with suppress(*_DAMAGE):
+    with suppress(*DAMAGE_ERRORS):
         record = json.loads(text)
         if "version" not in record:
             return _from_version_1(_surface_list(record), endpoint, surfaces)
         for surface, entry in record["surfaces"].items():
-            with suppress(*_DAMAGE):
+            with suppress(*DAMAGE_ERRORS):
                 lists[surface] = _surface_list(entry)
     return lists
 
