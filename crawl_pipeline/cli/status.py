@@ -19,23 +19,23 @@ def status(as_json: bool) -> None:
     Exits 1 if no tick has succeeded lately, so it can serve as a health probe.
     """
     from crawl_pipeline.diagnostics.status import health, next_tick
-    from crawl_pipeline.features import Settings, enabled_features
+    from crawl_pipeline.features import Settings
     from crawl_pipeline.settings import load
     from crawl_pipeline.tick.backends import Backends
 
     with output.plain_errors(as_json), closing(Backends(settings := load(Settings))) as backends:
         result = health(backends)
+        notes: list[str] = []
         try:
             with collector_paused():
-                result |= next_tick(settings, backends)
+                found, notes = next_tick(settings, backends)
+            result |= found
         except (MessageValidationError, SettingsError) as error:
             result["error"] = str(error)
     if as_json:
         output.print_json(result)
     else:
-        _print_status(
-            result, [line for f in enabled_features(settings) for line in f.status_lines(result)]
-        )
+        _print_status(result, notes)
     if "error" in result:
         output.fail(result["error"], output.BAD_INPUT)
     if not result["healthy"]:
@@ -46,7 +46,7 @@ def status(as_json: bool) -> None:
         )
 
 
-def _print_status(result: dict[str, Any], feature_lines: list[str]) -> None:
+def _print_status(result: dict[str, Any], notes: list[str]) -> None:
     from crawl_pipeline.state.pause import Pause
     from crawl_pipeline.tick.spending import Today
 
@@ -67,7 +67,7 @@ def _print_status(result: dict[str, Any], feature_lines: list[str]) -> None:
     if "counts" in result:
         output.print_counts(result["counts"], always=("listed", "due", "overdue"))
     output.print_fields({"Store": result["markers"], "Jobs": result["queue"]})
-    if feature_lines:
-        click.echo("\n".join(["", *feature_lines]))
+    if notes:
+        click.echo("\n".join(["", *notes]))
     for warning in result.get("warnings", ()):
         output.print_warning(warning)

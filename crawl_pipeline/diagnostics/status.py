@@ -55,8 +55,8 @@ def health(backends: Backends) -> dict[str, Any]:
     }
 
 
-def next_tick(settings: Settings, backends: Backends) -> dict[str, Any]:
-    """What a tick would find now."""
+def next_tick(settings: Settings, backends: Backends) -> tuple[dict[str, Any], list[str]]:
+    """Return what a tick would find now, and the features' notes on it."""
     plan = plan_tick(load_inputs(settings), LOOK_ONLY, backends)
     report = carry_out(plan, backends).as_json()
     counts = {
@@ -68,4 +68,4 @@ def next_tick(settings: Settings, backends: Backends) -> dict[str, Any]:
         for name in (*plan.context.sections, "by_block", "warnings")
         if name in report
     }
-    return {"counts": counts, **shown}
+    return {"counts": counts, **shown}, plan.context.notes

@@ -45,6 +45,7 @@ class RunContext:
     # False for `status` and `explain`, which answer from the store alone.
     may_call_services: bool = True
 
+    # A tick prints these, and so does `status`.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # For each check, what is wrong and what to do, or None if it passed.
@@ -123,9 +124,6 @@ class Feature:
     def forecast_caveat(self, pages: Planner, now_ms: int) -> str | None:
         """Say what a simulation cannot know about this feature."""
         return None
-
-    def status_lines(self, status: Mapping[str, Any]) -> list[str]:
-        return []
 
     def explain(self, entry: dict[str, Any], item: Item, pages: Planner, run: RunContext) -> None:
         """Add to an item's entry in `explain`."""

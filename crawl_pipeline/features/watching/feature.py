@@ -33,9 +33,6 @@ class Watching(Feature):
         run.checks["workers_keep_up"] = " ".join(watch.warnings) or None
         return watch.held
 
-    def status_lines(self, status: Mapping[str, Any]) -> list[str]:
-        return in_words(status["workers"]) if "workers" in status else []
-
     def explain(self, entry: dict[str, Any], item: Item, pages: Planner, run: RunContext) -> None:
         if not WatchingSettings.is_on(self._settings):
             return
