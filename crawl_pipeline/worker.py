@@ -31,7 +31,7 @@ class Subscription(Protocol):
         """Block until it has stopped, or for `timeout` seconds. Return whether it has stopped."""
 
     def is_alive(self) -> bool:
-        """True until it has stopped, also while it is opening a broken stream again."""
+        """Return True until it has stopped, even while it reconnects."""
 
 
 def subscribe(
@@ -70,7 +70,7 @@ def subscribe(
             kind = "handler-error"
             if inspect.isawaitable(handler(job)):
                 raise TypeError(_NOT_ASYNC)
-        # Even SystemExit: here it could end only the stream, and not the process.
+        # Catch SystemExit too. In this thread it would end the stream, and not the process.
         except BaseException as error:
             message.nack()
             report(error, kind, message.message_id)

@@ -73,7 +73,7 @@ def validate(file: str | None, strict: bool, as_json: bool) -> None:
 
 def _check(path: Path, settings: "Settings") -> _Outcome:
     from crawl_pipeline.features import enabled_features
-    from crawl_pipeline.sources.list_file import load_with_document, naming
+    from crawl_pipeline.sources.list_file import errors_naming, load_with_document
     from crawl_pipeline.sources.rules_file import load_rules
     from crawl_pipeline.tick.load import ListInputs
     from crawl_pipeline.tick.report import pages_by_surface_and_topic
@@ -83,7 +83,7 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
     except SettingsError as error:
         rules, errors = (), [Problem("", str(error))]
     try:
-        with naming(path):
+        with errors_naming(path):
             loaded, document = load_with_document(path)
             inputs = ListInputs(settings, enabled_features(settings), loaded, rules)
             now_ms = system_clock()

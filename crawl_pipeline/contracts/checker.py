@@ -1,4 +1,4 @@
-"""Field checks that collect what is wrong."""
+"""Checks of JSON fields. They collect problems, so that one pass can report several."""
 
 import sys
 from collections.abc import Iterator
@@ -30,13 +30,14 @@ def join(path: str, name: str) -> str:
 
 
 class Checker:
-    """Records each problem and returns a stand-in value, so that one pass finds them all.
+    """Each method returns a field's value, or records a problem and returns a placeholder.
 
-    It raises once it holds `max_problems`. With the default, no stand-in is ever returned.
+    It raises once it has `max_problems`, so by default the first problem raises.
     """
 
     def __init__(self, max_problems: int = 1) -> None:
         self.problems: list[Problem] = []
+        # The URL of the entry being checked, which is shown with its problems.
         self.entry_url: str | None = None
         self._max_problems = max_problems
 

@@ -35,7 +35,7 @@ NO_CONTEXTS = ContextSet(())
 
 
 def shared_by_surface(amounts: Mapping[ContextSet, float]) -> dict[str, float]:
-    """Split each amount equally among its surfaces. Live articles have none, and get one row."""
+    """Split each amount equally among its surfaces. Live articles count as one more surface."""
     shares: dict[str, float] = {}
     for context_set, amount in amounts.items():
         surfaces = sorted({surface for surface, _ in context_set.pairs}) or ["live_articles"]
@@ -58,7 +58,11 @@ Items = dict[Kind, list[Item]]
 
 
 def page_job(page: Item, legacy_window_minutes: float | None = None) -> bytes:
-    legacy = f',"interval_minutes":{_plain(legacy_window_minutes)}' if legacy_window_minutes else ""
+    legacy = (
+        f',"interval_minutes":{_int_if_whole(legacy_window_minutes)}'
+        if legacy_window_minutes
+        else ""
+    )
     url = encode_basestring(page.url)
     return f'{{"url":{url},"contexts":{page.context_set.json}{legacy}}}'.encode()
 
@@ -72,14 +76,14 @@ def article_job(
         "source_url": article.url,
         "crawl_id": str(uuid.uuid4()),
         "enqueued_at": enqueued_at,
-        "article_refresh_minutes": _plain(window_minutes),
+        "article_refresh_minutes": _int_if_whole(window_minutes),
         "corpus_item": article.corpus_item,
     }
     if legacy:
-        message["refresh_interval_minutes"] = _plain(window_minutes)
+        message["refresh_interval_minutes"] = _int_if_whole(window_minutes)
     return compact_json(message).encode()
 
 
-def _plain(number: float) -> float:
-    """15, not 15.0, for workers that decode it as an integer."""
+def _int_if_whole(number: float) -> float:
+    """Write 15 and not 15.0, since some workers decode the field as an integer."""
     return number if number % 1 else int(number)

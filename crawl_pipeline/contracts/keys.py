@@ -1,4 +1,7 @@
-"""Marker keys, byte for byte those of the TypeScript scheduler."""
+"""The keys of markers. A marker stores when an item's last job was sent.
+
+They must equal the keys of the TypeScript scheduler, so that this one can take over its Redis.
+"""
 
 from hashlib import sha256
 

@@ -30,7 +30,7 @@ def validate_live_article(value: object) -> LiveArticle:
 
 
 def validate_crawl_article_message(value: object) -> CrawlArticleMessage:
-    """Return an article job, or raise MessageValidationError. A null option counts as absent."""
+    """Return an article job, or raise MessageValidationError. Null optional fields are dropped."""
     check = Checker()
     fields = check.mapping(value, "") or {}
     message: CrawlArticleMessage = {
@@ -48,7 +48,7 @@ def validate_crawl_article_message(value: object) -> CrawlArticleMessage:
 
 
 def validate_article_discovery_event(value: object) -> ArticleDiscoveryEvent:
-    """Return a worker's event, or raise MessageValidationError. A null option counts as absent."""
+    """Return an event, or raise MessageValidationError. Null optional fields are dropped."""
     check = Checker()
     fields = check.mapping(value, "") or {}
     event: ArticleDiscoveryEvent = {

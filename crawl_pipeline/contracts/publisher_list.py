@@ -32,7 +32,7 @@ _surface_and_topic = itemgetter("surface_id", "topic")
 
 @dataclass(frozen=True)
 class CheckedList:
-    """A valid list, with its pages in columns, which is a fraction of the size of their dicts."""
+    """A valid list. Pages are two parallel lists, which take far less memory than dicts."""
 
     urls: list[str]
     context_sets: list[ContextSet]
@@ -88,13 +88,13 @@ def article_item(article: LiveArticle) -> Item:
 
 
 def _check_pages(check: Checker, entries: list[Any]) -> tuple[list[str], list[ContextSet]]:
-    """Take pages a chunk at a time, and field by field only where a chunk is in doubt."""
+    """Check each chunk by the fast path. If that fails, check every field to find the cause."""
     urls: list[str] = []
     context_sets: list[ContextSet] = []
     known = _ValidContextSets()
     for start in range(0, len(entries), _CHUNK):
         chunk = entries[start : start + _CHUNK]
-        columns = _plainly_valid(chunk, known)
+        columns = _fast_check(chunk, known)
         if columns is None:
             pages = [_check_page(check, e, f"pages[{i}]") for i, e in enumerate(chunk, start)]
             columns = [page.url for page in pages], [page.context_set for page in pages]
@@ -110,14 +110,16 @@ class _ValidContextSets(dict[SurfaceTopics, ContextSet]):
         context_set = ContextSet(pairs)
         check_page(Checker(), {"url": "any", "contexts": context_set.contexts()}, "")
         if len(context_set.json) > _SMALL_CONTEXTS_CHARACTERS:
+            # The slow path measures the size of each job.
             raise KeyError
         self[pairs] = context_set
         return context_set
 
 
-def _plainly_valid(
+def _fast_check(
     chunk: list[Any], known: _ValidContextSets
 ) -> tuple[list[str], list[ContextSet]] | None:
+    """Return the URLs and contexts, or None if a page may be invalid."""
     try:
         urls, contexts = [e["url"] for e in chunk], [e["contexts"] for e in chunk]
         context_sets = [known[tuple(map(_surface_and_topic, each))] for each in contexts]
@@ -133,7 +135,7 @@ def _plainly_valid(
 
 
 def _check_page(check: Checker, entry: Any, path: str) -> Item:
-    """The item has no key yet, and an invalid field is blank."""
+    """Return an item with no marker key. A field that is invalid is left blank."""
     if not _begin_entry(check, entry, path):
         return Item("", "")
     page = check_page(check, entry, path)

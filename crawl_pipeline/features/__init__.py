@@ -26,7 +26,7 @@ class ForecastSettings(CorpusSettings, LearningSettings):
 
 
 class Settings(WatchingSettings, CoreSettings, ForecastSettings, MonitoringSettings):
-    """Every setting."""
+    """The settings of the core and of every feature."""
 
 
 class LearnerSettings(Settings):
@@ -46,7 +46,7 @@ def enabled_features(settings: PlanSettings) -> tuple[Feature, ...]:
 def all_features(settings: Settings, made: Sequence[Feature] = ()) -> tuple[Feature, ...]:
     """For `doctor` and `explain`, which also show what a feature would find if it were on.
 
-    Those that a run has `made` already are reused.
+    The instances in `made` are reused, so that they keep what they computed during the run.
     """
     by_name = {type(feature).__name__: feature for feature in made}
     return tuple(

@@ -27,7 +27,7 @@ class DeclaredCheck(NamedTuple):
 
 
 class Subscription(NamedTuple):
-    """One that a feature pulls from, for `doctor` to check."""
+    """A Pub/Sub subscription that a feature pulls from, for `doctor` to check."""
 
     check_name: str
     path: str
@@ -58,7 +58,7 @@ class RunContext:
 
 
 class DoctorContext(NamedTuple):
-    """What `doctor` has found to work. A part that failed its own check is None."""
+    """What a feature's `doctor` checks may use. A part that failed an earlier check is None."""
 
     store: StateStore | None
     items: Items | None
@@ -70,25 +70,26 @@ class DoctorContext(NamedTuple):
 class Feature:
     """One is made for each run. Making one must be cheap, and must touch no service."""
 
-    # As it starts a sentence: "Learning failed".
+    # Its name in messages, with a capital letter: "<title> failed".
     title: ClassVar[str]
     checks: Mapping[str, DeclaredCheck] = {}
 
-    # A feature's part in a tick is one of these four.
+    # These tell the core what the feature does with the current settings.
     supplies_live_articles = False
+    # The shortest and longest interval that it proposes, if it proposes any.
     proposal_bounds_ms: tuple[int, int] | None = None
     holds_items = False
     reports_failures = False
-    # Whether it looks at the planner's decisions, which it does for the whole list.
+    # Whether `items_to_hold` needs the decisions for the whole list, even in a filtered run.
     reads_decisions = False
 
     # Before a run
 
     def check_settings(self) -> None:
-        """Raise a SettingsError for what only the feature's own client can judge."""
+        """Raise a SettingsError for a bad value that validation cannot see, such as a bad key."""
 
     def warnings(self, pages: Planner, now_ms: int) -> list[str]:
-        """Return what is legal in its settings, and yet will not do what was meant."""
+        """Warn of settings that are valid, but probably do not do what the user intended."""
         return []
 
     # In a tick
@@ -98,16 +99,20 @@ class Feature:
         return []
 
     def mean_interval_ms(self, pages: Planner, now_ms: int) -> int | None:
-        """Return what its proposals will average, for forecasts."""
+        """Return the mean of the intervals that it will propose, for forecasts."""
         return None
 
     def propose_intervals(
         self, pages: Planner, now_ms: int, min_mean_ms: int, run: RunContext | None
     ) -> list[int] | None:
-        """Return an interval for each page. A simulation has no `run`, and so no store."""
+        """Return an interval for each page, with a mean of at least `min_mean_ms`.
+
+        In a simulation `run` is None, so there is no store to read.
+        """
         return None
 
     def items_to_hold(self, due: Mapping[Kind, Decisions], run: RunContext) -> set[Item]:
+        """Return the due items that this tick should not send."""
         return set()
 
     def read_report(
@@ -119,7 +124,7 @@ class Feature:
         """Return whether the failure was sent anywhere. `step` is None unless it was a tick."""
         return False
 
-    # For people
+    # In `simulate`, `explain` and `doctor`
 
     def forecast_caveat(self, pages: Planner, now_ms: int) -> str | None:
         """Say what a simulation cannot know about this feature."""
@@ -129,7 +134,7 @@ class Feature:
         """Add to an item's entry in `explain`."""
 
     def explain_fields(self, entry: Mapping[str, Any], ascii_only: bool) -> dict[str, str]:
-        """Put what it added into words, as labels and their texts."""
+        """Return the lines that show what `explain` added, as label and text."""
         return {}
 
     def redis_keys(self) -> Mapping[str, Sequence[str]]:

@@ -134,10 +134,10 @@ class Decisions:
 
     @cached_property
     def _lateness_ms(self) -> list[float]:
-        """How late each due item is. Time by which its interval has just shrunk does not count."""
+        """How late each due item is. Lateness from a newly shortened interval does not count."""
         late = [index for index, moment in self.due_at.items() if NEVER_SENT < moment < self.now_ms]
         policy = self.policy
-        # Pacing takes up to an interval to absorb such a change.
+        # Compare with the intervals of one interval ago: pacing needs that long to catch up.
         before_ms = self.now_ms - policy.interval_ms - OVERDUE_AFTER_TICKS * policy.tick_ms
         proposed = (c.interval_ms or 0 for c in self.cadences if late and c.set_by == "proposal")
         default_ms = max(proposed, default=policy.interval_ms)

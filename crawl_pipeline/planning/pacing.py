@@ -1,4 +1,4 @@
-"""Even pacing: which of the due items fit in this tick."""
+"""Even pacing: each tick sends only its share of the due items, so that the load stays level."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ from crawl_pipeline.support.clock import DAY_MS
 
 # Below this many jobs in a tick a host is not held back, so staleness alone decides.
 MIN_HOST_CAP = 4
-# A tick makes up for skipped ones, but never with a burst.
+# After skipped ticks, the next one sends the share of at most this many, to avoid a burst.
 MAX_TICKS_MADE_UP = 3
 NEVER_SENT = -math.inf
 
@@ -72,7 +72,7 @@ class Pacer:
         self._host_caps: list[int] = []
 
     def set_rates(self, cadences: Sequence[Cadence], pauses: Sequence[DailyPause]) -> None:
-        """Take each item's cadence and each group's pause."""
+        """Compute the jobs per tick, for each interval and for each host."""
         if cadences is self._cadences and pauses is self._pauses:
             return
         self._cadences, self._pauses = cadences, pauses
@@ -89,7 +89,7 @@ class Pacer:
         host_rates = [0.0] * self._host_count
         for host, ms, group in zip(self._hosts, intervals, self._groups, strict=True):
             host_rates[host] += rates[ms, group]
-        # One above its own share, so that a host that fell behind catches up.
+        # Allow a host one job more than its share, so that it can catch up after falling behind.
         self._host_caps = [max(MIN_HOST_CAP, _round_up(rate) + 1) for rate in host_rates]
 
     def admit(
@@ -103,7 +103,7 @@ class Pacer:
         share = max(share_up_to.values())
         hosts, admitted = self._hosts, dict[int, None]()
 
-        # Most ticks of a level load have nothing to choose.
+        # The usual case: everything that is due fits in this tick.
         if len(due_at) <= share:
             by_host = Counter(map(hosts.__getitem__, due_at))
             busy = (host for host, jobs in by_host.items() if jobs > MIN_HOST_CAP)
@@ -124,10 +124,11 @@ class Pacer:
         queue = self._stalest_first(due_at, now_ms)
         # After more skipped ticks than are made up for, the share is too small for all items.
         # Favouring the short intervals would then starve the long ones, so staleness decides.
-        lately_ms = (ticks + 0.25) * self._tick_ms
-        keeps_up = since_last_tick_ms is not None and since_last_tick_ms <= lately_ms
+        max_gap_ms = (ticks + 0.25) * self._tick_ms
+        keeps_up = since_last_tick_ms is not None and since_last_tick_ms <= max_gap_ms
         if keeps_up and self._ceiling_ms:
-            # Proposals use up the whole share, so items about to pass their ceiling go first.
+            # Proposed intervals leave no spare share, so first send the items that would
+            # otherwise wait longer than the longest interval allowed.
             latest_ms = now_ms + self._tick_ms - self._ceiling_ms
             earliest_ms = latest_ms - MAX_TICKS_MADE_UP * self._tick_ms
             take([i for i in queue if earliest_ms <= due_at[i] - intervals[i] <= latest_ms], share)
@@ -145,7 +146,7 @@ class Pacer:
         return sorted(admitted, key=lambda index: (due_at[index], self._places[index]))
 
     def _stalest_first(self, due_at: Mapping[int, float], now_ms: int) -> list[int]:
-        """Order by whole ticks late as a part of the interval, and then spread the hosts."""
+        """Order by lateness relative to each item's interval. Break ties by mixing the hosts."""
         tick_ms, intervals = self._tick_ms, self._intervals
         this_tick = now_ms // tick_ms
         by_staleness = defaultdict(list)

@@ -48,9 +48,9 @@ class Policy:
         return shortest([self._slowed(cadence, slowdown) for cadence in match.cadences(default)])
 
     def lengthened_by_late_ticks(self) -> Iterator[tuple[int, int]]:
-        """Yield each interval that one late tick lengthens by over a quarter, with its gap then."""
+        """Yield (interval, actual gap) where a late tick would lengthen it by over a quarter."""
         rules = (rule.interval_ms for rule in self.rules)
-        # Proposals end early to allow for a late tick, except at their floor.
+        # Proposed intervals already allow for a late tick, except for the shortest one.
         for interval_ms in filter(None, [self.interval_ms, *rules, self.floor_ms]):
             gap_ms = self.ticks_between_jobs(interval_ms + USUAL_LATENESS_MS) * self.tick_ms
             if gap_ms - math.ceil(interval_ms / self.tick_ms) * self.tick_ms > interval_ms / 4:
@@ -61,7 +61,7 @@ class Policy:
         if interval_ms is None or slowdown == NO_SLOWDOWN:
             return cadence
         is_slowed_last = set_by == "rule" and interval_ms <= self.interval_ms
-        # Up to their ceiling, proposals already average the minimum.
+        # The feature was asked for intervals that average the minimum, up to its ceiling.
         is_slowed_already = set_by == "proposal" and slowdown.minimum_ms <= (self.ceiling_ms or 0)
         minimum_ms = 0 if is_slowed_last or is_slowed_already else slowdown.minimum_ms
         slowed_ms = round(max(interval_ms, minimum_ms) * slowdown.factor)

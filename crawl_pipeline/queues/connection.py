@@ -66,7 +66,7 @@ def open_transport(transport_class: Any, settings: PubSubSettings) -> Any:
 
 
 def within_deadline() -> dict[str, Any]:
-    """Arguments for a call. With `timeout` alone, Google's own retry goes on for ten minutes."""
+    """Return `retry` and `timeout` for a call. By default, Google retries for ten minutes."""
     # Retries stop early, since an attempt begun in the last second gets the whole timeout anew.
     retry = Retry(is_transient, initial=0.1, maximum=2, timeout=DEADLINE_SECONDS - 1.5)
     return {"retry": retry, "timeout": DEADLINE_SECONDS}

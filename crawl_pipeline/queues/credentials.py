@@ -1,4 +1,4 @@
-"""Google credentials. Apart from the connection, so that checking them loads no gRPC."""
+"""Loading Google credentials. This module imports no gRPC, so checking them is quick."""
 
 import json
 from pathlib import Path
@@ -54,7 +54,7 @@ def _from_file(path: Path) -> Any:
         if isinstance(credentials, CredentialsWithQuotaProject):
             return credentials.with_quota_project_from_environment()
         return credentials
-    # Raised out here, with no link to an error that holds the key. The path is not shown, as a
+    # Raise outside the `except`, so that no chained error holds the key. Omit the path, since a
     # common mistake is to set the variable to the key itself.
     raise SettingsError(
         f"GOOGLE_APPLICATION_CREDENTIALS does not name a readable credentials file: {cause}"
@@ -62,6 +62,7 @@ def _from_file(path: Path) -> Any:
 
 
 def _from_info(info: Any) -> Any:
+    """Choose the loader by type. Google's generic one is deprecated, and uses the network."""
     match info:
         case {"type": "service_account"}:
             return service_account.Credentials.from_service_account_info(info, scopes=_SCOPES)

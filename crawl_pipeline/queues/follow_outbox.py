@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.1
 
 @contextmanager
 def follow(settings: QueueSettings) -> Iterator[Iterator[tuple[Kind, bytes]]]:
-    """Give each job that is written from now on, without end."""
+    """Provide an endless iterator over the jobs that are written from now on."""
     with ExitStack() as stack:
         followers = {
             kind: stack.enter_context(closing(_Follower(outbox_path(settings, kind))))
@@ -40,10 +40,10 @@ class _Follower:
         self._offset = end_of_whole_lines(self._file) if self._file else 0
 
     def new_lines(self) -> Iterator[bytes]:
-        # Asked before reading, so that the last lines of a pruned file are not missed.
+        # Pruning replaces the file. Check first, so that the old file is still read to its end.
         is_replaced = self._is_replaced()
         if self._file:
-            # A fresh buffer, since half a line may have been cut off and written over.
+            # Use a new buffer each time, since the writer may truncate and rewrite a partial line.
             with os.fdopen(os.dup(self._file.fileno()), "rb") as reader:
                 reader.seek(self._offset)
                 for line in reader:

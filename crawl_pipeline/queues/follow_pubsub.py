@@ -31,7 +31,7 @@ _EXPIRY = {
 
 @contextmanager
 def follow(settings: QueueSettings) -> Iterator[Iterator[tuple[Kind, bytes]]]:
-    """Give each job that is published from now on, without end."""
+    """Provide an endless iterator over the jobs that are published from now on."""
     arrivals: queue.SimpleQueue[tuple[Kind, Any] | Exception] = queue.SimpleQueue()
 
     def arrive(kind: Kind, message: Any) -> None:
@@ -47,7 +47,7 @@ def follow(settings: QueueSettings) -> Iterator[Iterator[tuple[Kind, bytes]]]:
             if isinstance(arrival, Exception):
                 raise arrival
             kind, message = arrival
-            # Acked only now, so that a slow reader holds the stream back.
+            # Ack only here, so that flow control slows the stream down for a slow reader.
             message.ack()
             yield kind, message.data
 

@@ -1,4 +1,4 @@
-"""A streaming pull that says when it breaks, and opens again until it is stopped."""
+"""A streaming pull that reports its failures, and reconnects until it is stopped."""
 
 import math
 import threading
@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.1
 
 
 class _Client(pubsub_v1.SubscriberClient):  # type: ignore[misc]
-    """Counts the refusals in a row, which Google's client retries for ever in silence."""
+    """Counts consecutive streams that end at once. Google's client retries those silently."""
 
     refusals = 0
     last_refusal: Exception | None = None
@@ -98,11 +98,11 @@ class Stream:
     def is_alive(self) -> bool:
         return not self._stopped.is_set()
 
-    def _claim_thread(self) -> None:
+    def _mark_own_thread(self) -> None:
         self._own_threads.is_ours = True
 
     def _supervise(self) -> None:
-        self._claim_thread()
+        self._mark_own_thread()
         try:
             self._transport.grpc_channel.subscribe(self._on_connectivity)
             while not self._stopping.is_set():
@@ -124,7 +124,7 @@ class Stream:
 
     def _pull(self) -> None:
         self._client.end_stream()
-        handlers = ThreadPoolExecutor(self._max_messages, "handler", self._claim_thread)
+        handlers = ThreadPoolExecutor(self._max_messages, "handler", self._mark_own_thread)
         pull = self._client.subscribe(
             self._subscription,
             self._on_message,
@@ -134,7 +134,7 @@ class Stream:
         )
         was_unreachable, quiet_until = False, 0.0
         while not pull.done() and not self._stopping.wait(_POLL_SECONDS):
-            # Google's client reconnects for ever in silence, so an outage is told from here.
+            # Google's client reconnects silently for ever, so report an outage here.
             is_unreachable = self._unreachable.is_set()
             if is_unreachable and not was_unreachable:
                 self._on_break(ServiceError(f"Pub/Sub cannot be reached for {self._subscription}"))

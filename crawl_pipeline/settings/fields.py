@@ -1,4 +1,4 @@
-"""What settings are made of."""
+"""Field types, validators and the base class for settings."""
 
 import os
 import re
@@ -63,7 +63,7 @@ class ConflictError(ValueError):
 
 
 class Variables(BaseModel):
-    """Each field is the variable in lower case."""
+    """A group of settings. The field `tick_minutes` is read from the variable TICK_MINUTES."""
 
     model_config = ConfigDict(
         alias_generator=str.upper, frozen=True, validate_default=True, defer_build=True

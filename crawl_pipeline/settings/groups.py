@@ -17,7 +17,7 @@ from crawl_pipeline.settings.fields import (
 )
 from crawl_pipeline.settings.redis import RedisSettings
 
-# No variable can have this name. An embedded set that brings its own queues sets it.
+# `build_definitions` sets this when it is given its own queues. No real variable has such a name.
 OWN_QUEUES = "resources['queues']"
 
 _Cap = Annotated[int, Field(ge=1, le=10**12)]
@@ -103,7 +103,7 @@ class SinkSettings(PubSubSettings):
 
 
 class StoreSettings(SinkSettings, RedisSettings):
-    """Where the markers are. The sink counts, since each sink has markers of its own."""
+    """Where markers are stored. That depends on the sink too, as each sink has its own markers."""
 
 
 class QueueSettings(SinkSettings, ScheduleSettings):
@@ -155,7 +155,7 @@ class HistorySettings(QueueSettings):
 
 
 class CoreSettings(PlanSettings, HistorySettings, StoreSettings, PriceSettings):
-    """All but the optional features' settings. Half a configuration is refused."""
+    """All settings except those of the optional features."""
 
     worker_window_percent: Annotated[Positive, Field(le=100)] = 100
     legacy_job_fields: bool = False
@@ -163,7 +163,7 @@ class CoreSettings(PlanSettings, HistorySettings, StoreSettings, PriceSettings):
     sends_jobs: ClassVar[bool] = True
 
     @model_validator(mode="after")
-    def _back_ends_are_whole(self) -> Self:
+    def _store_and_queue_fit_together(self) -> Self:
         address = self.redis_address
         has_queues = self.project or self.job_sink == "outbox" or self.has_own_queues
         if address and self.sends_jobs and not has_queues:

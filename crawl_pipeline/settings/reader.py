@@ -27,12 +27,14 @@ _NEVER_ECHOED = ("_URL", "REDIS_HOST", "_ENDPOINT")
 
 
 class Fault(NamedTuple):
+    """What is wrong with the settings, and which variables cause it."""
+
     message: str
     variables: tuple[str, ...]
 
 
 def read_variables(*, env_file: bool = True) -> dict[str, str]:
-    """Return the environment over `.env`. An empty value means unset."""
+    """Return the variables. The environment overrides `.env`, and an empty value is unset."""
     sources = [EnvSettingsSource(BaseSettings, case_sensitive=True)]
     path = Path(".env").absolute()
     if env_file and path.exists() and not path.is_dir():
@@ -42,7 +44,7 @@ def read_variables(*, env_file: bool = True) -> dict[str, str]:
 
 
 def _check_env_file(path: Path) -> str:
-    """Return its encoding."""
+    """Raise a SettingsError if the file is malformed. Otherwise return its encoding."""
     try:
         text, encoding = decode_with_encoding(read_bytes(path, _MAX_ENV_FILE_BYTES))
     except UnreadableFileError as error:

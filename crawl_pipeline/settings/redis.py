@@ -22,7 +22,7 @@ _Hosts = Annotated[
         "a bare host, or several with commas between them. Ports go in REDIS_PORT or REDIS_URL",
     ),
 ]
-# What stands before the hosts, the hosts, and what follows them.
+# The groups are the scheme with any credentials, the hosts, and the path with any options.
 _URL = re.compile(r"(rediss?://(?:[^/?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
 
 
@@ -56,7 +56,7 @@ class RedisSettings(Variables):
         return url
 
     @model_validator(mode="after")
-    def _address_is_whole(self) -> Self:
+    def _address_is_consistent(self) -> Self:
         address = self.redis_address
         if self.redis_url and self.redis_host:
             raise ConflictError("set REDIS_URL or REDIS_HOST, not both", "REDIS_URL", "REDIS_HOST")

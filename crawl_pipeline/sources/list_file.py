@@ -41,7 +41,7 @@ class LoadedList:
 
     @cached_property
     def items(self) -> Items:
-        with naming(self.path):
+        with errors_naming(self.path):
             return self.checked.as_items()
 
 
@@ -50,7 +50,7 @@ def load_publisher_list(path: str | os.PathLike[str]) -> PublisherList:
     loaded = load_list(Path(path))
     for warning in loaded.warnings:
         logger.warning("%s: %s", loaded.path, warning)
-    with naming(path):
+    with errors_naming(path):
         return loaded.checked.as_dicts()
 
 
@@ -66,7 +66,7 @@ def load_list(path: Path) -> LoadedList:
 
 def load_with_document(path: Path) -> tuple[LoadedList, Any]:
     """Return the list, and the JSON as it was written, unknown keys and all."""
-    with naming(path):
+    with errors_naming(path):
         data = read_bytes(path, MAX_FILE_BYTES)
         digest, text = sha256(data).hexdigest(), decode(data)
         # Each copy is hundreds of megabytes in a large list.
@@ -84,7 +84,7 @@ def check_document(document: Any, path: str | None = None, digest: str | None = 
 
 
 def _warnings(document: dict[str, Any]) -> list[Problem]:
-    """Find what every tick warns of: keys that look as if they did something, and do not."""
+    """Warn of unknown top-level keys, which are often misspellings. Every tick shows these."""
     unknown = [str(key) for key in document if key not in KINDS]
     warnings = [
         Problem(printable(key), f"unknown key, ignored{did_you_mean(key, KINDS)}")
@@ -96,7 +96,7 @@ def _warnings(document: dict[str, Any]) -> list[Problem]:
 
 
 def ignored_intervals(document: dict[str, Any]) -> list[Problem]:
-    """For `validate` and `doctor`. A tick would repeat it every minute."""
+    """Only `validate` and `doctor` show this warning, as a tick would repeat it every minute."""
     with_interval = sum("interval_minutes" in page for page in document["pages"])
     message = (
         f"interval_minutes is ignored (on {counted(with_interval, 'page')}); "
@@ -106,8 +106,8 @@ def ignored_intervals(document: dict[str, Any]) -> list[Problem]:
 
 
 @contextmanager
-def naming(path: str | os.PathLike[str] | None) -> Iterator[None]:
-    """Turn whatever stops the work on a list into an error that names its file."""
+def errors_naming(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Turn a read, validation or memory error into a validation error that names the file."""
     try:
         yield
     except UnreadableFileError as error:
@@ -116,7 +116,7 @@ def naming(path: str | os.PathLike[str] | None) -> Iterator[None]:
     except MessageValidationError as error:
         problems = error.problems
     except MemoryError as error:
-        # The frames hold what was built so far, and reporting needs some room.
+        # Free the half-built list that the frames hold, since reporting needs memory too.
         traceback.clear_frames(error.__traceback__)
         problems = [Problem("", _OUT_OF_MEMORY)]
     else:

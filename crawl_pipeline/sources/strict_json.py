@@ -28,7 +28,7 @@ _HINTS = (
 
 
 def parse(text: str, parse_int: Callable[[str], float] = float) -> object:
-    """Return a value to read and not change, or raise MessageValidationError with the place."""
+    """Parse, or raise MessageValidationError. Do not mutate the result: objects are shared."""
     if not text or text.isspace():
         raise MessageValidationError("the file is empty")
     if _nests_too_deep(text):
@@ -37,7 +37,7 @@ def parse(text: str, parse_int: Callable[[str], float] = float) -> object:
     shared: dict[object, dict[str, Any]] = {}
 
     def build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        # Equal objects of two strings, as contexts are, are built once: that halves the memory.
+        # Share equal objects of two strings, such as contexts. That halves the memory.
         if len(pairs) == 2 and type(pairs[1][1]) is str and type(pairs[0][1]) is str:
             key = pairs[0], pairs[1]
             fields = shared.get(key) or shared.setdefault(key, dict(pairs))

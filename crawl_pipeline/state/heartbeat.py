@@ -16,13 +16,16 @@ HEARTBEAT_KEY = "crawl-pipeline:heartbeat"
 QUEUE_TICKS_KEY = "crawl-pipeline:queue-ticks"
 _MAX_SIZES = 120
 
-# Pairs of a time and a size, oldest first. The last is the present size.
+# Pairs of a time and a number of items, oldest first. The last is the present size.
 _Sizes = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
 class ListSizes:
-    """The last hour's sizes that may yet be its largest or smallest. The first of each is."""
+    """The list's largest and smallest size in the last hour, as a sliding maximum and minimum.
+
+    The first entry of each is the extreme. Later entries take its place as it ages out.
+    """
 
     largest_pages: _Sizes = ()
     smallest: Mapping[Kind, _Sizes] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""One writer at a time: markers are read and then written, with no lock per item."""
+"""A lock with an expiry. It keeps two ticks from reading the same markers and both sending."""
 
 import logging
 import os
@@ -14,7 +14,7 @@ from crawl_pipeline.support.wording import printable
 
 logger = logging.getLogger(__name__)
 
-# The wait outlasts the lifetime, so the tick after a crash succeeds.
+# Wait longer than a lease lasts, so that a crashed run's lease expires while the next tick waits.
 LIFETIME_SECONDS = 25.0
 WAIT_SECONDS = 45.0
 RENEWALS_PER_LIFETIME = 5
@@ -27,7 +27,7 @@ def lease_holder(store: StateStore, key: str = LEASE_KEY) -> str | None:
 
 
 class Lease:
-    """Renews itself in the background from `acquire` until `close`. Each key is a lease apart."""
+    """Renews itself in the background from `acquire` until `close`. Each key is its own lease."""
 
     def __init__(self, store: StateStore, run_id: str | None = None, key: str = LEASE_KEY) -> None:
         self._store = store
@@ -56,7 +56,7 @@ class Lease:
         self._renewer.start()
 
     def confirm(self) -> None:
-        """Ask the store, not a local flag: this process may have been frozen past its lease."""
+        """Raise if the lease was lost. Ask the store, as this process may have been suspended."""
         if not self._store.renew_lease(self._token, self._lifetime_ms, self._key):
             holder = lease_holder(self._store, self._key)
             raise ServiceError(

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 # With one retry, a failed call and the release of the lease after it fit in 20 s.
 TIMEOUT_SECONDS = 3.0
 READ_CHUNK = 5_000
-# Several times what the two batches in flight need to be marked.
+# A tick refuses to start with less. This is several times what two batches of markers need.
 MIN_FREE_BYTES = 1_000_000
 # Optional data must leave this share of maxmemory free, and at least this many bytes.
 RESERVED_SHARE, RESERVED_BYTES = 0.2, 3 * MIN_FREE_BYTES
@@ -45,9 +45,9 @@ return redis.call('SET', KEYS[1], unpack(ARGV, 2))
 """
 _UPDATE_TRIES = 100
 
-# Unlike GET, MGET takes a key of the wrong type as absent, so that it is replaced.
-# A lease that would outlast a lifetime is cut to one, and not taken: its holder may be alive.
-# PEXPIRE LT does that with no further right in an ACL, but only since Redis 7.
+# MGET, unlike GET, treats a key of the wrong type as absent, so such a key is replaced.
+# If another holder's lease has no expiry, or too long a one, shorten it but do not take it, since
+# the holder may be alive. PEXPIRE LT needs Redis 7. On Redis 6, fall back to PTTL.
 _TAKE_LEASE = """
 if redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return 'taken' end
 local holder = redis.call('MGET', KEYS[1])[1]
@@ -179,7 +179,7 @@ class RedisStore:
 
     @contextmanager
     def connected(self) -> Iterator[Any]:
-        """Give the client, and turn its errors into a ServiceError."""
+        """Provide the client, and turn its errors into a ServiceError."""
         try:
             with self._connecting:
                 self._client = self._client or self._new_client()
@@ -240,7 +240,7 @@ class RedisStore:
         return [self.prefix + key for key in keys] if self.prefix else keys
 
     def _explain(self, error: Exception) -> ServiceError:
-        # Whatever a seed's reason for refusing, the client says "Cluster mode is not enabled".
+        # The cluster client reports any refusal as "Cluster mode is not enabled". Find the cause.
         refusal = error.__cause__ and error.__cause__.__context__
         if isinstance(refusal, exceptions.NoPermissionError):
             error = refusal

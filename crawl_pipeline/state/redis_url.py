@@ -1,4 +1,4 @@
-"""What REDIS_URL holds besides an address: options to check, and secrets to hide."""
+"""Checking the options in REDIS_URL, and hiding its password in error messages."""
 
 import ssl
 from pathlib import Path
@@ -19,7 +19,7 @@ def check_options(url: str) -> None:
     """Raise a SettingsError for an option that cannot work, and connect to nothing."""
     try:
         pool = redis.ConnectionPool.from_url(url)
-        # redis-py looks at the options only when it makes a connection. This one stays idle.
+        # redis-py looks at the options only when it makes a connection. This one opens no socket.
         pool.make_connection()
         pool.get_encoder().encode("")
         _check_certificates(pool.connection_kwargs)

@@ -19,6 +19,7 @@ class Check:
     status: Status
     # What was found, and then what to do about it.
     message: str
+    # Whether `doctor` exits 2 for this failure, and not 1.
     is_bad_input: bool = False
 
 
@@ -52,14 +53,14 @@ def failed_with(name: str, error: ExpectedError) -> Check:
 
 
 def guarded(name: str, checks: Iterator[Check]) -> Generator[Check, None, Any]:
-    """Turn whatever stops these checks into a failed one. Pass on what they return, or None."""
+    """Yield the checks, and a failed one if they raise. Return the generator's result, or None."""
     try:
         return (yield from cast(Generator[Check, None, Any], checks))
     except ExpectedError as error:
         yield failed_with(name, error)
     except Exception as error:
         # The text is left out: it may hold a secret.
-        remedy = "Run `crawl-pipeline tick --dry-run` to learn more."
+        remedy = "Run `crawl-pipeline tick --dry-run` to see the error."
         yield failed(name, f"The check stopped with {type(error).__name__}. {remedy}")
     return None
 

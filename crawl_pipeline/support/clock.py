@@ -60,7 +60,7 @@ def timestamp(epoch_ms: float) -> str:
 
 
 def duration(span_ms: float) -> str:
-    """Format a span for people, in the largest unit that fits twice."""
+    """Format a span in the largest unit of which it has at least two: "90 minutes", "2 hours"."""
     for unit_ms, unit in ((DAY_MS, "days"), (HOUR_MS, "hours"), (MINUTE_MS, "minutes")):
         if span_ms >= 2 * unit_ms:
             return f"{round(span_ms / unit_ms, 1):g} {unit}"

@@ -1,4 +1,4 @@
-"""For our own commands and ops. A public function leaves its caller's collector alone."""
+"""Pausing the garbage collector. Only commands and ops do it, as it affects the whole process."""
 
 import gc
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The failures that we expect."""
+"""Errors that are shown as a plain message, with no traceback."""
 
 
 class ExpectedError(Exception):
@@ -10,7 +10,7 @@ class SettingsError(ExpectedError, ValueError):
 
 
 class ServiceError(ExpectedError, RuntimeError):
-    """Redis, Pub/Sub, the Corpus API or the disk failed. The next tick tries again."""
+    """A service, such as Redis, Pub/Sub or the disk, failed. The next tick tries again."""
 
 
 class AccessDeniedError(ServiceError):

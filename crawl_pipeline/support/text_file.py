@@ -14,11 +14,11 @@ NOT_A_PATH = (
 
 
 class UnreadableFileError(Exception):
-    """The text says why, without naming the file."""
+    """The message gives the cause. The caller adds the name of the file."""
 
 
 def is_address(path: object) -> bool:
-    # Path() has made one slash of the two.
+    # Path() turns "https://" into "https:/", so known schemes match with one slash too.
     return bool(re.match(r"\s*([a-z][a-z0-9+.-]+://|(https?|gs|s3|file):/)", str(path), re.I))
 
 
@@ -27,7 +27,7 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         if path.stat().st_size > max_bytes:
             raise too_large
-        # A pipe has no size to look at, so the limit is held while reading too.
+        # A pipe reports no size, so check the limit while reading too.
         with path.open("rb") as file, io.BytesIO() as content:
             while chunk := file.read(1 << 20):
                 content.write(chunk)
@@ -45,7 +45,7 @@ def decode(data: bytes) -> str:
 
 
 def decode_with_encoding(data: bytes) -> tuple[str, str]:
-    """Decode UTF-8, or what a byte order mark names."""
+    """Return the text and its encoding, which is UTF-8 unless a byte order mark says otherwise."""
     try:
         text, encoding = webencodings.decode(data, "utf-8", "strict")
     except UnicodeDecodeError as error:
@@ -58,7 +58,7 @@ def decode_with_encoding(data: bytes) -> tuple[str, str]:
 
 
 def position(text: str, offset: int) -> str:
-    """Name a place as an editor does, whatever the line ends."""
+    """Return "line L, column C" for an offset, with LF, CRLF or CR line endings."""
     line_ends = (
         text.count("\n", 0, offset) + text.count("\r", 0, offset) - text.count("\r\n", 0, offset)
     )

@@ -1,4 +1,4 @@
-"""Other people's text, made safe to put in a message, a log or a terminal."""
+"""Helpers for messages. Text from users is made safe to show in a log or a terminal."""
 
 import difflib
 import re
@@ -27,7 +27,7 @@ def masked(text: str) -> str:
 
 
 def printable(text: str, limit: int = MAX_SHOWN_CHARACTERS) -> str:
-    """Mask passwords, cut to `limit` characters, and spell out control and invisible ones."""
+    """Mask passwords, cut to `limit` characters, and escape unprintable ones."""
     text = masked(text)
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
     return shown + "..." if len(text) > limit else shown

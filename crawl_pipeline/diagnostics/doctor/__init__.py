@@ -1,4 +1,8 @@
-"""Every check of a set-up, in order. None of them publishes, creates or stores anything."""
+"""Every check of a set-up, in order. None of them publishes, creates or stores anything.
+
+Each step is a generator. It yields its checks, so that they are printed as they finish, and it may
+return what later steps need, such as the list or the store.
+"""
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -22,8 +26,8 @@ from crawl_pipeline.support.checks import Check, failed_with, guarded, skipped, 
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 
-# A check is skipped if a variable that it depends on is bad. With a default in its place, we would
-# check a service that nobody named.
+# A check is skipped if a variable that it depends on is bad. Otherwise the default would be
+# used, and we would check a service that the user did not configure.
 _SINK = {"PROJECT_ID", "PUBSUB_EMULATOR_HOST", "JOB_SINK"}
 _TOPICS = {*_SINK, "ENVIRONMENT", "CRAWL_ARTICLE_TOPIC", "CRAWL_ARTICLE_DISCOVERY_TOPIC"}
 _INTERVALS = {name.upper() for name in ForecastSettings.model_fields}
@@ -40,7 +44,7 @@ def examine() -> Iterator[Check]:
         yield unchecked("services", "any setting may be in that file. Fix it first.")
         return
     settings, faults = load_usable(Settings, variables)
-    # Conflicts among Redis's settings are not reached while any other value is bad.
+    # Validate Redis's settings alone too: pydantic skips cross-field checks if any field is bad.
     redis_faults = load_usable(RedisSettings, variables)[1]
     bad = frozenset(name for fault in faults + redis_faults for name in fault.variables)
     enabled = enabled_features(settings)
@@ -59,12 +63,12 @@ def examine() -> Iterator[Check]:
 
     with ExitStack() as stack:
         # Where jobs go decides which keys, or which file, hold their markers.
-        knows_keys = not bad & _SINK
-        is_unknown = bad & {*_REDIS, "CRAWL_PIPELINE_HOME"} or not (
-            knows_keys or settings.redis_address
+        is_sink_known = not bad & _SINK
+        is_store_unknown = bad & {*_REDIS, "CRAWL_PIPELINE_HOME"} or not (
+            is_sink_known or settings.redis_address
         )
-        store_checks = _check_store(stack, settings, features, items, knows_keys)
-        store = yield from _unless(is_unknown, "store", store_checks)
+        store_checks = _check_store(stack, settings, features, items, is_sink_known)
+        store = yield from _unless(is_store_unknown, "store", store_checks)
         if store:
             yield from check_stored_state(store, settings, items)
         queue_checks = _check_queues(settings, features)
@@ -72,7 +76,7 @@ def examine() -> Iterator[Check]:
 
         if store and inputs and inputs.article_source:
             stored_only = RunContext(store, system_clock, may_write=False, may_call_services=False)
-            # If they cannot be read, a check above has said so.
+            # An earlier check has already reported a store that cannot be read.
             with suppress(ServiceError):
                 items = {
                     **inputs.items,
@@ -88,7 +92,8 @@ def _unless(
     if is_skipped:
         yield skipped(name)
         return None
-    return (yield from guarded(name, checks))
+    result: Result | None = yield from guarded(name, checks)
+    return result
 
 
 def _check_store(
@@ -96,16 +101,17 @@ def _check_store(
     settings: Settings,
     features: Sequence[Feature],
     items: Items | None,
-    knows_keys: bool,
+    is_sink_known: bool,
 ) -> Generator[Check, None, StateStore | None]:
-    """Return the store, if what it holds can be looked at."""
+    """Return the store, or None if later checks cannot read it."""
     store = stack.enter_context(closing(open_store(settings)))
     if not isinstance(store, RedisStore):
         is_usable = yield from guarded("sqlite", check_sqlite(store, settings))
     elif is_usable := (yield from guarded("redis.reachable", check_reachable(store, settings))):
-        yield from _unless(not knows_keys, "redis.rights", check_rights(store, settings, features))
+        rights_checks = check_rights(store, settings, features)
+        yield from _unless(not is_sink_known, "redis.rights", rights_checks)
         yield from guarded("redis", check_servers(store, items))
-    return store if is_usable and knows_keys else None
+    return store if is_usable and is_sink_known else None
 
 
 def _check_queues(settings: Settings, features: Sequence[Feature]) -> Generator[Check, None, None]:

@@ -1,4 +1,4 @@
-"""The list and the rules."""
+"""Checks of the publisher list and the rules file."""
 
 from collections.abc import Generator
 from itertools import islice

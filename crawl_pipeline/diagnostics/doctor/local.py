@@ -1,4 +1,4 @@
-"""The stand-ins of local mode. Nothing is created to try them."""
+"""Checks of local mode's SQLite file and outbox. They create no file."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ _LOW_DISK_BYTES = 100_000_000
 
 def check_sqlite(store: StateStore, settings: Settings) -> Generator[Check, None, bool]:
     home = settings.crawl_pipeline_home
-    # Any read finds a damaged file, or one from a newer release.
+    # Read any key. That raises if the file is damaged, or is from a newer release.
     lease_holder(store)
     files = home / "new-file", *home.glob("*markers.sqlite3")
     yield (check := _writable("sqlite", store.description, *files))

@@ -1,7 +1,7 @@
-"""Each right that a tick needs, tried on its real keys with commands that change nothing.
+"""Checks that Redis's ACL allows each command that a tick needs, without changing any key.
 
-Redis checks the ACL, and whether it can be written, before it reads a command's arguments. So a
-write whose expiry is no number meets every refusal that a real one would, and is never carried out.
+Redis checks the ACL, and whether it is read-only, before it parses a command's arguments. So we
+send writes with an invalid expiry: they are refused like real ones, and are never carried out.
 """
 
 from collections import defaultdict
@@ -98,11 +98,11 @@ def _refusal(client: Any, command: str, key: str) -> str | None:
 
 
 def _refusal_to_delete(client: Any, key: str) -> str | None:
-    """DEL has no harmless form, and a running tick may hold this key, so Redis is only asked."""
+    """DEL has no harmless form, and a tick may be using this key, so query the ACL instead."""
     with suppress(NoPermissionError):
         if (may_delete := client.eval(_MAY_DELETE, 1, key)) is not None:
             return None if may_delete else "command"
-    # Redis 6 cannot be asked. Its right to a command is the same for all keys, so any key will do.
+    # Redis 6 has no such query. It allows a command for all keys or none, so try an unused key.
     try:
         client.delete(f"{key}:no-such-key")
     except NoPermissionError as error:

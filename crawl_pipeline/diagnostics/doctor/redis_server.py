@@ -26,12 +26,12 @@ def check_reachable(store: RedisStore, settings: Settings) -> Generator[Check, N
     try:
         with store.connected() as client:
             for server in store.servers(client):
-                # A refusal is an answer too, and a tick sends no PING.
+                # A refusal also shows that it is reachable, and a tick does not need PING.
                 with suppress(NoPermissionError):
                     server.ping()
     except ServiceError as error:
         needed = "+cluster|slots +command" if settings.redis_cluster else "+select"
-        # redis-py can take a refusal of CLUSTER SLOTS for a server that is no cluster.
+        # If the ACL denies CLUSTER SLOTS, redis-py may report that the server is not a cluster.
         may_be_denied = isinstance(error, AccessDeniedError) or settings.redis_cluster
         remedy = f" With an ACL, connecting needs {needed}" if may_be_denied else ""
         yield failed(name, f"{error}{remedy}")
@@ -58,7 +58,7 @@ def check_servers(store: RedisStore, items: Items | None) -> Iterator[Check]:
 
 
 def _facts(server: Any) -> Facts:
-    """An ACL, a proxy or a managed service may refuse any of these."""
+    """Collect the server's INFO, CONFIG and TIME. An ACL or a proxy may refuse any of them."""
     facts = {"address": "{host}:{port}".format(**server.get_connection_kwargs())}
     with suppress(ResponseError):
         facts |= server.config_get("save")
@@ -127,7 +127,7 @@ def _room(list_bytes: int, name: str, facts: Facts) -> Check:
 
 def _clock(name: str, facts: Facts) -> Check:
     theirs_ms, (before_ms, after_ms) = facts["server_time_usec"] / 1000, facts["asked_between_ms"]
-    # A slow answer is no skew.
+    # Compare with the whole span of the request, so that a slow reply does not look like skew.
     ahead_ms = theirs_ms - min(max(theirs_ms, before_ms), after_ms)
     if abs(ahead_ms) <= MAX_CLOCK_SKEW_MS:
         return ok(name, f"Its clock is within {duration(MAX_CLOCK_SKEW_MS)} of ours.")

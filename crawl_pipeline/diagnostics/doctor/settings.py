@@ -36,7 +36,7 @@ def check_topic_names(settings: Settings) -> Iterator[Check]:
         if not is_valid_topic(topic := settings.topic(kind)):
             variable = _TOPIC_VARIABLES[kind]
             source = variable if getattr(settings, variable.lower()) else "ENVIRONMENT"
-            # The outbox takes any name, so there it is only a trap for later.
+            # The outbox accepts any name, so this fails only after a move to Pub/Sub.
             yield (warning if settings.uses_outbox else bad_input)(
                 "settings.topic_name",
                 f"Pub/Sub would refuse the topic {quoted(topic)}: a name has 3 to 255 ASCII "

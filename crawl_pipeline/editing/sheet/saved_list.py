@@ -12,7 +12,7 @@ from typing import Any
 from crawl_pipeline.contracts.problems import MessageValidationError
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.sources import strict_json
-from crawl_pipeline.sources.list_file import MAX_FILE_BYTES, LoadedList, naming
+from crawl_pipeline.sources.list_file import MAX_FILE_BYTES, LoadedList, errors_naming
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.text_file import UnreadableFileError, decode, is_address, read_bytes
 
@@ -21,7 +21,7 @@ _DISK_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EFBIG}
 
 def read_saved(path: Path | None) -> tuple[LoadedList, dict[str, Any]]:
     """Return a list and its JSON. Unlike in a tick, it may be empty, as before a first import."""
-    with naming(path):
+    with errors_naming(path):
         try:
             text = decode(read_bytes(path, MAX_FILE_BYTES)) if path else ""
         except UnreadableFileError as error:

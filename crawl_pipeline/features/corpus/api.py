@@ -64,11 +64,12 @@ class CorpusApi:
         self.surfaces = list(dict.fromkeys(filter(None, names)))
 
     def read_surfaces(self, surfaces: Sequence[str] | None = None) -> dict[str, Reading]:
-        """Read these surfaces, or else all, within the deadline. Each one fails alone."""
+        """Read these surfaces, or all, within the deadline. A failure affects only its surface."""
         surfaces = self.surfaces if surfaces is None else surfaces
         if not surfaces:
             return {}
-        # asyncio can cancel a reply that trickles. It gets a thread, as the caller may have a loop.
+        # Use asyncio, which can cancel a slow reply. Run it in a thread, since the caller may
+        # already have an event loop.
         pool = ThreadPoolExecutor(1)
         try:
             return pool.submit(asyncio.run, self._read_all(surfaces)).result(DEADLINE_SECONDS + 1)
@@ -92,7 +93,7 @@ class CorpusApi:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(_TransientError),
             wait=_wait_seconds,
-            # A wait that leaves no time for an answer is not begun, so that the cause is shown.
+            # Do not wait until the deadline: the timeout would hide the real cause.
             stop=tenacity.stop_after_attempt(_TRIES)
             | tenacity.stop_before_delay(DEADLINE_SECONDS - 0.5),
             reraise=True,
@@ -129,7 +130,7 @@ class CorpusApi:
         elif isinstance(error, TimeoutError):
             cause = f"no answer within {DEADLINE_SECONDS:g} s"
         else:
-            # Nothing may stop the pages. The text is left out: it may quote a proxy's password.
+            # Omit the error's message, which may quote a proxy's password.
             cause = f"{type(error).__name__} in the client; check the proxy and SSL_CERT variables"
         kind = AccessDeniedError if isinstance(error, AccessDeniedError) else ServiceError
         return kind(f"The Corpus API at {self.endpoint.partition('?')[0]} failed: {cause}")
@@ -163,10 +164,10 @@ async def _body_of(reply: httpx.Response) -> bytes:
 
 
 def _secrets_of(request: httpx.Request) -> list[str]:
-    """What a reply may echo: the token, its signature, and a key in the endpoint's query."""
+    """Return the secrets that a reply may echo: the token, and values in the endpoint's query."""
     token, query = request.headers["Authorization"].split()[1], request.url.query.decode()
     found = [token, token.rpartition(".")[2], query, *(value for _, value in parse_qsl(query))]
-    # Hiding the 1 of ?v=1 would garble the cause.
+    # Skip short values. Masking the "1" of ?v=1 would garble the message.
     return [secret for secret in found if len(secret) >= 6]
 
 
@@ -176,7 +177,7 @@ def _signing_key(text: str) -> RSAKey:
         jwk = jwk["keys"][0] if "keys" in jwk else jwk
         with warnings.catch_warnings(action="ignore"):
             key = RSAKey.import_key(dict(jwk))
-        # Signing finds a public key, or one meant for something else.
+        # Try to sign, which fails for a public key or a key with another use.
         jwt.encode({"alg": "RS256"}, {}, key)
         if key.kid:
             return key
@@ -185,7 +186,7 @@ def _signing_key(text: str) -> RSAKey:
         fault = "is not JSON"
     except (JoseError, ValueError, LookupError, TypeError):
         fault = "cannot sign with RS256"
-    # Raised out here, with no link to an error that may quote the key.
+    # Raise outside the `except`, so that no chained error can quote the key.
     raise SettingsError(
         f'CORPUS_API_JWK_JSON {fault}. It must be a private RSA key as a JWK, or {{"keys": [...]}}.'
     )

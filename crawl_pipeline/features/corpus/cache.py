@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 MAX_AGE_MS = 24 * HOUR_MS
 KEPT_WHEN_EMPTY_MS = HOUR_MS
 _MAX_SKIPPED_NAMED = 10
-# More are stored than are named, so that an item which stands in two surfaces counts once.
+# Store more skipped items than are shown, so that one that is in two surfaces is counted once.
 _MAX_SKIPPED_STORED = 1_000
 
 
@@ -36,7 +36,7 @@ class LiveArticles:
 
 
 class _Message(NamedTuple):
-    """The text before and after the surfaces' names, so that one outage gives one message."""
+    """The text around the surfaces' names. Surfaces with the same problem share one message."""
 
     before: str
     after: str
@@ -46,7 +46,7 @@ class _Message(NamedTuple):
 def current_live_articles(
     api: "CorpusApi", store: StateStore, refresh_ms: int, now_ms: int, *, save: bool
 ) -> LiveArticles:
-    """Read each surface whose list is `refresh_ms` old, and fall back on it if that fails."""
+    """Read each surface whose stored list is `refresh_ms` old. If that fails, use the old list."""
     stored = load_lists(store, api.endpoint, api.surfaces)
     lists = {surface: stored[surface] for surface in api.surfaces if surface in stored}
     due = [
@@ -136,7 +136,7 @@ def _combine(
         number = counted(skipped, "malformed item")
         warnings.append(f"Skipped {number} from the Corpus API: {masked('; '.join(named))}")
     return LiveArticles(
-        # Where a URL stands in two lists, the fresh one's details go out.
+        # Fresh lists come first, so that their details win if a URL is in two lists.
         _items([*fresh, *older]),
         skipped,
         warnings,

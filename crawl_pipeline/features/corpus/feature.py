@@ -40,7 +40,7 @@ class Corpus(Feature):
         return CorpusApi(self._settings)
 
     def check_settings(self) -> None:
-        # Making the client tries the key.
+        # Creating the client validates the key.
         _ = self._api
 
     def live_articles(self, run: RunContext) -> list[Item]:

@@ -18,13 +18,14 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class SurfaceList:
-    # A digest of the endpoint and the surface, as an endpoint may hold a secret.
+    # Where it was read from. This is a hash, since the endpoint may contain a secret.
     source: str
     read_at_ms: int
     live_articles: list[LiveArticle]
+    # How many items were malformed, and a line about each of the first ones.
     skipped: int
     skipped_named: list[str]
-    # Set while the reads find no item. Any live articles are then from before.
+    # When the API began to return no items. `live_articles` is then the last list that had any.
     empty_since_ms: int | None = None
     had_items: bool = False
 
@@ -57,7 +58,7 @@ def load_lists(
 def _from_version_1(
     whole: SurfaceList, endpoint: str, surfaces: Sequence[str]
 ) -> dict[str, SurfaceList]:
-    """It has one list for all surfaces. That stands in, whole, for each until it has its own."""
+    """Version 1 stored one list for all surfaces. Each surface uses it until its next read."""
     is_current = whole.source == source_of(endpoint, *surfaces)
     had_items = is_current and len(surfaces) == 1 and bool(whole.live_articles)
     return {

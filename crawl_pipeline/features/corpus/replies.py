@@ -1,4 +1,4 @@
-"""What a reply of the Corpus API says: its sections, the cause of a refusal, or when to return."""
+"""Parsing a reply of the Corpus API: its sections, its error message, and its Retry-After."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from typing import Any
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import printable
 
-# Any JWT, whole or cut short, and whatever else is offered as a bearer's token.
+# Matches a JWT, even a truncated one, and any other bearer token.
 _TOKEN = re.compile(r"eyJ[\w.-]{8,}|(?<=Bearer )[\w.~+/=-]{16,}")
 _MARKUP = re.compile(r"<[^<>]*>")
 
@@ -35,7 +35,7 @@ def cause_in(body: bytes, secrets: Iterable[str]) -> str:
         text = "; ".join(dict.fromkeys(error["message"] for error in json.loads(body)["errors"]))
     except (ValueError, LookupError, TypeError, RecursionError):
         text = body.decode(errors="replace")
-    # Hidden before the text is cut, which could leave half of one.
+    # Mask secrets before truncating, which could leave half a secret that no longer matches.
     for secret in secrets:
         text = text.replace(secret, "***")
     text = _TOKEN.sub("***", text)
@@ -45,7 +45,7 @@ def cause_in(body: bytes, secrets: Iterable[str]) -> str:
 
 
 def seconds_to_wait(retry_after: str) -> int:
-    """Read a Retry-After header, in seconds or as a date. One that makes no sense is 0."""
+    """Read a Retry-After header, in seconds or as a date. Return 0 if it is invalid."""
     try:
         date = parsedate_tz(retry_after)
         return max(0, math.ceil(mktime_tz(date) - time.time() if date else float(retry_after)))

@@ -1,4 +1,4 @@
-"""Running `dagster dev` as a child that stops whole, however its parent ends."""
+"""Running `dagster dev` as a child process. All its processes stop when the parent ends."""
 
 import os
 import runpy

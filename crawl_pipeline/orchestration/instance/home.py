@@ -28,7 +28,7 @@ def open_instance(settings: HistorySettings) -> dg.DagsterInstance:
     home = dagster_home(settings)
     try:
         home.mkdir(parents=True, exist_ok=True)
-        # Two first runs at once would trip over each other's half-made tables.
+        # Without a lock, two first runs would both try to create the tables.
         with FileLock(home / "setup.lock", timeout=60):
             if not any(home.glob("dagster.y*ml")):
                 shipped = files("crawl_pipeline.orchestration") / "dagster.yaml"
@@ -64,7 +64,7 @@ def open_instance_with_room(settings: HistorySettings) -> dg.DagsterInstance:
 
 
 def prune_home(settings: HistorySettings) -> dict[str, int]:
-    """Do what the job `prune_history` does, with no run to record, so that it needs no room."""
+    """Prune like the job `prune_history`, but record no run, so that it works on a full disk."""
     home = dagster_home(settings)
     with history_errors(home):
         if full_disk_error(home):

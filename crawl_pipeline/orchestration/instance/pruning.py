@@ -38,7 +38,7 @@ def expired_runs(scope: Scope, settings: HistorySettings) -> Iterator[dg.RunsFil
     failed_hours = max(settings.history_keep_hours, settings.history_keep_failed_hours)
     ended = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.CANCELED]
     keep = [(ended, settings.history_keep_hours), ([dg.DagsterRunStatus.FAILURE], failed_hours)]
-    # Another project may well have a job of the same name, or use the tag to take turns with ours.
+    # Match both the job and the tag, since another project's runs may share either one.
     writers = [(scope.name(job), WRITER_TAG) for job in ("crawl_tick", "crawl_backfill")]
     for job_name, tag in [*writers, (None, PROJECT_TAG)]:
         for statuses, hours in keep:
