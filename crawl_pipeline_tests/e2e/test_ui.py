@@ -21,7 +21,7 @@ from crawl_pipeline_tests.support.samples import page
 pytestmark = pytest.mark.e2e
 
 URLS = [f"https://a.example/{name}" for name in ("food", "sport", "travel")]
-LIST = json.dumps({"pages": [page(url, "US/news") | {"interval_minutes": 20} for url in URLS]})
+LIST = json.dumps({"pages": [page(url, "US/news") for url in URLS]})
 QUEUE = "crawl_article_discovery"
 TOPIC = "projects/local/topics/dev-crawl-article-discovery"
 
@@ -83,10 +83,6 @@ def test_a_run_opens_on_its_count_and_the_list_of_runs_tells_kinds_apart(dagster
 def test_a_url_that_is_not_sent_is_explained_where_it_was_typed(dagster, browser):
     browser.run("crawl_tick", with_config(url=URLS[0]))
     browser.sees(re.compile("was not sent.*next due at.*force"))
-    note = browser.tab.get_by_text(re.compile("^pages.*interval_minutes"))
-    browser.expect(
-        note.locator("xpath=ancestor::*[contains(., 'publish_jobs')][1]")
-    ).to_contain_text("INFO")
 
     browser.run("crawl_tick", with_config(url="https://a.example/travle"), "RUN_FAILURE")
     browser.expect(
@@ -98,6 +94,8 @@ def test_a_url_that_is_not_sent_is_explained_where_it_was_typed(dagster, browser
 def test_explain_url_ends_on_its_answer(browser):
     browser.run("explain_url", {"ops": {"explain": {"config": {"url": URLS[0]}}}})
     browser.sees(re.compile(r"State:\s+waiting"))
+    browser.tab.goto("/runs")
+    browser.sees(f"url: {URLS[0]}")
 
 
 def test_a_dry_run_survives_the_choice_of_a_partition_and_completes_nothing(dagster, browser):
@@ -116,21 +114,56 @@ def test_a_dry_run_survives_the_choice_of_a_partition_and_completes_nothing(dags
     browser.sees("Completed (0)")
 
 
+def test_a_backfill_shows_its_total_and_its_run_keeps_its_partition_in_the_launchpad(
+    dagster, browser
+):
+    backfill_id = dagster.api.launch_backfill("US")
+    (run,) = wait_for(
+        lambda: dagster.api.runs("crawl_backfill", "SUCCESS", tags={"kind": "backfill"}), 180, 1
+    )
+    browser.tab.goto(f"/runs/b/{backfill_id}?tab=runs")
+    browser.sees("backfill_sent: 3 pages")
+
+    browser.tab.goto(f"/runs/{run['runId']}")
+    browser.tab.get_by_text("Open in Launchpad").click()
+    browser.launch()
+    browser.sees("Published 3 pages")
+    assert sorted(dagster.pubsub.urls(TOPIC)) == sorted(URLS * 2)
+
+
+def test_a_pause_shows_in_a_check_and_in_each_run_until_it_is_resumed(dagster, browser):
+    config = "ops: {pause: {config: {reason: over budget, until: 2999-01-01T08:00:00Z}}}"
+    sentence = re.compile("Sending was paused.*over budget.*until 2999-01-01T08")
+    browser.run("pause_sending", config)
+    browser.sees(sentence)
+    browser.open_check(QUEUE, "not_paused")
+    browser.sees(sentence)
+    browser.run("crawl_tick", with_config())
+    browser.sees(sentence)
+    browser.open_job("resume_sending", "playground")
+    browser.launch()
+    browser.sees("Resumed.")
+
+
 def test_a_pubsub_outage_fails_the_check_and_materializes_nothing(dagster, browser):
     before = dagster.api.materializations(QUEUE)
     dagster.pubsub.fail_when(lambda _: True, grpc.StatusCode.UNAVAILABLE)
     browser.run("crawl_tick", with_config(force=True), "RUN_FAILURE")
     assert dagster.api.materializations(QUEUE) == before
     browser.open_check(QUEUE, "published")
-    browser.sees(re.compile("Pub/Sub failed.*next tick", re.S))
+    browser.sees("Pub/Sub failed")
+    browser.sees(re.compile("^Once that is fixed, the next tick"))
 
 
-def test_a_broken_list_fails_the_check_of_each_queue(dagster, browser):
+def test_a_broken_list_fails_the_check_of_each_queue_even_when_it_is_executed(dagster, browser):
     (dagster.folder / "publishers.json").write_text('{"pages": [{"url": "a"}]}')
     browser.run("crawl_tick", with_config(), "RUN_FAILURE")
     for queue in (QUEUE, "crawl_article"):
         browser.open_check(queue, "list_valid")
         browser.sees("pages[0].contexts: is missing")
+    browser.tab.get_by_role("button", name="Execute all").click()
+    dagster.api.await_successes("__ASSET_JOB", 1)
+    assert browser.red_queues() == 2
 
 
 def test_a_quiet_tick_keeps_a_queue_fresh_and_no_tick_turns_it_stale(dagster, browser):
@@ -142,4 +175,8 @@ def test_a_quiet_tick_keeps_a_queue_fresh_and_no_tick_turns_it_stale(dagster, br
     wait_for(lambda: shows("Failed"), 120, every=5)
     browser.run("crawl_tick", with_config())
     browser.sees("Published 0 pages")
+    assert browser.red_queues() == 0
     wait_for(lambda: shows("Passing"), 60, every=2)
+    wait_for(lambda: browser.red_queues() == 2, 180, every=10)
+    browser.open_check(QUEUE, "on_time")
+    browser.sees("No tick has finished since")

@@ -40,7 +40,7 @@ class Browser:
         editor = self.tab.locator(".CodeMirror").first
         self.expect(editor).to_contain_text("config")
         if run_config:
-            text = yaml.safe_dump(run_config)
+            text = run_config if isinstance(run_config, str) else yaml.safe_dump(run_config)
             editor.evaluate("(editor, text) => editor.CodeMirror.setValue(text)", text)
             # The editor hands its text on after a pause in the typing.
             self.tab.wait_for_timeout(1_500)
@@ -57,3 +57,9 @@ class Browser:
 
     def open_check(self, queue, check):
         self.tab.goto(f"/assets/{queue}?view=checks&checkDetail={check}")
+
+    def red_queues(self):
+        """Count the queues that the Catalog's list shows as failed."""
+        self.tab.goto("/assets")
+        self.expect(self.tab.get_by_text("Materialized", exact=True)).to_have_count(2)
+        return self.tab.get_by_label("check_failed").count()
