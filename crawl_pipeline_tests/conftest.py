@@ -182,9 +182,11 @@ def history_in_memory():
 def cli(request, monkeypatch):
     """The command, in this process. Unless the test is about it, its history stays in memory."""
     if "instance" not in request.fixturenames and not request.node.get_closest_marker("history"):
+        history = request.getfixturevalue("history_in_memory")
+        # A first tick reads the list's earlier sizes from the assets' events.
+        history.wipe_assets(history.get_asset_keys())
         monkeypatch.setattr(
-            "crawl_pipeline.orchestration.instance.home.open_instance_with_room",
-            lambda _: request.getfixturevalue("history_in_memory"),
+            "crawl_pipeline.orchestration.instance.home.open_instance_with_room", lambda _: history
         )
     handler = signal.getsignal(signal.SIGTERM)
     yield lambda *arguments: CliRunner().invoke(main, arguments, catch_exceptions=False)

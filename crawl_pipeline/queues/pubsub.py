@@ -85,7 +85,7 @@ class PubSubQueue:
             self._call(request, timeout=timeout, wait_for_ready=True, metadata=metadata)
         except exceptions.ServiceUnavailable as error:
             if _NO_TOKEN in error.message:
-                raise TokenUnavailableError(error.message) from None
+                raise TokenUnavailableError(error.message) from None  # type: ignore[no-untyped-call]
             raise
 
     def _wait_for_connection(self, give_up_at: float) -> None:

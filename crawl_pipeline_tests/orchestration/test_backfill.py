@@ -135,8 +135,9 @@ def test_a_backfill_counts_its_jobs_but_is_not_timed_as_a_tick(backfill, request
     statsd = request.getfixturevalue("statsd")
     backfill("US")
     backfill("DE")
-    received = [line.partition("|")[0] for line in statsd(4)]
-    assert received == [f"crawl.tick.enqueued:{jobs}" for jobs in (2, 0, 1, 0)]
+    received = [line.partition("|")[0] for line in statsd(6)]
+    sent, today = "crawl.tick.enqueued:", "crawl.spend.jobs_today:"
+    assert received == [f"{sent}2", f"{sent}0", f"{today}7", f"{sent}1", f"{sent}0", f"{today}8"]
 
 
 def test_choosing_a_partition_lays_nothing_over_the_ops_config():
