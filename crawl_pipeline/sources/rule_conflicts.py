@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from itertools import groupby, islice
 from typing import NamedTuple
@@ -49,10 +49,11 @@ def rule_conflicts(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterat
         elif outcome.matched[rule]:
             yield from _losses(rule, outcome)
     for ended, started in outcome.tickless_gaps:
+        start = "its next start" if started is ended else f"the start of {started.label}"
         yield Problem(
             "",
-            f"no tick falls between the end of {ended.label} and the start of {started.label} "
-            f"({ticks}), so nothing is sent in that gap",
+            f"no tick falls between the end of {ended.label} and {start} ({ticks}), "
+            "so nothing is sent in that gap",
             kind="no_tick",
         )
 
@@ -74,7 +75,9 @@ class _Outcome:
         self.matched: Counter[Rule] = Counter()
         # For each rule, the number of pages on which each earlier rule comes first.
         self.lost_to: defaultdict[Rule, Counter[Rule]] = defaultdict(Counter)
-        self.wins_a_context: set[Rule] = set()
+        # For each rule, the rules that give its pages a shorter interval through other contexts.
+        # None stands for the interval of a context with no rule.
+        self.outrun_by: defaultdict[Rule, dict[Rule | None, None]] = defaultdict(dict)
         self.wins_a_page: set[Rule] = set()
 
     def add_pages(self, by_context: list[tuple[Rule, ...]], size: int) -> None:
@@ -88,15 +91,17 @@ class _Outcome:
         self.matched.update({rule: size for rules in by_context for rule in rules})
 
         # A page takes the shortest interval of its contexts.
+        winners.sort(key=self._interval)
         taken = 0
-        for _, tied in groupby(sorted(winners, key=self._interval), self._interval):
+        for interval, tied in groupby(winners, self._interval):
             free = ticks & ~taken
             for winner, moments in tied:
                 taken |= moments
-                if winner and moments & ticks:
-                    self.wins_a_context.add(winner)
                 if winner and moments & free:
                     self.wins_a_page.add(winner)
+                elif winner:
+                    faster = (each for each in winners if self._interval(each) < interval)
+                    self.outrun_by[winner] |= {r: None for r, at in faster if at & moments & ticks}
 
     def _contest_of(self, rules: tuple[Rule, ...]) -> _Contest:
         timeline = self._timeline
@@ -130,22 +135,8 @@ def _losses(rule: Rule, outcome: _Outcome) -> Iterator[Problem]:
                 f"{quoted(rule.name)} above it, or use [[block]]",
                 kind="shadowed_pause",
             )
-    elif rule not in outcome.wins_a_context:
-        names = ", ".join(quoted(other.name) for other in islice(lost_to, _MAX_NAMED))
-        names += f" and {len(lost_to) - _MAX_NAMED:,} more" if len(lost_to) > _MAX_NAMED else ""
-        yield Problem(
-            "",
-            f"{rule.label} never wins, because the first matching rule applies; "
-            f"move {quoted(rule.name)} above {names}, or remove it",
-            kind="shadowed_rule",
-        )
     elif rule not in outcome.wins_a_page:
-        yield Problem(
-            "",
-            f"{rule.label} never wins: its pages are also listed under other surfaces or topics "
-            "with a shorter interval, and a page takes the shortest; widen the rule, or remove it",
-            kind="shadowed_rule",
-        )
+        yield Problem("", _never_wins(rule, lost_to, outcome.outrun_by[rule]), kind="shadowed_rule")
     elif rule.hosts or rule.urls:
         for other, size in sending.items():
             names_sites = other.hosts or other.urls
@@ -158,3 +149,22 @@ def _losses(rule: Rule, outcome: _Outcome) -> Iterator[Problem]:
                     f"{quoted(other.name)}",
                     kind="shadowed_rule",
                 )
+
+
+def _never_wins(rule: Rule, lost_to: Collection[Rule], outrun_by: Collection[Rule | None]) -> str:
+    if above := [other for other in lost_to if other in outrun_by or not outrun_by]:
+        return (
+            f"{rule.label} never wins, because the first matching rule applies; "
+            f"move {quoted(rule.name)} above {_names(above)}, or remove it"
+        )
+    faster = [other for other in outrun_by if other]
+    source = f" (from {_names(faster)})" if faster else ""
+    return (
+        f"{rule.label} never wins: its pages are also listed under other surfaces or topics with a "
+        f"shorter interval{source}, and a page takes the shortest; widen the rule, or remove it"
+    )
+
+
+def _names(rules: list[Rule]) -> str:
+    more = f" and {len(rules) - _MAX_NAMED:,} more" if len(rules) > _MAX_NAMED else ""
+    return ", ".join(quoted(rule.name) for rule in rules[:_MAX_NAMED]) + more

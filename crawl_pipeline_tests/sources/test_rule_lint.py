@@ -119,6 +119,19 @@ def warnings(*tables, **fields):
             'loses 1 page to the broader rule "site"',
         ),
         (table("rule", "x", 'surfaces = ["CA"]', SLOW), "shadowed_rule", "other surfaces"),
+        (
+            # It wins the page's other context, but the page takes the shorter interval.
+            table("rule", "CA", 'surfaces = ["CA"]', SLOW)
+            + table("rule", "x", 'urls = ["b.example/both"]', SLOWER),
+            "shadowed_rule",
+            'the rule "x" never wins, because the first matching rule applies; move "x" above "CA"',
+        ),
+        (
+            table("rule", "x", 'surfaces = ["IE"]', SLOWER)
+            + table("rule", "CA", 'surfaces = ["CA"]', SLOW),
+            "shadowed_rule",
+            'with a shorter interval (from "CA")',
+        ),
         (table("rule", "x", hours("10:01", "10:15"), PAUSE), "no_tick", "inside its hours"),
         (table("rule", "x", dates("10:01", "10:15"), SLOW), "no_tick", "inside its dates"),
         (table("rule", "x", dates("10:00", "20:00"), NIGHT, SLOW), "no_tick", "before it ends"),
@@ -128,7 +141,7 @@ def warnings(*tables, **fields):
             "no_tick",
             'between the end of the rule "a" and the start of the rule "b"',
         ),
-        (table("rule", "x", hours("00:10", "00:05"), PAUSE), "no_tick", "in that gap"),
+        (table("rule", "x", hours("00:10", "00:05"), PAUSE), "no_tick", "and its next start"),
         *(
             (
                 table("rule", "once", dates("01:00", "02:00"), SLOW)
