@@ -18,6 +18,8 @@ _COLUMNS = ("url", "source_url", "crawled_at")
 _UNUSED_FIELDS = {"surface_id": "-", "topic": "-", "page_position": 0}
 # The format is told from this many lines at the start of the file.
 _HEAD_LINES = 50
+# An empty shard may hold an empty array.
+_EMPTY = "[] \t\r\n"
 _MESSAGE_DUMP = (
     "it is a dump of Pub/Sub messages, with each event inside `data` as JSON text or base64. "
     "Export the events' url, source_url and crawled_at instead: docs/learning.md has the query"
@@ -35,9 +37,9 @@ def read_events(path: Path, recorder: Recorder, on_bytes: Callable[[int], object
                 recorder.add(_event(dict(zip(_COLUMNS, cells, strict=True))), f"{path}:{number}")
             return
         for number, line in enumerate(chain(head, lines), 1):
-            if isinstance(fields := _parse(line), dict):
+            if (fields := _parse(line)) is not None:
                 recorder.add(_event(fields), f"{path}:{number}")
-            elif line.strip() not in ("", "[]"):
+            elif line.strip(_EMPTY):
                 recorder.skip("the line is not a JSON object", f"{path}:{number}")
 
 
@@ -51,21 +53,26 @@ def _is_csv(head: list[str]) -> bool:
             names.update(map(column_key, row.cells))
     if names.issuperset(map(column_key, _COLUMNS)):
         return True
-    if any(isinstance(fields := _parse(line), dict) and "source_url" in fields for line in head):
-        return False
     text = "".join(head).strip()
-    if "data" in names or re.search(r'"data"\s*:', text):
+    is_array = re.match(r"\[\s*\{", text)
+    if not is_array and any("source_url" in (_parse(line) or ()) for line in head):
+        return False
+    if "data" in names or re.search(r'"data"\s*:', text, re.IGNORECASE):
         raise UnreadableFileError(_MESSAGE_DUMP)
-    if re.match(r"\[\s*\{", text):
+    if is_array:
         raise UnreadableFileError("it is one JSON array. Write one event on each line: jq -c '.[]'")
-    return before_json == head and text not in ("", "[]")
+    return before_json == head and bool(text.strip(_EMPTY))
 
 
-def _parse(line: str) -> Any:
+def _parse(line: str) -> dict[str, Any] | None:
+    """Return a JSON object's fields. Their names may be in capitals, as some warehouses write."""
     try:
-        return json.loads(line)
+        fields = json.loads(line)
     except (ValueError, RecursionError):
         return None
+    if not isinstance(fields, dict):
+        return None
+    return fields if "url" in fields else {name.lower(): value for name, value in fields.items()}
 
 
 def _event(fields: dict[str, Any]) -> dict[str, Any]:

@@ -37,6 +37,9 @@ _OTHER_FORMATS = {
 _EPOCH_TIME = re.compile(r"\d{1,19}(\.\d+)?((E|e\+)\d\d?)?")
 # From 2000 to 2106. This range tells the units apart, and excludes dates such as 20260301.
 _EPOCH_SECONDS = range(946_684_800, 2**32)
+_ZONED_TIME = re.compile(
+    r"(?P<time>[\d-]{8,10}[T ]\d\d[\d:.,]*) ?((?P<offset>[+-][\d:]+)|UTC|GMT|Z)", re.IGNORECASE
+)
 
 
 @contextmanager
@@ -106,5 +109,5 @@ def iso_time(text: str) -> str:
         for units_per_second in (1, 1e3, 1e6, 1e9):
             if int(seconds := float(text) / units_per_second) in _EPOCH_SECONDS:
                 return datetime.fromtimestamp(seconds, UTC).isoformat()
-    text = re.sub(r" ?(UTC|GMT|z)$", "Z", text)
-    return re.sub(r" (Z|[+-][\d:]+)$", r"\1", text)
+    match = _ZONED_TIME.fullmatch(text)
+    return match["time"] + (match["offset"] or "Z") if match else text

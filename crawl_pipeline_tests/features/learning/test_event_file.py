@@ -48,7 +48,7 @@ def assert_all_recorded(result):
 
 
 @pytest.mark.parametrize(
-    "empty", [b"", b"\r\n \n", b"\xef\xbb\xbf", b"[]\n", b"url,source_url,crawled_at\n"]
+    "empty", [b"", b"\r\n \n", b"\xef\xbb\xbf", b"[]\n", b"[\n]", b"url,source_url,crawled_at\n"]
 )
 def test_an_empty_shard_stops_nothing(learn, empty):
     assert_all_recorded(learn(empty, json_lines(EVENTS), gzip.compress(empty)))
@@ -61,6 +61,7 @@ FORMS = {
     "title in brackets": b"[Export]\n" + table(EVENTS),
     "joined, in another order": table(EVENTS[:9])
     + table([dict(reversed(each.items())) for each in EVENTS[9:]]),
+    "names in capitals": json_lines({k.upper(): v for k, v in each.items()} for each in EVENTS),
     "a field named data": json_lines(each | {"data": "x"} for each in EVENTS),
     "a column named data": table([each | {"data": "x"} for each in EVENTS]),
 }
@@ -80,7 +81,7 @@ def test_a_file_that_was_unpacked_but_kept_its_suffix_is_read(cli):
     "text",
     [
         *(f"2026-03-01 09:30:00.250{zone}" for zone in (" +0100", " +01:00", "+01")),
-        *(f"2026-03-01 08:30:00.250000{zone}" for zone in (" UTC", " Z", " GMT", "z")),
+        *(f"2026-03-01 08:30:00.250000{zone}" for zone in (" UTC", " utc", " Z", " GMT", "z")),
         "2026-03-01 00:30:00.250000000 -0800",
         "1772353800.25",
         *("1.77235380025E9", "1.77235380025E12", "1.77235380025e+09", "1.77235380025e+15"),
@@ -119,6 +120,12 @@ REFUSED = {
     "table of text": (table(AS_TEXT), DUMP),
     "table of base64": (table(AS_BASE64), DUMP),
     "gcloud": (json.dumps([{"message": each} for each in AS_BASE64], indent=2).encode(), DUMP),
+    "in capitals": (json_lines({"DATA": each["data"]} for each in AS_BASE64), DUMP),
+    "array with an event a line": (
+        b"[\n" + json_lines(EVENTS).replace(b"\n{", b",\n{") + b"]",
+        "it is one JSON array",
+    ),
+    "time in words": (table([EVENTS[0] | {"crawled_at": "1 Mar 09:30 GMT"}]), '"1 Mar 09:30 GMT"'),
     "no zone": (table([EVENTS[0] | {"crawled_at": "2025-03-01 09:30:00"}]), "has no time zone"),
     "parquet": (b"PAR1\x15\x04\xff", "it is a Parquet file"),
     "bzip2": (bz2.compress(table(EVENTS)), "compressed with bzip2"),
