@@ -102,7 +102,8 @@ def import_list(
         document = {**old_document, "pages": pages, "live_articles": articles}
         new = check_document(document)
         changes = compare(old, new, settings, system_clock())
-        sheet.warn_of_new_pages(changes.added + list(changes.former_spellings), document, new)
+        edited = [*changes.added, *changes.changed, *changes.former_spellings]
+        sheet.warn_of_pages(edited, document, new)
         summary = diff_report.as_json(changes) if as_json else {}
 
         losses = _surface_losses(changes, sheet.surfaces) if merge else _list_losses(changes)

@@ -240,3 +240,16 @@ def test_integers_in_the_fields_that_are_kept_stay_exact(replace):
     replace(approved(*URLS), "--merge")
     assert '"interval_minutes": 20\n' in LIST.read_text()
     assert json.loads(LIST.read_bytes())["revision"] == 2**60 + 1
+
+
+def test_merging_a_market_that_has_not_changed_keeps_its_pages_as_written(replace):
+    before = write_list([each | {"note": "ours"} for each in PAGES])
+    assert replace(approved(*URLS), "--merge").exit_code == 0
+    assert json.loads(LIST.read_bytes())["pages"] == before["pages"]
+
+
+def test_merging_listed_pages_under_a_misspelt_surface_warns(cli):
+    write_list(PAGES)
+    name = write_csv("t.csv", [["url", "surface_id", "topic"], [URLS[0], US.lower(), "science"]])
+    result = cli("import", name, "--merge", "--output", str(LIST))
+    assert f'differs from "{US}" only by case' in result.stderr

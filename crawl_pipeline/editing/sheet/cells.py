@@ -12,9 +12,7 @@ _YES = {"yes", "true", "wahr", "vrai", "vero", "verdadero", "prawda", "waar", *"
 _NO = {"", "no", "false", "falsch", "faux", "falso", "fałsz", "onwaar", *"☐❌✗✘"}
 
 # CSV has errors in the spreadsheet's language: #VALUE!, #WERT!, #¿NOMBRE?, #N/A, #NV, Err:502.
-_FORMULA_ERROR = re.compile(
-    r"#[¡¿]?[A-ZÀ-ÞĄĆĘŁŃŚŹŻ][A-ZÀ-ÞĄĆĘŁŃŚŹŻ0/_. ]+[!?]|#N/[ABD]|#NV|#GETTING_DATA|Err:\d{3}"
-)
+_FORMULA_ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/. ]+[!?]|#\w/\w|#NV|#GETTING_DATA|Err:\d{3}")
 _HYPERLINK = re.compile(r'=\s*HYPERLINK\s*\(\s*"((?:[^"]|"")*+)"\s*[,;)]', re.IGNORECASE)
 # A second scheme starts a second URL, unless it is a parameter or follows an archive's date.
 _URL = re.compile(
@@ -38,7 +36,8 @@ def approval(text: str) -> bool | None:
 
 def check_formula(text: str) -> str:
     """Return the text, unless it is a formula's error or a formula with no saved result."""
-    if _FORMULA_ERROR.fullmatch(text):
+    # Unlike a hashtag such as #Why?, an error is in capitals.
+    if _FORMULA_ERROR.fullmatch(text) and (text.isupper() or text.startswith("Err:")):
         raise CellError(f"a cell shows the formula error {quoted(text)}; fix the formula")
     if text.startswith("="):
         raise CellError(

@@ -1,4 +1,8 @@
-"""Turns the tabs of a spreadsheet into pages, and collects every error and warning."""
+"""Turns the tabs of a spreadsheet into pages, and collects every error and warning.
+
+A market's tab lists the pages of one surface, with topics that the tab Topics maps. A plain table
+has the columns url, surface_id and topic, and needs no mapping.
+"""
 
 import re
 from collections import defaultdict
@@ -43,9 +47,11 @@ class Sheet:
     errors: list[Notice] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     skipped_tabs: list[Notice] = field(default_factory=list)
+    # Each URL's (surface, topic) pairs.
     contexts: dict[str, set[tuple[str, str]]] = field(default_factory=lambda: defaultdict(set))
     # Includes a surface whose rows are all unapproved, which --merge must empty and not keep.
     surfaces: set[str] = field(default_factory=set)
+    # The tab and row where each URL first appears, for warnings.
     first_rows: dict[str, tuple[Tab, int]] = field(default_factory=dict)
 
     def pages(self, merge_into: Sequence[Page] = ()) -> list[Page]:
@@ -55,7 +61,8 @@ class Sheet:
         """
         pages: dict[str, Page] = {}
         for page in merge_into:
-            if kept := [c for c in page["contexts"] if c["surface_id"] not in self.surfaces]:
+            kept = [c for c in page["contexts"] if c["surface_id"] not in self.surfaces]
+            if kept or page["url"] in self.contexts:
                 pages[page["url"]] = {**page, "contexts": kept}
         for url, pairs in self.contexts.items():
             contexts = pages.setdefault(url, {"url": url, "contexts": []})["contexts"]
@@ -63,8 +70,8 @@ class Sheet:
             contexts.sort(key=itemgetter("surface_id", "topic"))
         return [pages[url] for url in sorted(pages, key=_sort_key)]
 
-    def warn_of_new_pages(self, urls: list[str], document: dict[str, Any], new: LoadedList) -> None:
-        """Add the warnings of `validate` for new pages only, so that no import repeats them."""
+    def warn_of_pages(self, urls: list[str], document: dict[str, Any], new: LoadedList) -> None:
+        """Add `validate`'s warnings for these pages only, so that old ones are not repeated."""
         addresses = set(map(address_of, urls))
         problems = (
             problem
@@ -82,6 +89,7 @@ class Sheet:
 
 
 def _sort_key(url: str) -> tuple[str, str, int, str]:
+    """Sort without the scheme and www., as the editors' exporter does. The rest breaks ties."""
     bare = _SCHEME_AND_WWW.sub("", url, count=1)
     return bare.lower(), bare, -len(url), url
 
@@ -251,7 +259,7 @@ class _Reader:
                 is_header_again = folded(url.text) == folded(header.text(header.row, url_column))
                 if is_title or is_spacer or is_header_again:
                     continue
-            # Above the header, a lone URL is a note. Other rows count: sorting can put them there.
+            # A lone URL above the header is a note. A full row is data: sorting can put it there.
             elif row.number < header.row.number and len(row.cells) == 1:
                 continue
             word = (

@@ -16,12 +16,13 @@ from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 from openpyxl.xml.constants import REL_NS, SHEET_MAIN_NS
 
 from crawl_pipeline.editing.sheet.cells import formula_link
-from crawl_pipeline.editing.sheet.tabs import EMPTY, Cell, Limit, Row, Tab, tidy
+from crawl_pipeline.editing.sheet.tabs import EMPTY, MAX_ROWS, Cell, Limit, Row, Tab, tidy
 from crawl_pipeline.editing.sheet.xlsx_archive import Archive
 from crawl_pipeline.support.text_file import UnreadableFileError
 from crawl_pipeline.support.wording import printable
 
 MAX_TABS = 1_000
+MAX_COLUMNS = 16_384
 MAX_RANGE_CELLS = 1_000_000
 MAX_CHARACTERS = 100_000_000
 NOT_A_WORKBOOK = (
@@ -85,6 +86,7 @@ class _TabReader:
         # Ranges and shared text are short in the file, but can stand for any number of cells.
         self._range_cells = Limit(MAX_RANGE_CELLS, "merged or linked cells")
         self._characters = Limit(MAX_CHARACTERS, "characters")
+        self._rows = Limit(MAX_ROWS, "rows")
 
     def read(self, part: str) -> list[Row]:
         rows: _Grid = {}
@@ -100,6 +102,7 @@ class _TabReader:
                         rows.setdefault(number, {})[column] = cell
                         if reference:
                             references.append((number, column, reference))
+                    self._rows.use(number in rows)
                 elif element.tag == _MERGE:
                     self._range_cells.use(1)
                     merges.append(element.attrib["ref"])
@@ -122,6 +125,7 @@ class _TabReader:
         self, row: Element, shared_formulas: dict[str, tuple[str, str]]
     ) -> Iterator[tuple[int, Cell, str]]:
         """Yield each filled cell with its column, and the cell that its HYPERLINK() refers to."""
+        Limit(MAX_COLUMNS, "columns").use(len(row))
         column = 0
         for element in row:
             place = element.get("r", "")

@@ -10,7 +10,7 @@ from zipfile import ZipFile
 from openpyxl.packaging.relationship import get_rels_path
 from openpyxl.xml.constants import PKG_REL_NS, REL_NS, SHEET_MAIN_NS
 
-from crawl_pipeline.editing.sheet.tabs import MAX_ROWS, Limit
+from crawl_pipeline.editing.sheet.tabs import Limit
 
 MAX_UNPACKED_BYTES = 300 * 1024 * 1024
 MAX_XML_ELEMENTS = 5_000_000
@@ -23,11 +23,12 @@ _STRICT_NAMESPACES = {
     b"http://purl.oclc.org/ooxml/officeDocument/relationships": REL_NS.encode(),
 }
 # Formatting a column can save a million empty rows, which are too slow to parse. Removing one is
-# safe only if the next row states its own number.
+# safe only if the next row states its own number. A real row has at most 16,384 cells.
 _EMPTY_ROW = re.compile(
     rb"""<(?:\w++:)?row\s [^<>]*+
-         (?: (?<=/)> | > (?: \s*+ <(?:\w++:)?c\s [^<>]*+ (?: (?<=/)> | ></(?:\w++:)?c> ) )*+
-                         \s*+ </(?:\w++:)?row> )
+         (?: (?<=/)>
+           | > (?: \s*+ <(?:\w++:)?c\s [^<>]*+ (?: (?<=/)> | ></(?:\w++:)?c> ) ){0,16384}+
+             \s*+ </(?:\w++:)?row> )
          (?= \s*+ < (?: (?:\w++:)?row [^<>]*? \sr= | / ) )""",
     re.VERBOSE,
 )
@@ -41,7 +42,6 @@ class Archive:
         self.parts = {_part_name(entry.filename): entry for entry in self._zip.infolist()}
         self._bytes = Limit(MAX_UNPACKED_BYTES, "bytes when unpacked")
         self._elements = Limit(MAX_XML_ELEMENTS, "XML elements (cells, values and formatting)")
-        self._rows = Limit(MAX_ROWS, "rows")
 
     def elements(self, part: str, *tags: str) -> Iterator[Element]:
         """Stream the elements with these tags. Each is cleared when the next is asked for."""
@@ -75,7 +75,6 @@ class Archive:
             xml = _EMPTY_ROW.sub(b"", file.read(entry.file_size))
         # Count in the raw bytes, since parsing as far as a limit would take a long time.
         self._elements.use(xml.count(b"<") - xml.count(b"</"))
-        self._rows.use(xml.count(b"/row>") + xml.count(b":row>"))
         # Entities could expand past the limits. Without its zero bytes, UTF-16 matches too.
         if b"<!DOCTYPE" in xml.replace(b"\0", b""):
             raise ValueError(f"{part} has a DOCTYPE, which the format does not allow")

@@ -309,7 +309,8 @@ def test_a_damaged_tab_is_named_and_the_others_are_still_checked():
         (files, "MAX_FILE_BYTES"),
         (xlsx_archive, "MAX_UNPACKED_BYTES"),
         (xlsx_archive, "MAX_XML_ELEMENTS"),
-        (xlsx_archive, "MAX_ROWS"),
+        (workbook, "MAX_ROWS"),
+        (workbook, "MAX_COLUMNS"),
         (workbook, "MAX_TABS"),
         (workbook, "MAX_CHARACTERS"),
         (reader, "MAX_ROWS"),
@@ -325,6 +326,7 @@ def test_input_past_a_limit_is_refused(monkeypatch, module, limit):
     ("xml", "words"),
     [
         (lambda: f"<row>{'<c/>' * 5_000_000}</row></sheetData>", "5,000,000 XML elements"),
+        (lambda: '<row r="9">' + '<c s="1"/>' * 20_000 + "</row></sheetData>", "16,384 columns"),
         (
             lambda: (
                 "<row><c><v>1</v></c></row>" * 2_000
@@ -357,23 +359,26 @@ def test_xml_entities_are_not_expanded(encoding):
 
 
 @pytest.mark.parametrize(
-    "row",
+    ("row", "max_elements"),
     [
-        '<row r="{0}" spans="1:3"><c r="A{0}" s="1"/><c r="B{0}" s="1"/></row>',
-        '<row ht="20" r="{0}"/>',
-        '\n<row r="{0}">\n  <c r="A{0}" s="1"></c>\n</row>',
+        # The usual forms are not even parsed.
+        ('<row r="{0}" spans="1:3"><c r="A{0}" s="1"/><c r="B{0}" s="1"/></row>', 500),
+        ('<row ht="20" r="{0}"/>', 500),
+        ('\n<row r="{0}">\n  <c r="A{0}" s="1"></c>\n</row>', 500),
+        ('<row r="{0}"><c r="A{0}" s="1"><v/></c></row>', 10_000),
+        ('<row><c s="1"/></row>', 10_000),
     ],
 )
-def test_formatted_empty_rows_do_not_count(monkeypatch, row):
-    monkeypatch.setattr(xlsx_archive, "MAX_ROWS", 10)
-    monkeypatch.setattr(xlsx_archive, "MAX_XML_ELEMENTS", 500)
+def test_formatted_empty_rows_do_not_count(monkeypatch, row, max_elements):
+    monkeypatch.setattr(workbook, "MAX_ROWS", 10)
+    monkeypatch.setattr(xlsx_archive, "MAX_XML_ELEMENTS", max_elements)
     empty = "".join(map(row.format, range(3, 2_000)))
     rewrite_first_tab(name := write_workbook({"US": approved(A)}), "</sheetD", f"{empty}</sheetD")
     assert pages(name) == science(A)
 
 
 def test_a_skipped_tab_does_not_count(monkeypatch):
-    monkeypatch.setattr(xlsx_archive, "MAX_ROWS", 10)
+    monkeypatch.setattr(workbook, "MAX_ROWS", 10)
     monkeypatch.setattr(xlsx_archive, "MAX_UNPACKED_BYTES", 10_000)
     assert pages(write_workbook({"US": approved(A), "Notes": [["note"]] * 500})) == science(A)
 
@@ -460,7 +465,11 @@ def test_a_formula_error_in_a_column_that_is_used_is_an_error(as_csv):
 
 
 @pytest.mark.parametrize(
-    "text", ["#ERROR!", "#WERT!", "#NV", "#¿NOMBRE?", "#ÜBERLAUF!", "#N/D!", "#N/D", "Err:502"]
+    "text",
+    [
+        *("#ERROR!", "#WERT!", "#NV", "#¿NOMBRE?", "#ÜBERLAUF!", "#N/D!", "#N/D", "Err:502"),
+        *("#I/T", "#DĚLENÍ_NULOU!", "#ЗНАЧ!", "#ИМЯ?"),
+    ],
 )
 def test_formula_errors_of_other_programs_and_languages_are_errors_too(text):
     errors = read(write_csv("pages.csv", [["url", "surface_id", "topic"], [A, "s", text]])).errors
