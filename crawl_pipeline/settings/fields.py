@@ -21,6 +21,18 @@ def _within_marker_lifetime(minutes: float) -> float:
     return minutes
 
 
+def _cap(text: str) -> int:
+    """Take 171,000, as our own messages write it, and 5e+06, as Helm writes a large number."""
+    plain = re.sub(r"[,_ ](?=\d{3}\b|\d{3}_)", "", text)
+    # Much of the world means 171000 by 171.000, so that must not be read as 171.
+    is_number = re.fullmatch(r"\+?\d+(\.0|(\.\d+)?[eE]\+?\d+)?", plain)
+    if not is_number or float(plain) > 10**12 or float(plain) % 1:
+        raise ValueError("must be a whole number of jobs up to a trillion, such as 171000")
+    if not float(plain):
+        raise ValueError("must be at least 1. Unset it for no cap, or run `crawl-pipeline pause`")
+    return int(float(plain))
+
+
 def _absolute(path: str | Path) -> Path:
     if is_address(path):
         raise ValueError(NOT_A_PATH)
@@ -48,6 +60,7 @@ def matching(pattern: str | re.Pattern[str], expected: str) -> AfterValidator:
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Interval = Annotated[Positive, AfterValidator(_within_marker_lifetime)]
+Cap = Annotated[int, BeforeValidator(_cap)]
 Port = Annotated[int, Field(ge=1, le=65_535)]
 AbsolutePath = Annotated[Path, BeforeValidator(_absolute)]
 Host = Annotated[str, matching(HOST_PATTERN, "a bare host")]

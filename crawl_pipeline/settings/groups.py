@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.settings.fields import (
     AbsolutePath,
+    Cap,
     ConflictError,
     Interval,
     Positive,
@@ -19,8 +20,6 @@ from crawl_pipeline.settings.redis import RedisSettings
 
 # `build_definitions` sets this when it is given its own queues. No real variable has such a name.
 OWN_QUEUES = "resources['queues']"
-
-_Cap = Annotated[int, Field(ge=1, le=10**12)]
 
 
 class ScheduleSettings(Variables):
@@ -43,8 +42,8 @@ class ScheduleSettings(Variables):
 
 
 class CapSettings(Variables):
-    max_jobs_per_day: _Cap | None = None
-    max_jobs_per_month: _Cap | None = None
+    max_jobs_per_day: Cap | None = None
+    max_jobs_per_month: Cap | None = None
 
     @property
     def has_cap(self) -> bool:
@@ -80,14 +79,17 @@ class PriceSettings(Variables):
     price_per_1000: Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)] | None = None
 
 
-class PubSubSettings(Variables):
-    """All that a worker needs."""
-
-    project_id: Annotated[str, matching(r"[\w.:-]+", "a Google Cloud project's id")] | None = None
+class EmulatorSettings(Variables):
     pubsub_emulator_host: (
         Annotated[str, matching(r"[\w.:\[\]-]+:\d+", "a host and port, such as localhost:8085")]
         | None
     ) = None
+
+
+class PubSubSettings(EmulatorSettings):
+    """All that a worker needs."""
+
+    project_id: Annotated[str, matching(r"[\w.:-]+", "a Google Cloud project's id")] | None = None
     google_application_credentials: AbsolutePath | None = None
 
     @property
@@ -95,7 +97,7 @@ class PubSubSettings(Variables):
         return self.project_id or ("local" if self.pubsub_emulator_host else None)
 
 
-class SinkSettings(PubSubSettings):
+class SinkSettings(EmulatorSettings):
     """Whether jobs go to Pub/Sub or to the outbox."""
 
     crawl_pipeline_home: AbsolutePath = Path(".crawl-pipeline")
@@ -106,7 +108,7 @@ class StoreSettings(SinkSettings, RedisSettings):
     """Where markers are stored. That depends on the sink too, as each sink has its own markers."""
 
 
-class QueueSettings(SinkSettings, ScheduleSettings):
+class QueueSettings(SinkSettings, PubSubSettings, ScheduleSettings):
     """Where jobs go."""
 
     crawl_article_discovery_topic: Topic | None = None

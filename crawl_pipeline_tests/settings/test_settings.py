@@ -137,3 +137,21 @@ def test_a_malformed_line_of_the_env_file_is_refused_and_not_shown(line):
     with pytest.raises(SettingsError, match=r"\.env: line 3 \(REDIS_URL\)") as raised:
         load(Settings)
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "text", ["1710000", "1,710,000", "1_710_000", "1 710 000", "1.71e+06", "1710000.0", 1.71e6]
+)
+def test_a_cap_is_read_as_people_and_templates_write_it(text):
+    assert load(Settings, {"MAX_JOBS_PER_MONTH": text}).max_jobs_per_month == 1_710_000
+
+
+@pytest.mark.parametrize("text", ["171.000", "1,5", "17,1000", "171k", "-1", "1.25e1", "1e999"])
+def test_a_cap_that_is_unclear_is_refused_with_an_example(text):
+    with pytest.raises(SettingsError, match=r"MAX_JOBS_PER_DAY.*such as 171000"):
+        load(Settings, {"MAX_JOBS_PER_DAY": text})
+
+
+def test_a_cap_of_zero_is_refused_since_it_may_mean_no_cap_or_no_jobs():
+    with pytest.raises(SettingsError, match="Unset it for no cap, or run `crawl-pipeline pause`"):
+        load(Settings, {"MAX_JOBS_PER_DAY": 0})
