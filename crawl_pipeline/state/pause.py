@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from crawl_pipeline.state.heartbeat import read_heartbeat
 from crawl_pipeline.state.ledger import LEDGER_KEY
-from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.state.store import DAMAGE_ERRORS, StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration, parse_time, timestamp
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import masked, printable
@@ -33,11 +33,11 @@ def pause_sending(
     store: StateStore, now_ms: int, by: str, reason: str | None = None, until: str | None = None
 ) -> Pause:
     """Replace any earlier pause. The key has no expiry, so that Redis never evicts it first."""
-    if reason and len(reason) > MAX_REASON_CHARACTERS:
-        raise SettingsError(f"The reason is longer than {MAX_REASON_CHARACTERS:,} characters.")
     if until is not None:
         until = timestamp(_end_ms(until, now_ms))
-    pause = Pause(by, timestamp(now_ms), masked(reason) if reason else None, until)
+    # A long reason is cut and not refused, since a pause may be urgent.
+    reason = masked(reason or "").strip()[:MAX_REASON_CHARACTERS] or None
+    pause = Pause(by, timestamp(now_ms), reason, until)
     store.update(PAUSE_KEY, lambda _: json.dumps({"version": 1, **asdict(pause)}).encode())
     return pause
 
@@ -61,7 +61,7 @@ def read_pause(store: StateStore, now_ms: int) -> Pause | None:
             return None
         at = timestamp(parse_time(stored["at"]))
         return Pause(str(stored["by"]), at, reason and str(reason), until)
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except DAMAGE_ERRORS:
         return Pause(None, None, f"the key {PAUSE_KEY} is damaged, which counts as a pause", None)
 
 

@@ -1,5 +1,6 @@
 """Time as the markers hold it: milliseconds since the epoch."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -48,7 +49,8 @@ def to_date(epoch_ms: float) -> date:
 
 
 def parse_time(text: str) -> int:
-    """Read an ISO 8601 time that has an offset, or raise a ValueError."""
+    """Read an ISO 8601 time that ends in an offset, Z or UTC, or raise a ValueError."""
+    text = re.sub(r"(?i) ?(z|utc)$", "Z", text.strip())
     if (epoch_ms := fixed_clock(datetime.fromisoformat(text))()) not in range(YEAR_9999_MS):
         raise ValueError("the year must be from 1970 to 9998")
     return epoch_ms

@@ -15,8 +15,11 @@ def test_a_pause_lasts_until_it_is_resumed(open_store, monkeypatch):
     assert read_pause(open_store(), later_ms) is resume_sending(open_store(), later_ms) is None
 
 
-def test_a_pause_with_an_end_stops_then(store):
-    pause_sending(store, START_MS, "on-call", until="2026-01-31T09:20:00+01:00")
+@pytest.mark.parametrize(
+    "until", ["2026-01-31T09:20:00+01:00", "2026-01-31 08:20 UTC", " 2026-01-31t08:20z\n"]
+)
+def test_a_pause_with_an_end_stops_then(store, until):
+    pause_sending(store, START_MS, "on-call", until=until)
     assert read_pause(store, START_MS + 4 * MINUTE).until == "2026-01-31T08:20:00.000Z"
     assert read_pause(store, START_MS + 5 * MINUTE) is None
 
@@ -37,3 +40,8 @@ def test_a_damaged_record_is_a_pause_that_resume_ends(store, stored):
     assert "damaged" in str(read_pause(store, START_MS))
     resume_sending(store, START_MS)
     assert read_pause(store, START_MS) is None
+
+
+def test_a_pasted_log_as_the_reason_is_cut_and_still_pauses(store):
+    pause_sending(store, START_MS, "on-call", "Traceback " * 500)
+    assert read_pause(store, START_MS).reason == "Traceback " * 100
