@@ -32,23 +32,23 @@ def finite(_context: click.Context, _option: click.Parameter, value: float | Non
     return value
 
 
-def _price_or_setting(
-    context: click.Context, option: click.Parameter, value: float | None
-) -> float | None:
+def _price_or_setting(context: click.Context, _: click.Parameter, text: str | None) -> float | None:
     from crawl_pipeline.settings import load
     from crawl_pipeline.settings.groups import PriceSettings
 
-    if value is not None:
-        return finite(context, option, value)
-    # Click handles the options that were given before those that were not, so --json is known.
-    with plain_errors(context.params.get("as_json", False)):
-        return load(PriceSettings).price_per_1000
+    if text is None:
+        # Click handles the options that were given before those that were not, so --json is known.
+        with plain_errors(context.params.get("as_json", False)):
+            return load(PriceSettings).price_per_1000
+    try:
+        return load(PriceSettings, {"PRICE_PER_1000": text}).price_per_1000
+    except SettingsError:
+        raise click.BadParameter("must be a number from 0 to a billion, such as 1.50") from None
 
 
 price_option = click.option(
     "--price-per-1000",
     "price",
-    type=click.FloatRange(0, 1e9),
     callback=_price_or_setting,
     metavar="P",
     help="What 1,000 jobs cost. The default is PRICE_PER_1000.",

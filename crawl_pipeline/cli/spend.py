@@ -8,6 +8,7 @@ import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted, printable
 
 _BAR_WIDTH = 40
@@ -44,17 +45,19 @@ def spend(
     These are jobs, not an invoice: workers drop some, and also fetch the articles they discover.
     """
     from crawl_pipeline.diagnostics.spend import latest_day, spend_report
-    from crawl_pipeline.settings import load
+    from crawl_pipeline.settings import load, load_usable, read_variables
     from crawl_pipeline.settings.groups import CapSettings, StoreSettings
     from crawl_pipeline.state import open_store
     from crawl_pipeline.state.pause import unused_store_warning
 
-    if as_json and as_csv:
-        raise click.UsageError("Give --json or --csv, not both.")
     now_ms = system_clock()
     with output.plain_errors(as_json), closing(open_store(load(StoreSettings))) as store:
+        if as_json and as_csv:
+            raise SettingsError("Give --json or --csv, not both.")
         days = _days(first, last, month, latest_day(store, now_ms))
-        report = spend_report(store, load(CapSettings), now_ms, *days, by, price)
+        caps, faults = load_usable(CapSettings, read_variables())
+        report = spend_report(store, caps, now_ms, *days, by, price)
+        report["warnings"] += [fault.message for fault in faults]
         report["warnings"] += filter(None, [unused_store_warning(store, now_ms)])
     for warning in report["warnings"]:
         output.print_warning(warning)
@@ -72,16 +75,16 @@ def _days(
     from crawl_pipeline.diagnostics.spend import last_of_month
 
     if month and (first or last):
-        raise click.UsageError("Give --month, or --from and --to, not both.")
+        raise SettingsError("Give --month, or --from and --to, not both.")
     if month:
         start, end = month.date(), last_of_month(month.date())
         return start, today if start <= today <= end else end
     end = last.date() if last else today
     start = first.date() if first else end.replace(day=1)
     if start > end:
-        raise click.UsageError(f"--from {start} is after the last day, {end}.")
+        raise SettingsError(f"--from {start} is after the last day, {end}.")
     if end.year - start.year > _MAX_YEARS:
-        raise click.UsageError(f"--from and --to may be at most {_MAX_YEARS} years apart.")
+        raise SettingsError(f"--from and --to may be at most {_MAX_YEARS} years apart.")
     return start, end
 
 
@@ -91,7 +94,9 @@ def _print_report(report: dict[str, Any]) -> None:
     fields = {"Total": _amount(report)}
     if unknown := report["unknown_days"]:
         fields["Total"] += f", not counting {counted(unknown, 'day')} with no record"
-    fields["Never acknowledged"] = f"{report['unacknowledged']:,} of them"
+    if began := report["ledger_began"]:
+        fields["Counted since"] = f"{began}, so that day may be incomplete"
+    fields["Never acknowledged"] = counted(report["unacknowledged"], "job")
     caps = [
         f"{cap:,} {period}"
         for period, cap in [
@@ -101,7 +106,8 @@ def _print_report(report: dict[str, Any]) -> None:
         ]
         if cap is not None
     ]
-    fields["Cap"] = ", ".join(caps) or "none"
+    # An embedded set has settings of its own, which may have a cap.
+    fields["Cap"] = ", ".join(caps) or "none in these settings"
     if projected := report["projected_month"]:
         fields["Projected this month"] = _amount(projected)
     click.echo()

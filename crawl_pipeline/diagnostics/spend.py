@@ -9,7 +9,7 @@ from crawl_pipeline.planning.allowance import cap_for_today
 from crawl_pipeline.settings.groups import CapSettings
 from crawl_pipeline.state.ledger import UNATTRIBUTED, DamagedLedgerError, Dimension, Ledger, Totals
 from crawl_pipeline.state.store import StateStore
-from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, to_date
+from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, timestamp, to_date
 from crawl_pipeline.tick.spending import todays_cap
 
 # The projection continues the rate of today and of so many days before it.
@@ -62,6 +62,7 @@ def spend_report(
         **_figures(total, price),
         "unacknowledged": unacknowledged,
         "unknown_days": (last - first).days + 1 - len(known),
+        "ledger_began": timestamp(totals.start_ms) if to_date(totals.start_ms) in known else None,
         "max_jobs_per_day": caps.max_jobs_per_day,
         "max_jobs_per_month": caps.max_jobs_per_month,
         "cap_today": todays_cap(caps, totals, now_ms),

@@ -31,7 +31,9 @@ def test_a_pause_needs_no_list_no_lease_and_no_other_setting(cli, redis, env):
     Path("publishers.json").write_text("{")
     redis.client.set(LEASE_KEY, "a tick")
     env(PACING="sideways", PAGE_REFRESH_MINUTES="soon", MAX_JOBS_PER_DAY="few")
-    assert cli("pause").exit_code == 0
+    env(PROJECT_ID="my project", GOOGLE_APPLICATION_CREDENTIALS="gs://keys/crawler.json")
+    assert 'MAX_JOBS_PER_DAY="few"' in cli("spend").stderr
+    assert [cli(command).exit_code for command in ("spend", "resume", "pause")] == [0, 0, 0]
     assert redis.client.pttl("crawl-pipeline:pause") == -1
 
 

@@ -80,6 +80,7 @@ def test_both_ends_of_a_range_are_included(spend, arguments, days, jobs):
         "--from 0001-01-01",
         "--json --csv",
         "--price-per-1000 nan",
+        "--price-per-1000 -1",
     ],
 )
 def test_a_bad_call_is_refused(cli, arguments):
@@ -104,3 +105,20 @@ def test_the_price_setting_is_the_default_of_every_price_flag(cli, env):
     env(PRICE_PER_1000="cheap")
     result = cli("spend", "--json")
     assert (result.exit_code, "PRICE_PER_1000" in json.loads(result.stdout)["error"]) == (2, True)
+
+
+def test_a_range_that_is_backwards_is_an_error_in_json_too(spend):
+    assert (
+        "after the last day" in json.loads(spend("--json", "--from", "2026-05-01").stdout)["error"]
+    )
+
+
+def test_the_day_on_which_the_ledger_began_is_not_passed_off_as_whole(spend):
+    assert "2026-04-02T00:00:00.000Z, so that day may be incomplete" in spend().stdout
+    assert "incomplete" not in spend("--from", "2026-04-03").stdout
+
+
+@pytest.mark.parametrize("price", ["$1.50", "1,50"])
+def test_a_price_with_a_currency_or_a_comma_is_refused_with_an_example(cli, price):
+    result = cli("spend", "--price-per-1000", price)
+    assert (result.exit_code, "such as 1.50" in result.stderr) == (2, True)
