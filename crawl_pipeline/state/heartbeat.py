@@ -35,9 +35,14 @@ class ListSizes:
             kept = [(ms, n) for ms, n in earlier if beats(n, size) and abs(now_ms - ms) <= HOUR_MS]
             return (*kept[:_MAX_SIZES], (now_ms, size))
 
+        smallest = {kind: self.smallest.get(kind, ()) for kind in KINDS}
+        for largest_at_ms, most in self.largest_pages[:1]:
+            # Restoring a list that was cut short is not growth, so forget the dip.
+            if sizes["pages"] <= most:
+                smallest["pages"] = tuple(s for s in smallest["pages"] if s[0] < largest_at_ms)
         return ListSizes(
             added(self.largest_pages, sizes["pages"], operator.gt),
-            {kind: added(self.smallest.get(kind, ()), sizes[kind], operator.lt) for kind in KINDS},
+            {kind: added(smallest[kind], sizes[kind], operator.lt) for kind in KINDS},
         )
 
 

@@ -127,7 +127,8 @@ def _size_change(plan: TickPlan) -> str | None:
         return None
     return (
         f"The list has {' and '.join(changes)} within the last hour. If that was not meant, "
-        "restore it: `crawl-pipeline diff OLD NEW` shows what changed."
+        "restore it: `crawl-pipeline diff OLD NEW` shows what changed. If it was, this clears "
+        "within an hour."
     )
 
 

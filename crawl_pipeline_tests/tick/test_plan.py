@@ -115,3 +115,17 @@ def test_a_budget_with_fixed_intervals_points_to_the_cap(cli, env):
     env(PAGE_JOBS_PER_DAY=10)
     for command in ("tick", "validate", "doctor"):
         assert "MAX_JOBS_PER_DAY" in cli(command).output
+
+
+def test_restoring_a_list_that_was_cut_short_is_not_growth(caplog):
+    for minute, count, change in [
+        (0, 1_200, ""),
+        (1, 400, "shrunk from 1,200"),
+        (2, 1_200, ""),
+        (3, 1_201, ""),
+        (4, 2_500, "grown from 1,200"),
+        (5, 2_500, "grown from 1,200"),
+    ]:
+        caplog.clear()
+        run_tick({"pages": pages(count)}, now=at(minute))
+        assert change in caplog.text if change else "The list has" not in caplog.text
