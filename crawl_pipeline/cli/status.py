@@ -66,7 +66,7 @@ def _print_status(result: dict[str, Any], notes: list[str]) -> None:
     )
     if "counts" in result:
         output.print_counts(result["counts"], always=("listed", "due", "overdue"))
-    output.print_fields({"Store": result["markers"], "Jobs": result["queue"]})
+    output.print_fields({"Store": result["markers"], "Queue": result["queue"]})
     if notes:
         click.echo("\n".join(["", *notes]))
     for warning in result.get("warnings", ()):

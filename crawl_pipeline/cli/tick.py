@@ -31,7 +31,7 @@ def tick(as_json: bool, dry_run: bool, force: bool, **filters: tuple[str, ...]) 
     from crawl_pipeline.settings import load
     from crawl_pipeline.settings.groups import HistorySettings
 
-    # The history keeps the config. A listed URL is found by its masked form too.
+    # Mask passwords, since the run history stores the config. Filters accept a masked URL.
     chosen = {name: list(map(masked, values)) for name, values in filters.items() if values}
     with output.plain_errors(as_json):
         try:
@@ -77,7 +77,7 @@ def _print_summary(report: "Report") -> None:
         {
             "List": report.list_path,
             "Store": report.markers,
-            "Jobs": report.queue,
+            "Queue": report.queue,
             "Today": report.today or "unknown",
             "Run": report.run_id,
         }

@@ -18,7 +18,7 @@ from crawl_pipeline.queues.connection import (
     is_transient,
     open_publisher,
 )
-from crawl_pipeline.queues.resends import PAUSES_SECONDS, Resends
+from crawl_pipeline.queues.resends import DELAYS_SECONDS, Resends
 from crawl_pipeline.settings.groups import QueueSettings
 
 # How gRPC reports that the credentials gave no access token.
@@ -29,6 +29,7 @@ class TokenUnavailableError(exceptions.ServiceUnavailable):
     """With no access token, the request never left this machine."""
 
 
+# These prove that a request was not accepted, so its jobs do not count in the ledger.
 _REFUSALS = (
     TokenUnavailableError,
     exceptions.NotFound,
@@ -59,25 +60,27 @@ class PubSubQueue:
             except exceptions.NotFound:
                 if not self._settings.pubsub_emulator_host:
                     raise
+                # An emulator starts with no topics.
                 for each_kind in KINDS:
                     ensure_topic(self._client, self._settings.topic(each_kind))
                 self._send(request, kind, len(jobs), attempt)
 
     def _send(self, request: PublishRequest, kind: Kind, jobs: int, attempt: Attempt) -> None:
         give_up_at = time.monotonic() + connection.DEADLINE_SECONDS
-        for pause in (*PAUSES_SECONDS, math.inf):
+        # The infinite delay makes the last failure raise.
+        for delay in (*DELAYS_SECONDS, math.inf):
             self._wait_for_connection(give_up_at)
             try:
                 with attempt(_REFUSALS):
                     self._request(request, give_up_at - time.monotonic())
                 return
             except exceptions.GoogleAPIError as error:
-                has_time = time.monotonic() + pause + 1 < give_up_at
+                has_time = time.monotonic() + delay + 1 < give_up_at
                 # A batch that certainly did not arrive cannot arrive twice.
                 repeated = 0 if isinstance(error, _REFUSALS) else jobs
                 if not (is_transient(error) and has_time and self._resends.allow(kind, repeated)):
                     raise
-            time.sleep(pause)
+            time.sleep(delay)
 
     def _request(self, request: PublishRequest, timeout: float) -> None:
         metadata = [to_grpc_metadata({"topic": request.topic})]

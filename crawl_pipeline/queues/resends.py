@@ -7,7 +7,7 @@ from crawl_pipeline.contracts.items import Kind
 
 # The waits before the two resends of a batch. They are fixed, because Google's random backoff could
 # use up both resends within one short outage.
-PAUSES_SECONDS = (0.5, 4.0)
+DELAYS_SECONDS = (0.5, 4.0)
 MAX_RESENT_JOBS = 1_000
 
 

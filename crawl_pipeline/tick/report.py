@@ -186,10 +186,10 @@ def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
         sent = sum(map(len, delivery.acknowledged.values()))
         unsent = sum(len(of.sending_order) for of in plan.decisions.values()) - sent
         outcome = f"{counted(sent, 'job')} sent and {unsent:,} unsent."
-        if unsent:
-            again = (
-                "Run this again to send" if plan.options.resend_before_ms else "The next tick sends"
-            )
+        if unsent and plan.options.force:
+            outcome += " Forcing it again sends every job, including those already sent."
+        elif unsent:
+            again = "Run this again to send" if plan.options.is_backfill else "The next tick sends"
             outcome += f" {again} the rest."
         if delivery.unmarked:
             outcome += f" {delivery.unmarked:,} could not be marked, and will be sent again."

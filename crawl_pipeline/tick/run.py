@@ -98,7 +98,7 @@ def plan_tick(inputs: TickInputs, options: RunOptions, backends: Backends) -> Ti
     with timed(seconds, "wait_for_lease"):
         if not options.dry_run:
             backends.lease.acquire()
-            backends.meter.open_day()
+            backends.meter.open_day(stop_if_capped=not pause)
     with timed(seconds, "plan"):
         last_tick = read_heartbeat(store)
         if last_tick is None and inputs.settings.has_own_queues:

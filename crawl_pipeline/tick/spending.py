@@ -40,7 +40,7 @@ class Today:
     cap: int | None
     is_pro_rata: bool
     by_queue: dict[Kind, int]
-    # The largest first. Unlike `by_queue`, it has a row for what is unattributed.
+    # Largest first. The jobs of a crashed or unfinished run are in the row `unattributed`.
     by_surface: dict[str, float]
 
     def __str__(self) -> str:
@@ -76,10 +76,10 @@ class Meter:
         self._tallies: defaultdict[date, _Tally] = defaultdict(_Tally)
         self._lock = threading.Lock()
 
-    def open_day(self) -> None:
+    def open_day(self, *, stop_if_capped: bool) -> None:
         """Record that the scheduler ran today, so that a day with no jobs is a known zero."""
         now_ms = self._clock()
-        with self._ledger_errors():
+        with self._ledger_errors(stop_if_capped=stop_if_capped):
             if to_date(now_ms) not in self._ledger.totals(now_ms).days:
                 self._ledger.add(0, now_ms)
 
@@ -98,7 +98,10 @@ class Meter:
 
     @contextmanager
     def attempt(self, kind: Kind, items: list[Item], refusals: Refusals) -> Iterator[None]:
-        """Count the jobs before they are sent, so that a crash never leaves the total too low."""
+        """Count the jobs before they are sent, so that a crash never leaves the total too low.
+
+        `refusals` are the errors which prove that no job arrived. They undo the count.
+        """
         with self._lock:
             now_ms = self._clock()
             if pause := read_pause(self._store, now_ms):
@@ -169,8 +172,9 @@ def read_today(ledger: Ledger, caps: CapSettings, now_ms: int) -> Today:
         jobs=jobs,
         counted_from=timestamp(max(totals.start_ms, now_ms - now_ms % DAY_MS)),
         cap=cap,
+        # Pro rata means that the cap would be higher if the ledger had always existed.
         is_pro_rata=cap != todays_cap(caps, totals.model_copy(update={"start_ms": 0}), now_ms),
-        # The breakdown is ahead only if the totals were deleted today.
+        # A queue's count can exceed the total only if the totals' key was deleted today.
         by_queue={kind: min(jobs, round(by_queue.get(kind, 0))) for kind in KINDS},
         by_surface={printable(name): round(n, 2) for name, n in Counter(by_surface).most_common()},
     )

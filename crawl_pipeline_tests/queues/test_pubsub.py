@@ -60,7 +60,7 @@ def test_the_largest_legal_job_is_sent(pubsub):
 
 @pytest.mark.parametrize("code", ["UNAVAILABLE", "INTERNAL", "RESOURCE_EXHAUSTED"])
 def test_a_passing_error_is_retried(pubsub, monkeypatch, code):
-    monkeypatch.setattr("crawl_pipeline.queues.pubsub.PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr("crawl_pipeline.queues.pubsub.DELAYS_SECONDS", (0, 0))
     pubsub.fail_when(lambda number: number <= 2, grpc.StatusCode[code])
     run_tick({"pages": [page()]})
     assert pubsub.jobs() == [page()]

@@ -24,7 +24,7 @@ LIST = {"pages": pages(3_000), "live_articles": [article(f"live/{n}") for n in r
 
 @pytest.fixture
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("crawl_pipeline.queues.pubsub.PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr("crawl_pipeline.queues.pubsub.DELAYS_SECONDS", (0, 0))
 
 
 def take_then_refuse(pubsub, condition, code=grpc.StatusCode.UNAVAILABLE):

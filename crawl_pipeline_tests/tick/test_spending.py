@@ -34,11 +34,12 @@ from crawl_pipeline_tests.support.spending import opened_store, spent, start_led
 DOCUMENTED_ACL = (
     "~page:* ~article:* ~crawl-pipeline:* +mget +exists +get +set +del +pexpire +eval +info"
 )
+ALL_BUT_WRITING_THE_LEDGER = "%R~* ~*:enqueued:* ~crawl-pipeline:lease ~crawl-pipeline:[^l]*"
 
 
 @pytest.fixture(autouse=True)
 def no_waits_between_resends(monkeypatch):
-    monkeypatch.setattr("crawl_pipeline.queues.pubsub.PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr("crawl_pipeline.queues.pubsub.DELAYS_SECONDS", (0, 0))
 
 
 @pytest.fixture(params=["sqlite", "redis", "cluster"])
@@ -245,8 +246,7 @@ def test_a_broken_ledger_stops_sending_only_if_a_cap_is_set(redis, pubsub, env, 
     elif fault == "wrong type":
         redis.client.hset(LEDGER_KEY, "wrong", "type")
     else:
-        writable = "~*:enqueued:* ~crawl-pipeline:lease ~crawl-pipeline:[^l]*"
-        redis.client.execute_command(f"ACL SETUSER default resetkeys %R~* {writable}")
+        redis.client.execute_command(f"ACL SETUSER default resetkeys {ALL_BUT_WRITING_THE_LEDGER}")
     env(MAX_JOBS_PER_DAY=10**9)
     with pytest.raises(ServiceError, match="A cap is set and the ledger cannot be used"):
         run_tick({"pages": pages(10)}, now=at())
@@ -325,3 +325,19 @@ def test_a_paced_scheduler_catches_up_after_a_pause_as_after_an_outage(env, cli,
         return [run_tick({"pages": pages(400)}, now=at(minute)).pages for minute in (60, 61, 62)]
 
     assert jobs_after_a_gap(is_paused=True) == jobs_after_a_gap(is_paused=False)
+
+
+def test_a_forced_run_that_fails_does_not_promise_to_send_only_the_rest(pubsub):
+    write_list(pages(100))
+    pubsub.fail_when(lambda number: number == 2)
+    assert "50 unsent. Forcing it again sends every job" in tick(force=True).error
+    assert tick(force=True).counts["pages"].published == 100
+
+
+def test_with_a_cap_an_unwritable_ledger_fails_even_a_tick_with_nothing_due(redis, pubsub, env):
+    run_tick({"pages": pages(10)}, now=at())
+    redis.client.delete(LEDGER_KEY)
+    redis.client.execute_command(f"ACL SETUSER default resetkeys {ALL_BUT_WRITING_THE_LEDGER}")
+    env(MAX_JOBS_PER_DAY=10**9)
+    with pytest.raises(ServiceError, match="A cap is set and the ledger cannot be used"):
+        run_tick({"pages": pages(10)}, now=at(1))
