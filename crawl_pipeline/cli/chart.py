@@ -23,14 +23,16 @@ class Panel(NamedTuple):
 
 def terminal_chart(load: Sequence[int], top: int, *, plain: bool) -> list[str]:
     """Draw up to _COLUMNS minutes, one column each. Averaging more would hide the bursts."""
-    blocks, shown = _ASCII_BLOCKS if plain else _BLOCKS, load[:_COLUMNS]
+    # Skip a pause at the start, which would leave the chart empty.
+    start = next((minute for minute, jobs in enumerate(load) if jobs), 0)
+    blocks, shown = _ASCII_BLOCKS if plain else _BLOCKS, load[start : start + _COLUMNS]
     eighths = [math.ceil(jobs / max(top, 1) * _ROWS * 8) for jobs in shown]
     lines = []
     for row in reversed(range(_ROWS)):
         label = {_ROWS - 1: f"{top:,}", 0: "0"}.get(row, "")
         bars = "".join(blocks[min(8, max(0, height - row * 8))] for height in eighths)
         lines.append(f"{label:>7} |{bars}".rstrip())
-    axis = "".join(f"{minute:<10}" for minute in range(0, len(shown), 10))
+    axis = "".join(f"{start + minute:<10}" for minute in range(0, len(shown), 10))
     return [*lines, f"{'minute':>7}  {axis}".rstrip()]
 
 

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from crawl_pipeline.cli.chart import Panel, svg_panels
+from crawl_pipeline.cli.chart import Panel, svg_panels, terminal_chart
 
 
 def drawn(values, top):
@@ -23,3 +23,8 @@ def test_steps_are_in_proportion_to_the_values():
 
 def test_a_chart_of_zeros_is_flat():
     assert drawn([0, 0], top=0)[0] == [0]
+
+
+def test_the_terminal_chart_starts_at_the_first_job():
+    *_, bottom, axis = terminal_chart([0] * 480 + [9, 0, 9] + [0] * 9, top=9, plain=True)
+    assert (bottom.split("|")[1], axis.split()) == ("# #", ["minute", "480", "490"])
