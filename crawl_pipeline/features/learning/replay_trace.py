@@ -7,6 +7,7 @@ from itertools import chain, pairwise
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
+from unicodedata import normalize
 
 from crawl_pipeline.contracts.messages import time_problem
 from crawl_pipeline.features.learning.files import iso_time, naming_file, read_lines, table_rows
@@ -60,7 +61,7 @@ def _read_times(path: Path) -> list[list[int]]:
         if problem := time_problem(published_at := iso_time(text)):
             raise UnreadableFileError(f"line {line}: published_at {problem}")
         seconds = datetime.fromisoformat(published_at).timestamp()
-        by_source[source].append(round(seconds * SECOND_MS))
+        by_source[" ".join(normalize("NFKC", source).split())].append(round(seconds * SECOND_MS))
         if count > MAX_ARTICLES or len(by_source) > MAX_SOURCES:
             limit = f"{MAX_ARTICLES:,} articles or {MAX_SOURCES:,} sources"
             raise UnreadableFileError(f"it has more than the limit of {limit}")

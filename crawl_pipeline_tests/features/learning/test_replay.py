@@ -140,3 +140,10 @@ def test_a_file_that_cannot_be_replayed_names_the_cause(cli, text, cause):
     result = cli("simulate", "--replay", "trace.csv")
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+def test_a_source_is_the_same_however_its_spaces_and_accents_are_stored():
+    names = ["Le Café", "Le\xa0Café", "Le  Cafe\u0301"]
+    rows = (f"{name},{when(day * DAY).isoformat()}\n" for day, name in enumerate(names))
+    Path("trace.csv").write_text(HEADER + "".join(rows), encoding="utf-8")
+    assert list(map(len, read_trace(Path("trace.csv")).times_ms)) == [3]
