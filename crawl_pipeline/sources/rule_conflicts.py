@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import groupby, islice
+from itertools import groupby, islice, starmap
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Item
@@ -58,10 +58,17 @@ def rule_conflicts(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterat
         )
 
 
-class _Contest(NamedTuple):
-    """For one context: when each rule (or none) applies, and each (loser, winner) pair."""
+class _Winner(NamedTuple):
+    """When a rule, or none, applies to a context."""
 
-    winners: list[tuple[Rule | None, int]]
+    rule: Rule | None
+    moments: int
+
+
+class _Contest(NamedTuple):
+    """The winners of one context, and each (loser, winner) pair."""
+
+    winners: list[_Winner]
     losses: list[tuple[Rule, Rule]]
 
 
@@ -75,9 +82,8 @@ class _Outcome:
         self.matched: Counter[Rule] = Counter()
         # For each rule, the number of pages on which each earlier rule comes first.
         self.lost_to: defaultdict[Rule, Counter[Rule]] = defaultdict(Counter)
-        # For each rule, the rules that give its pages a shorter interval through other contexts.
-        # None stands for the interval of a context with no rule.
-        self.outrun_by: defaultdict[Rule, dict[Rule | None, None]] = defaultdict(dict)
+        # For each group of pages, the winners of all its contexts.
+        self._winners: list[list[_Winner]] = []
         self.wins_a_page: set[Rule] = set()
 
     def add_pages(self, by_context: list[tuple[Rule, ...]], size: int) -> None:
@@ -91,17 +97,23 @@ class _Outcome:
         self.matched.update({rule: size for rules in by_context for rule in rules})
 
         # A page takes the shortest interval of its contexts.
-        winners.sort(key=self._interval)
+        self._winners.append(winners)
         taken = 0
-        for interval, tied in groupby(winners, self._interval):
+        for _, tied in groupby(sorted(winners, key=self._interval), self._interval):
             free = ticks & ~taken
             for winner, moments in tied:
                 taken |= moments
                 if winner and moments & free:
                     self.wins_a_page.add(winner)
-                elif winner:
-                    faster = (each for each in winners if self._interval(each) < interval)
-                    self.outrun_by[winner] |= {r: None for r, at in faster if at & moments & ticks}
+
+    def faster_than(self, rule: Rule) -> Iterator[Rule | None]:
+        """Yield what gives a shorter interval while the rule wins another context of a page."""
+        for winners in self._winners:
+            for own in (winner for winner in winners if winner.rule is rule):
+                for other in winners:
+                    is_at_once = other.moments & own.moments & self._timeline.ticks
+                    if is_at_once and self._interval(other) < self._interval(own):
+                        yield other.rule
 
     def _contest_of(self, rules: tuple[Rule, ...]) -> _Contest:
         timeline = self._timeline
@@ -112,53 +124,49 @@ class _Outcome:
         for rule in rules:
             lost = timeline.active(rule) & timeline.ticks & ~wins.get(rule, 0)
             losses += [(rule, other) for other in wins if wins[other] & lost]
-        return _Contest([*wins.items(), (None, unruled)], losses)
+        return _Contest([*starmap(_Winner, wins.items()), _Winner(None, unruled)], losses)
 
-    def _interval(self, winner: tuple[Rule | None, int]) -> float:
-        rule, _ = winner
-        return (rule.interval_ms or math.inf) if rule else self._default_ms
+    def _interval(self, winner: _Winner) -> float:
+        return (winner.rule.interval_ms or math.inf) if winner.rule else self._default_ms
 
 
 def _losses(rule: Rule, outcome: _Outcome) -> Iterator[Problem]:
-    lost_to = outcome.lost_to[rule]
+    lost_to, name = outcome.lost_to[rule], quoted(rule.name)
     # Pause rules belong at the top, so losing some pages to one is no mistake.
-    sending = {other: size for other, size in lost_to.items() if other.interval_ms}
+    sending = [other for other in lost_to if other.interval_ms]
     if rule.interval_ms is None and not (rule.dates_ms or rule.hosts or rule.urls):
         # A rule that ends, above a standing pause rule, is how to make an exception for one night.
-        sending = {other: size for other, size in sending.items() if other.until_ms is None}
+        sending = [other for other in sending if other.until_ms is None]
     if rule.interval_ms is None and sending:
-        for other, size in sending.items():
-            yield Problem(
-                "",
-                f"the pause rule {quoted(rule.name)} is shadowed on {counted(size, 'page')} by the "
-                f"earlier rule {quoted(other.name)}, which keeps sending; move "
-                f"{quoted(rule.name)} above it, or use [[block]]",
-                kind="shadowed_pause",
+        for other in sending:
+            message = (
+                f"the pause rule {name} is shadowed on {counted(lost_to[other], 'page')} by the "
+                f"earlier rule {quoted(other.name)}, which keeps sending; move {name} above it, "
+                "or use [[block]]"
             )
+            yield Problem("", message, kind="shadowed_pause")
     elif rule not in outcome.wins_a_page:
-        yield Problem("", _never_wins(rule, lost_to, outcome.outrun_by[rule]), kind="shadowed_rule")
+        yield Problem("", _never_wins(rule, outcome), kind="shadowed_rule")
     elif rule.hosts or rule.urls:
-        for other, size in sending.items():
+        for other in sending:
             names_sites = other.hosts or other.urls
             is_broader = not names_sites or outcome.matched[other] > outcome.matched[rule]
             if is_broader and other.interval_ms != rule.interval_ms:
-                yield Problem(
-                    "",
-                    f"{rule.label} loses {counted(size, 'page')} to the broader rule "
-                    f"{quoted(other.name)} above it; move {quoted(rule.name)} above "
-                    f"{quoted(other.name)}",
-                    kind="shadowed_rule",
+                message = (
+                    f"{rule.label} loses {counted(lost_to[other], 'page')} to the broader rule "
+                    f"{quoted(other.name)} above it; move {name} above {quoted(other.name)}"
                 )
+                yield Problem("", message, kind="shadowed_rule")
 
 
-def _never_wins(rule: Rule, lost_to: Collection[Rule], outrun_by: Collection[Rule | None]) -> str:
-    if above := [other for other in lost_to if other in outrun_by or not outrun_by]:
+def _never_wins(rule: Rule, outcome: _Outcome) -> str:
+    faster = dict.fromkeys(outcome.faster_than(rule))
+    if above := [other for other in outcome.lost_to[rule] if other in faster or not faster]:
         return (
             f"{rule.label} never wins, because the first matching rule applies; "
             f"move {quoted(rule.name)} above {_names(above)}, or remove it"
         )
-    faster = [other for other in outrun_by if other]
-    source = f" (from {_names(faster)})" if faster else ""
+    source = f" (from {_names([*filter(None, faster)])})" if any(faster) else ""
     return (
         f"{rule.label} never wins: its pages are also listed under other surfaces or topics with a "
         f"shorter interval{source}, and a page takes the shortest; widen the rule, or remove it"
