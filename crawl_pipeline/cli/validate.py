@@ -46,11 +46,8 @@ def validate(file: str | None, strict: bool, as_json: bool) -> None:
         check_clients(settings, enabled_features(settings))
     with collector_paused():
         outcome = _check(Path(file or settings.publishers_path), settings)
-    name, errors, warnings = (
-        masked(file or str(settings.publishers_path)),
-        outcome.errors,
-        outcome.warnings,
-    )
+    name = masked(file or str(settings.publishers_path))
+    errors, warnings = outcome.errors, outcome.warnings
     is_ok = not errors and not (strict and warnings)
 
     if as_json:

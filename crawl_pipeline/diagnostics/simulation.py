@@ -164,9 +164,7 @@ class Outcome:
         return jobs * DAY_MS / (len(self.jobs_per_tick) * self.tick_ms)
 
 
-def simulate(
-    inputs: ListInputs, times_ms: range, on_tick: Callable[[], None] = lambda: None
-) -> Outcome:
+def simulate(inputs: ListInputs, times_ms: range, on_tick: Callable[[], None]) -> Outcome:
     outcome, items = Outcome(times_ms.step), inputs.items
     hosts: dict[str, int] = {}
     host_numbers = {k: _numbered((site_of(i.url) for i in items[k]), hosts) for k in KINDS}

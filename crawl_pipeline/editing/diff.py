@@ -4,13 +4,16 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import ContextSet
-from crawl_pipeline.editing.diff_forecast import Forecast, forecast
 from crawl_pipeline.planning.addresses import address_of, site_of
+from crawl_pipeline.planning.allowance import typical_daily_cap
+from crawl_pipeline.planning.cadence import Cadences
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.sources.list_file import LoadedList
+from crawl_pipeline.tick.load import list_inputs
 
 Contexts = frozenset[tuple[str, str]]
 
@@ -32,7 +35,10 @@ class ListSummary(NamedTuple):
     surfaces: set[str]
     topics: set[str]
     live_articles: set[str]
-    forecast: Forecast
+    jobs_per_day: int
+    # None if no cap is set.
+    jobs_per_day_without_cap: int | None
+    idle_rules: list[str]
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class Diff:
 
     @property
     def rules_no_longer_matching(self) -> list[str]:
-        return [r for r in self.new.forecast.idle_rules if r not in self.old.forecast.idle_rules]
+        return [rule for rule in self.new.idle_rules if rule not in self.old.idle_rules]
 
     def removed_from(self, surface: str) -> tuple[int, int]:
         """Return how many pages a surface loses, not counting respellings, and how many it had."""
@@ -120,12 +126,19 @@ def _summarise(loaded: LoadedList, settings: PlanSettings, now_ms: int) -> ListS
         shared: frozenset(shared.pairs) for shared in {page.context_set for page in pages}
     }
     pairs = {pair for contexts in distinct.values() for pair in contexts}
+    inputs = list_inputs(loaded, settings)
+    jobs = round(inputs.jobs_per_day(now_ms))
+    cap = typical_daily_cap(settings.max_jobs_per_day, settings.max_jobs_per_month, now_ms)
+    rules = [rule for rule in inputs.rules if not rule.has_ended(now_ms)]
+    idle = Cadences([*chain(*loaded.items.values())], 0, rules).unmatched_rules()
     return ListSummary(
         {page.url: distinct[page.context_set] for page in pages},
         {surface for surface, _ in pairs},
         {topic for _, topic in pairs},
         {article.url for article in loaded.items["live_articles"]},
-        forecast(loaded, settings, now_ms),
+        jobs_per_day=jobs if cap is None else min(jobs, cap),
+        jobs_per_day_without_cap=None if cap is None else jobs,
+        idle_rules=[rule.name for rule in idle],
     )
 
 

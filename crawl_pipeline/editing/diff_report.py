@@ -21,19 +21,11 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-class Listing(NamedTuple):
-    title: str
-    lines: list[str]
-
-
 def as_json(diff: Diff, price: float | None = None) -> dict[str, Any]:
-    def before_and_after(before: float, after: float) -> dict[str, float]:
-        return {"before": before, "after": after}
-
     def counts(by_name: Mapping[str, PageCounts]) -> dict[str, dict[str, int]]:
         return {name: row._asdict() for name, row in by_name.items()}
 
-    figures = _figures(diff, price)
+    figures = _figures(diff, price).items()
     return {
         "added": diff.added,
         "removed": diff.removed,
@@ -46,7 +38,7 @@ def as_json(diff: Diff, price: float | None = None) -> dict[str, Any]:
         "by_host": counts(diff.by_host()),
         **_names(diff),
         "cost_per_day": None,
-        **{key: before_and_after(*pair) for key, pair in figures.items()},
+        **{key: {"before": before, "after": after} for key, (before, after) in figures},
     }
 
 
@@ -80,7 +72,9 @@ def tables(diff: Diff, price: float | None, show: Show = printable) -> Iterator[
             yield Table([name, *PageCounts._fields], rows)
 
 
-def listings(diff: Diff, show: Show = printable) -> list[Listing]:
+def listings(diff: Diff, show: Show = printable) -> dict[str, list[str]]:
+    """Return the lines of each kind of change, by their title."""
+
     def named(contexts: Contexts) -> str:
         pairs = [show(f"{s}/{t}") for s, t in sorted(contexts)[:_MAX_CONTEXTS_SHOWN]]
         return ", ".join(pairs + ["..."] * (len(contexts) > len(pairs)))
@@ -100,7 +94,7 @@ def listings(diff: Diff, show: Show = printable) -> list[Listing]:
             for after, before in diff.former_spellings.items()
         ],
     }
-    return [Listing(f"{title} ({len(each):,})", each) for title, each in lines.items() if each]
+    return {f"{title} ({len(each):,})": each for title, each in lines.items() if each}
 
 
 def as_markdown(diff: Diff, price: float | None, refusal: str | None = None) -> str:
@@ -110,7 +104,7 @@ def as_markdown(diff: Diff, price: float | None, refusal: str | None = None) -> 
     for header, rows in tables(diff, price, lambda text: _code(text).replace("|", r"\|")):
         rule = ["---", *["--:"] * (len(header) - 1)]
         blocks.append(_within_limit([f"| {' | '.join(row)} |" for row in (header, rule, *rows)]))
-    for title, lines in listings(diff, _code):
+    for title, lines in listings(diff, _code).items():
         blocks += [f"#### {title}", _within_limit([f"- {line}" for line in lines])]
     return "\n\n".join(blocks)
 
@@ -132,13 +126,13 @@ def _within_limit(lines: list[str]) -> str:
 
 def _figures(diff: Diff, price: float | None) -> dict[str, tuple[float, float]]:
     old, new = diff.old, diff.new
-    jobs = old.forecast.jobs_per_day, new.forecast.jobs_per_day
+    jobs = old.jobs_per_day, new.jobs_per_day
     figures: dict[str, tuple[float, float]] = {
         "pages": (len(old.contexts), len(new.contexts)),
         "live_articles": (len(old.live_articles), len(new.live_articles)),
         "jobs_per_day": jobs,
     }
-    before, after = old.forecast.jobs_per_day_without_cap, new.forecast.jobs_per_day_without_cap
+    before, after = old.jobs_per_day_without_cap, new.jobs_per_day_without_cap
     if before is not None and after is not None:
         figures["jobs_per_day_without_cap"] = before, after
     if price is not None:

@@ -10,7 +10,7 @@ from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.contracts.types import Author, CorpusItem, LiveArticle, Page, PageContext
 from crawl_pipeline.planning.addresses import address_of
 from crawl_pipeline.planning.policy import Policy
-from crawl_pipeline.sources.list_file import LoadedList, ignored_intervals
+from crawl_pipeline.sources.list_file import LoadedList
 from crawl_pipeline.sources.rule_lint import lint_rules
 from crawl_pipeline.sources.url_lint import url_faults
 from crawl_pipeline.support.wording import counted, did_you_mean, printable, quoted
@@ -28,9 +28,12 @@ def all_warnings(
 ) -> Iterator[Problem]:
     """Check a list and its rules. `lists_articles` is false if a feature replaces them."""
     yield from (problem._replace(kind="unknown_key") for problem in loaded.warnings)
-    yield from (
-        problem._replace(kind="ignored_interval") for problem in ignored_intervals(document)
-    )
+    if with_interval := sum("interval_minutes" in page for page in document["pages"]):
+        pages = counted(with_interval, "page")
+        message = (
+            f"interval_minutes is ignored (on {pages}); PAGE_REFRESH_MINUTES sets the interval"
+        )
+        yield Problem("pages", message, kind="ignored_interval")
     articles = loaded.items["live_articles"] if lists_articles else []
     yield from lint_rules(loaded.items["pages"], articles, page_policy, now_ms)
     yield from lint(document, loaded.items)
@@ -57,7 +60,7 @@ def lint(document: dict[str, Any], items: Items) -> Iterator[Problem]:
 def _objects(kind: Kind, entry: Any, path: str) -> Iterator[tuple[Any, Collection[str], str]]:
     """Yield each object of an entry, with the keys that it may have and its path."""
     if kind == "pages":
-        # The loader already reports interval_minutes, once for the whole list.
+        # interval_minutes is reported once for the whole list.
         yield entry, (*Page.__annotations__, "interval_minutes"), path
         for index, context in enumerate(entry["contexts"]):
             yield context, PageContext.__annotations__, f"{path}.contexts[{index}]"

@@ -95,16 +95,6 @@ def _warnings(document: dict[str, Any]) -> list[Problem]:
     return warnings
 
 
-def ignored_intervals(document: dict[str, Any]) -> list[Problem]:
-    """Only `validate` and `doctor` show this warning, as a tick would repeat it every minute."""
-    with_interval = sum("interval_minutes" in page for page in document["pages"])
-    message = (
-        f"interval_minutes is ignored (on {counted(with_interval, 'page')}); "
-        "PAGE_REFRESH_MINUTES sets the interval"
-    )
-    return [Problem("pages", message)] if with_interval else []
-
-
 @contextmanager
 def errors_naming(path: str | os.PathLike[str] | None) -> Iterator[None]:
     """Turn a read, validation or memory error into a validation error that names the file."""

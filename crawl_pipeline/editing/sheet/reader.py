@@ -6,7 +6,7 @@ has the columns url, surface_id and topic, and needs no mapping.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,15 +20,7 @@ from crawl_pipeline.editing.sheet import cells, headers
 from crawl_pipeline.editing.sheet.files import open_files
 from crawl_pipeline.editing.sheet.headers import Header, find_header
 from crawl_pipeline.editing.sheet.markets import MARKETS
-from crawl_pipeline.editing.sheet.tabs import (
-    MAX_ROWS,
-    Limit,
-    LimitError,
-    Notice,
-    Row,
-    Tab,
-    folded,
-)
+from crawl_pipeline.editing.sheet.tabs import MAX_ROWS, Limit, LimitError, Notice, Row, Tab, folded
 from crawl_pipeline.planning.addresses import address_of
 from crawl_pipeline.sources.lint import lint
 from crawl_pipeline.sources.list_file import LoadedList
@@ -175,14 +167,7 @@ class _Reader:
                 self._sheet.skipped_tabs.append(tab.notice("it has no table"))
                 return
         self._sheet.surfaces.add(surface)
-        self._read_table(
-            tab,
-            rows,
-            _check_header(header, headers.MARKET_COLUMNS),
-            headers.SECTION_URL,
-            lambda _: surface,
-            lambda row: self._section_id(_required_text(header, row, headers.TOPIC)),
-        )
+        self._read_table(tab, rows, _check_header(header, headers.MARKET_COLUMNS), surface)
 
     def _read_other(self, tab: Tab) -> None:
         rows = self._rows(tab)
@@ -204,31 +189,26 @@ class _Reader:
             surface = " ".join(header.text(row, headers.SURFACE_ID).split())
             if surface and cells.has_url(header.cell(row, headers.URL)):
                 self._sheet.surfaces.add(surface)
-        self._read_table(
-            tab,
-            rows,
-            _check_header(header, headers.PLAIN_COLUMNS),
-            headers.URL,
-            lambda row: _required_text(header, row, headers.SURFACE_ID),
-            lambda row: _required_text(header, row, headers.TOPIC),
-        )
+        self._read_table(tab, rows, _check_header(header, headers.PLAIN_COLUMNS), None)
         return True
 
-    def _read_table(
-        self,
-        tab: Tab,
-        rows: list[Row],
-        header: Header,
-        url_column: str,
-        surface_of: Callable[[Row], str],
-        topic_of: Callable[[Row], str],
-    ) -> None:
+    def _read_table(self, tab: Tab, rows: list[Row], header: Header, market: str | None) -> None:
+        """`market` is the surface of a market's tab, or None for a plain table."""
+        url_column = headers.SECTION_URL if market else headers.URL
+
         def url_of(row: Row) -> str:
             cell = header.cell(row, url_column)
             url = cells.url_in(cell)
             if cells.may_be_truncated(cell, url):
                 self._warn(tab, f"{quoted(cell.text)} is read only up to the space", row.number)
             return url
+
+        def surface_of(row: Row) -> str:
+            return market or _required_text(header, row, headers.SURFACE_ID)
+
+        def topic_of(row: Row) -> str:
+            topic = _required_text(header, row, headers.TOPIC)
+            return self._section_id(topic) if market else topic
 
         if tab.is_hidden:
             self._warn(tab, 'it is hidden, but was read; put "DRAFT " before its name to skip it')

@@ -1,6 +1,6 @@
 """Each page's interval and problem at a tick, worked out from the stored summaries."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -139,17 +139,15 @@ class PageEstimates:
         intervals: list[int] = (self.budget.for_planner(ticks) - early_ms * may_be_early).tolist()
         return intervals
 
-    def warnings(self) -> list[str]:
-        warnings = []
+    def warnings(self) -> Iterator[str]:
         if self.outage and len(self.learnt):
             advice = "That is because no page jobs were sent." if self.is_idle else _CHECK_EVENTS
-            warnings.append(f"Every page has the even interval: {self.outage}. {advice}")
+            yield f"Every page has the even interval: {self.outage}. {advice}"
         elif damaged := self.summaries.damaged:
-            warnings.append(
+            yield (
                 f"The learnt rates of {counted(damaged, 'page')} are damaged, or of another "
                 "version. Each has the even interval until its next events are recorded."
             )
-        return warnings
 
     def yield_fault(self) -> str | None:
         """Return why the check `pages_yield` fails, if it does."""

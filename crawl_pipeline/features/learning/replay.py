@@ -44,11 +44,8 @@ class Nutch(Fixed):
     """Apache Nutch's rule: shorten the interval after news, and lengthen it after none."""
 
     def __init__(self, budget: Budget, pages: int) -> None:
-        tick_ms = budget.policy.tick_ms
-        self._floor_ms, self._ceiling_ms = (
-            budget.fewest_ticks * tick_ms,
-            budget.most_ticks * tick_ms,
-        )
+        self._floor_ms = budget.fewest_ticks * budget.policy.tick_ms
+        self._ceiling_ms = budget.longest_interval_ms
         self._intervals_ms = [budget.even_interval_ms] * pages
         self._shown: list[list[int]] = [[]] * pages
 
@@ -114,13 +111,13 @@ class Replay:
         self._from_ms = start_ms + self.warm_up_days * DAY_MS
         # Keep ticking past the trace's end, until the last article has been found.
         policy = self._planner.policy
-        longest_ms = max(self.budget.most_ticks * policy.tick_ms, policy.interval_ms)
+        longest_ms = max(self.budget.longest_interval_ms, policy.interval_ms)
         self.ticks_ms = range(start_ms, self._end_ms + 2 * longest_ms + HOUR_MS, policy.tick_ms)
         # Before its first article, a page is full of older ones.
         most = max(map(len, self.trace.times_ms)) + LINKS_ON_A_PAGE
         self._links = [fingerprint(f"https://source.example/{number}") for number in range(most)]
 
-    def run(self, on_day: Callable[[], object] = lambda: None) -> dict[str, Any]:
+    def run(self, on_day: Callable[[], object]) -> dict[str, Any]:
         articles = self._measured(np.concatenate(self.trace.times_ms))
         return {
             "start": timestamp(self._from_ms),

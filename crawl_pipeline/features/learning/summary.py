@@ -4,7 +4,7 @@ import json
 import struct
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,12 +61,6 @@ def encode_summary(flags: int, last_fetch: int, figures: Sequence[float], rates:
     return data + struct.pack("<I", sum(struct.unpack(f"<{len(data) // 4}I", data)) % 2**32)
 
 
-def _checksums(records: NDArray[Any]) -> NDArray[np.uint32]:
-    words = records.view("<u4").reshape(len(records), _RECORD.itemsize // 4)
-    checksums: NDArray[np.uint32] = words[:, :-1].sum(axis=1, dtype=np.uint32)
-    return checksums
-
-
 class Summaries:
     """An array with one record for each page. A missing or damaged record is all zeros."""
 
@@ -74,9 +68,9 @@ class Summaries:
         size, blank = _RECORD.itemsize, bytes(_RECORD.itemsize)
         data = bytearray().join([v if v and len(v) == size else blank for v in stored])
         self.records = records = np.frombuffer(data, _RECORD)
-        self.found: NDArray[np.bool_] = (records["version"] == FORMAT_VERSION) & (
-            records["checksum"] == _checksums(records)
-        )
+        words = records.view("<u4").reshape(len(records), size // 4)
+        is_intact = records["checksum"] == words[:, :-1].sum(axis=1, dtype=np.uint32)
+        self.found: NDArray[np.bool_] = is_intact & (records["version"] == FORMAT_VERSION)
         records[~self.found] = np.zeros((), _RECORD)
         self.damaged = len(stored) - stored.count(None) - int(self.found.sum())
 

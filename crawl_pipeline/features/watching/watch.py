@@ -75,10 +75,9 @@ def _read_activity(
     step = 1 if decided.due else math.ceil(len(decided.items) / SAMPLE_ITEMS)
     keys = read_worker_keys(store, kind, decided.items[::step])
     # No key can have expired before the first job has been sent.
-    if keys.may_have_expired and any(decided.markers):
-        window_ms = decided.policy.interval_ms * settings.worker_window_percent / 100
-        return observe(decided, keys, step, window_ms)
-    return observe(decided, keys, step)
+    keys_expire = keys.may_have_expired and any(decided.markers)
+    window_ms = decided.policy.interval_ms * settings.worker_window_percent / 100
+    return observe(decided, keys, step, window_ms if keys_expire else math.inf)
 
 
 def _assess_each_queue(
