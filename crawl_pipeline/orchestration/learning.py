@@ -11,6 +11,7 @@ from crawl_pipeline.features.learning.intervals import PROBLEMS
 from crawl_pipeline.features.learning.yields import yields_report
 from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.jobs import side_job
+from crawl_pipeline.orchestration.schedules import default_status
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.store import StateStore
@@ -38,9 +39,7 @@ def learning_definitions(
         cron_schedule=f"2-59/{EVERY_MINUTES} * * * *",
         execution_timezone="UTC",
         tags={"dagster/priority": "-1"},
-        default_status=(
-            dg.DefaultScheduleStatus.STOPPED if is_dev else dg.DefaultScheduleStatus.RUNNING
-        ),
+        default_status=default_status(is_dev),
     )
 
 

@@ -17,6 +17,7 @@ from crawl_pipeline.orchestration.assets import (
 from crawl_pipeline.orchestration.failures import Result, guarded
 from crawl_pipeline.orchestration.queue_health import Problems, QueueHealth, read_health
 from crawl_pipeline.orchestration.run_tags import is_unfiltered_tick
+from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.state.heartbeat import ListSizes
 from crawl_pipeline.state.pause import Pause
 from crawl_pipeline.tick.plan import TickPlan
@@ -77,29 +78,31 @@ def checked(
         if is_unfiltered_tick(context.run):
             found = failed_tick_problems(str(cause), is_loading=is_loading)
             plotted = {} if may_have_sent else {"published": 0}
-            yield from _observations(context, found, plotted, tick_at=time.time())
+            for queue, health in health_of_queues(context.instance, context.resources.scope):
+                yield from observed(queue, replace(health, tick_at=time.time()), found, plotted)
         raise
 
 
 def pause_events(context: dg.OpExecutionContext, pause: Pause | None) -> Iterator[object]:
     """Report a pause or its end now: the next tick may be far off, or fail before it looks."""
-    yield from _observations(context, {"not_paused": str(pause) if pause else None}, {})
+    for queue, health in health_of_queues(context.instance, context.resources.scope):
+        yield from observed(queue, health, {"not_paused": str(pause) if pause else None}, {})
 
 
-def _observations(
-    context: dg.OpExecutionContext,
-    found: Problems,
-    plotted: Mapping[str, float],
-    tick_at: float | None = None,
-) -> Iterator[object]:
-    for kind in KINDS:
-        queue = queue_key(context.resources.scope, kind)
-        health = read_health(context.instance, queue)
-        health = replace(
-            health, problems=health.problems | found, tick_at=tick_at or health.tick_at
-        )
-        yield dg.AssetObservation(queue, metadata={**plotted, **health.as_metadata()})
-        yield from evaluations(queue, found)
+def health_of_queues(
+    instance: dg.DagsterInstance, scope: Scope
+) -> list[tuple[dg.AssetKey, QueueHealth]]:
+    queues = [queue_key(scope, kind) for kind in KINDS]
+    return [(queue, read_health(instance, queue)) for queue in queues]
+
+
+def observed(
+    queue: dg.AssetKey, health: QueueHealth, found: Problems, plotted: Mapping[str, float]
+) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation]:
+    """Update some of the queue's checks, and leave the others as they are."""
+    health = replace(health, problems=health.problems | found)
+    yield dg.AssetObservation(queue, metadata={**plotted, **health.as_metadata()})
+    yield from evaluations(queue, found)
 
 
 def with_recorded_sizes(context: dg.OpExecutionContext, plan: TickPlan) -> TickPlan:

@@ -28,10 +28,12 @@ def tick_schedule(
         cron_schedule={1: "* * * * *", 60: "0 * * * *"}.get(minutes, f"*/{minutes} * * * *"),
         execution_timezone="UTC",
         execution_fn=lambda context: _tick_unless_busy(context.instance, scope),
-        default_status=(
-            dg.DefaultScheduleStatus.STOPPED if is_dev else dg.DefaultScheduleStatus.RUNNING
-        ),
+        default_status=default_status(is_dev),
     )
+
+
+def default_status(is_dev: bool) -> dg.DefaultScheduleStatus:
+    return dg.DefaultScheduleStatus.STOPPED if is_dev else dg.DefaultScheduleStatus.RUNNING
 
 
 def _tick_unless_busy(instance: dg.DagsterInstance, scope: Scope) -> dg.RunRequest | dg.SkipReason:

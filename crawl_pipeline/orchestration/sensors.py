@@ -1,14 +1,11 @@
-"""Corrections to the UI that no run can make, because the run never started."""
+"""A sensor that keeps the UI true when no run starts."""
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 import dagster as dg
 
-from crawl_pipeline.contracts.items import KINDS
-from crawl_pipeline.orchestration.assets import evaluations, queue_key
-from crawl_pipeline.orchestration.queue_health import Problems, read_health
+from crawl_pipeline.orchestration.queue_events import health_of_queues, observed
 from crawl_pipeline.orchestration.run_tags import reset_inherited_counts
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.support.clock import SECOND_MS, timestamp
@@ -32,9 +29,7 @@ def status_sensor(scope: Scope, max_age_minutes: float) -> dg.SensorDefinition:
 def _stopped_ticks(
     instance: dg.DagsterInstance, scope: Scope, max_age_minutes: float
 ) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation]:
-    for kind in KINDS:
-        queue = queue_key(scope, kind)
-        health = read_health(instance, queue)
+    for queue, health in health_of_queues(instance, scope):
         problem = (
             f"No tick has finished since {timestamp(round(health.tick_at * SECOND_MS))}, which is "
             f"longer ago than HEALTH_MAX_AGE_MINUTES ({max_age_minutes:g}).\n"
@@ -43,7 +38,4 @@ def _stopped_ticks(
         is_stale = time.time() - health.tick_at > max_age_minutes * 60
         # Report it once: an event that belongs to no run is never pruned.
         if is_stale and health.problems.get("on_time") != problem:
-            found: Problems = {"on_time": problem}
-            health = replace(health, problems=health.problems | found)
-            yield dg.AssetObservation(queue, metadata={"published": 0, **health.as_metadata()})
-            yield from evaluations(queue, found)
+            yield from observed(queue, health, {"on_time": problem}, {"published": 0})
