@@ -14,17 +14,16 @@ from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick.load import load_inputs
 
+# The UI shows a description above a failure too, where "All is well" would read as the result.
 CHECKS = {
-    "published": DeclaredCheck(KINDS, "The tick sent and marked every job that it meant to."),
-    "list_valid": DeclaredCheck(KINDS, "The list, the rules and the settings can be used."),
+    "published": DeclaredCheck(KINDS, "Fails if a tick could not send and mark its jobs."),
+    "list_valid": DeclaredCheck(KINDS, "Fails if the list, the rules or a setting is bad."),
     "list_size": DeclaredCheck(
-        ("pages",), "The list has not lost a fifth of its pages, or doubled, in an hour."
+        ("pages",), "Fails if the list loses a fifth of its pages, or doubles, in an hour."
     ),
-    "not_paused": DeclaredCheck(KINDS, "Nobody has paused sending."),
-    "within_cap": DeclaredCheck(KINDS, "The cap slows nothing."),
-    "on_time": DeclaredCheck(
-        KINDS, "Ticks are running, and nothing has been due for more than two."
-    ),
+    "not_paused": DeclaredCheck(KINDS, "Fails while sending is paused."),
+    "within_cap": DeclaredCheck(KINDS, "Warns while a cap slows anything."),
+    "on_time": DeclaredCheck(KINDS, "Fails if ticks stop, or an item is over two ticks late."),
 }
 
 _NAMES: dict[Kind, str] = {"pages": "crawl_article_discovery", "live_articles": "crawl_article"}

@@ -1,7 +1,7 @@
 """The back ends of a run.
 
-They have no config, which the UI would show in clear, and they open on an op's request, so that a
-bad setting fails an op in the same words as on the command line.
+They take no config, because the UI would show it in clear. They connect only when an op asks, so a
+bad setting fails that op with the same message as the command line gives.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ DEFAULT_QUEUES = dg.ResourceDefinition.none_resource("Pub/Sub, or the outbox in 
 
 
 class MarkersResource(dg.ConfigurableResource[None]):
-    """The markers (Redis, or SQLite in local mode) and their lease, released when the run ends."""
+    """Opens the run's store and queue once, and releases the lease when the run ends."""
 
     _opened: Backends | None = PrivateAttr(None)
 
@@ -49,10 +49,12 @@ def outputs_in_memory(context: dg.InitResourceContext) -> dg.IOManager:
             except KeyError:
                 assert instance
                 assert run
+                # The first op was skipped, so replace the tags copied from the parent run here.
                 tag_start(instance, run)
             raise dg.Failure(
-                "Re-execute all steps, for a backfill too. A plan is never stored, so a run cannot "
-                "start in the middle. This run sent nothing.",
+                "Re-execute all steps, for a backfill too. In the menu beside Re-execute, choose "
+                '"All steps in root run". A plan is never stored, so a run cannot start in the '
+                "middle. This run sent nothing.",
                 allow_retries=False,
             )
 
@@ -63,7 +65,7 @@ def chosen_queues(resources: Mapping[str, object]) -> object:
     if others := [repr(key) for key in resources if key != "queues"]:
         raise SettingsError(f"resources: only 'queues' can be replaced, not {', '.join(others)}")
     queues = resources.get("queues", DEFAULT_QUEUES)
-    # What one of Dagster's own resources makes is not known before a run.
+    # A Dagster resource builds its object only in a run, so its methods cannot be checked here.
     is_resource = isinstance(queues, (dg.ResourceDefinition, dg.ConfigurableResource))
     if not is_resource and not (hasattr(queues, "publish") and hasattr(queues, "close")):
         raise SettingsError("resources: 'queues' must have publish(kind, jobs) and close()")
