@@ -37,7 +37,9 @@ def resume() -> None:
 
     with _store() as store:
         ended = resume_sending(store, system_clock())
-        click.echo(f"Resumed. This pause is over: {ended}" if ended else "Sending was not paused.")
+        click.echo(
+            f"Resumed. It was paused{ended.details}." if ended else "Sending was not paused."
+        )
 
 
 @contextmanager

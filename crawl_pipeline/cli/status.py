@@ -50,8 +50,8 @@ def _print_status(result: dict[str, Any], notes: list[str]) -> None:
     from crawl_pipeline.state.pause import Pause
     from crawl_pipeline.tick.spending import Today
 
-    if result["paused"]:
-        click.echo(f"PAUSED. {Pause(**result['paused'])}\n")
+    if pause := result["paused"] and str(Pause(**result["paused"])):
+        click.echo(f"PAUSED. {pause}\n")
     last_tick = "none"
     if last := result["last_tick"]:
         run = f", run {printable(last['run_id'])}" if last["run_id"] else ""
@@ -70,4 +70,5 @@ def _print_status(result: dict[str, Any], notes: list[str]) -> None:
     if notes:
         click.echo("\n".join(["", *notes]))
     for warning in result.get("warnings", ()):
-        output.print_warning(warning)
+        if warning != pause:
+            output.print_warning(warning)

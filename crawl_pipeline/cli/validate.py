@@ -86,7 +86,8 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
             now_ms = system_clock()
             of_features = [w for f in inputs.features for w in f.warnings(inputs.pages, now_ms)]
             of_settings = [
-                Problem("", w, kind="setting") for w in inputs.interval_warnings() + of_features
+                Problem("", w, kind="setting")
+                for w in inputs.interval_warnings(now_ms) + of_features
             ]
             warnings, counts = _sample(chain(of_settings, inputs.problems(document, now_ms)))
     except MessageValidationError as error:

@@ -23,10 +23,15 @@ class Pause:
     reason: str | None
     until: str | None
 
-    def __str__(self) -> str:
+    @property
+    def details(self) -> str:
+        """Who, when and why, to follow the word "paused"."""
         who = f" by {printable(self.by)} at {self.at}" if self.by else ""
         why = f" ({printable(self.reason, MAX_REASON_CHARACTERS)})" if self.reason else ""
-        return f"Sending was paused{who}{why}, until {self.until or '`crawl-pipeline resume`'}."
+        return who + why
+
+    def __str__(self) -> str:
+        return f"Sending was paused{self.details}, until {self.until or '`crawl-pipeline resume`'}."
 
 
 def pause_sending(

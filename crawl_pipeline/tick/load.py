@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -70,12 +70,11 @@ class ListInputs:
         pages = Forecast(self.pages, start_ms).jobs_per_day(proposed_ms)
         return pages + Forecast(self.planner("live_articles"), start_ms).jobs_per_day()
 
-    def interval_warnings(self) -> list[str]:
+    def interval_warnings(self, now_ms: int) -> list[str]:
         """Warn if ticks are so far apart that a late one lengthens an interval by much."""
         in_use = (k for k in KINDS if self.items[k] or (k != "pages" and self.article_source))
-        lengthened = [
-            gap for kind in in_use for gap in self.policy(kind).lengthened_by_late_ticks()
-        ]
+        current = replace(self, rules=tuple(r for r in self.rules if not r.has_ended(now_ms)))
+        lengthened = [gap for k in in_use for gap in current.policy(k).lengthened_by_late_ticks()]
         return [
             f"With TICK_MINUTES={self.settings.tick_minutes}, a tick that starts a few seconds "
             f"late stretches an interval of {interval_ms / MINUTE_MS:g} minutes to "

@@ -26,7 +26,7 @@ _STOPS = {
 def input_warnings(plan: TickPlan) -> list[str]:
     """Find what is legal in the list, the rules and the settings, and yet probably not meant."""
     inputs = plan.inputs
-    found = [*map(str, inputs.loaded.warnings), *inputs.interval_warnings()]
+    found = [*map(str, inputs.loaded.warnings), *inputs.interval_warnings(plan.planned_at_ms)]
     found += tick_warnings(inputs.items["pages"], inputs.policy("pages"), plan.planned_at_ms)
     if inputs.article_source and inputs.loaded.items["live_articles"]:
         found.append(

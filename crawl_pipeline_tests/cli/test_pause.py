@@ -20,10 +20,11 @@ def test_status_explain_and_doctor_say_who_paused_when_and_why(cli):
     assert paused["until"] == "2999-01-01T00:00:00.000Z"
     sentence = rf"paused by {paused['by']} at {paused['at']} (a bad deploy\x1b[2J)"
     assert sentence in cli("status").stdout.splitlines()[0]
+    assert cli("status").output.count(sentence) == 1
     assert sentence in cli("explain", page()["url"]).stdout.splitlines()[0]
     assert sentence in " ".join(cli("doctor").stdout.split())
 
-    assert cli("resume").stdout.startswith("Resumed.")
+    assert cli("resume").stdout.startswith(f"Resumed. It was {sentence}.")
     assert cli("resume").stdout.startswith("Sending was not paused.")
 
 
@@ -55,6 +56,7 @@ def test_a_pause_stops_an_embedded_set_with_its_own_queues(cli, redis):
 
 
 def test_a_store_that_no_tick_uses_is_warned_of(cli):
+    assert "ledger: There is none yet" in cli("doctor").stdout
     for command in ("spend", "pause", "resume"):
         assert "No tick has used SQLite at" in cli(command).stderr
     run_tick({"pages": [page()]}, now=at())

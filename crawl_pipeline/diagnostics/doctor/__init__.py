@@ -58,7 +58,8 @@ def examine() -> Iterator[Check]:
     inputs = yield from _unless(bad & {"PUBLISHERS_PATH"}, "list", list_checks)
     items, pages = inputs.items if inputs else None, None
     if inputs and not bad & _INTERVALS:
-        yield from (warning("settings.intervals", text) for text in inputs.interval_warnings())
+        for text in inputs.interval_warnings(system_clock()):
+            yield warning("settings.intervals", text)
         pages = None if rules is None else inputs.pages
 
     with ExitStack() as stack:

@@ -113,7 +113,7 @@ class _Inspector:
                     reason = "To check it, use credentials with roles/pubsub.viewer."
                     return unchecked(name, f"no right to look at {path}. {reason}")
                 except exceptions.MethodNotImplemented:
-                    return unchecked(name, f"this server has no such look-up for {path}.")
+                    return unchecked(name, f"this server does not support the call, for {path}.")
                 except exceptions.NotFound:
                     remedy = "Create it, or correct the settings that name it."
                     return failed(name, f"{path} does not exist. {remedy}")

@@ -6,7 +6,7 @@ from crawl_pipeline.contracts.items import KINDS, Items
 from crawl_pipeline.features import Settings
 from crawl_pipeline.state.heartbeat import read_heartbeat
 from crawl_pipeline.state.lease import lease_holder
-from crawl_pipeline.state.ledger import DamagedLedgerError, Ledger
+from crawl_pipeline.state.ledger import LEDGER_KEY, DamagedLedgerError, Ledger
 from crawl_pipeline.state.pause import read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.checks import Check, failed_with, ok, sample, unchecked, warning
@@ -41,6 +41,8 @@ def _pause(name: str, store: StateStore) -> Check:
 
 
 def _ledger(name: str, store: StateStore, settings: Settings) -> Check:
+    if store.get(LEDGER_KEY) is None:
+        return ok(name, "There is none yet. The first tick starts it.")
     try:
         return ok(name, f"It has counted {read_today(Ledger(store), settings, system_clock())}.")
     except DamagedLedgerError as error:

@@ -25,7 +25,7 @@ class Corpus(Feature):
     def __init__(self, settings: CorpusSettings) -> None:
         self._settings = settings
         self.supplies_live_articles = CorpusSettings.is_on(settings)
-        description = "The live articles are the Corpus API's latest."
+        description = "Fails while the live articles are not the Corpus API's latest."
         self.checks = {"corpus_fresh": DeclaredCheck(("live_articles",), description)}
 
     @cached_property

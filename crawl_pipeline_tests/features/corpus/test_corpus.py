@@ -266,3 +266,12 @@ def test_a_wait_past_the_deadline_is_not_begun(corpus):
     with pytest.raises(ServiceError, match="HTTP 429: Slow down; it asks to wait 120 s"):
         run_tick(LIST)
     assert corpus.asked_for == [US]
+
+
+def test_its_articles_count_towards_the_lists_growth_and_the_cap(corpus, env, caplog):
+    env(MAX_JOBS_PER_DAY=800)
+    run_tick(LIST, now=at())
+    corpus.sections[US] = [section(*(approved(f"story-{n}") for n in range(600)))]
+    counts = run_tick(LIST, now=at(20))
+    assert "grown from 1 to 600 live articles" in caplog.text
+    assert 0 < counts.live_articles < 600
