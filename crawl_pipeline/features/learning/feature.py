@@ -26,8 +26,14 @@ if TYPE_CHECKING:
     from crawl_pipeline.features.learning.budget import Budget
 
 _CHECKS = {
-    "within_budget": DeclaredCheck(("pages",), "Today's page jobs keep to the budget."),
-    "pages_yield": DeclaredCheck(("pages",), "No page has stopped yielding new articles."),
+    "within_budget": DeclaredCheck(
+        ("pages",),
+        "Fails if today's page jobs are 3% over the budget, or the budget cannot be met.",
+    ),
+    "pages_yield": DeclaredCheck(
+        ("pages",),
+        "Fails if over 5% of pages have a problem, or events stop although jobs are sent.",
+    ),
 }
 _UNUSED_BUDGET = (
     "PAGE_JOBS_PER_DAY does nothing with fixed intervals. To limit the spend, set "

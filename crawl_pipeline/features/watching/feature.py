@@ -22,7 +22,7 @@ class Watching(Feature):
     def __init__(self, settings: WatchingSettings) -> None:
         self._settings = settings
         self.holds_items = settings.worker_watch == "hold"
-        description = "The workers take up the jobs that are sent."
+        description = "Fails while workers are unseen, stalled, dropping jobs or behind."
         self.checks = {"workers_keep_up": DeclaredCheck(("pages",), description)}
 
     def items_to_hold(self, due: Mapping[Kind, Decisions], run: RunContext) -> set[Item]:
