@@ -146,8 +146,13 @@ class Budget:
         """Round each page up in some hours and down in others, so that its rate comes out right."""
         ticks = np.round(ticks, 6)
         down = np.floor(ticks)
-        draws = (np.arange(len(self._groups)) * _PAGE_STEP + now_ms // HOUR_MS * _HOUR_STEP) % 1
-        whole: NDArray[np.int64] = down.astype(int) + (draws * ticks < (ticks - down) * (down + 1))
+        # The hour is squared so that a page's draw says nothing of its draw a few hours later.
+        shift = (now_ms // HOUR_MS) ** 2 * _HOUR_STEP % 1
+        draws = (np.arange(len(self._groups)) * _PAGE_STEP + shift) % 1
+        # An hour in which a page is rounded up has fewer of its jobs, so it needs more such hours.
+        # That does not apply to a page that has at most one job an hour.
+        weight = np.where(ticks * self.policy.tick_ms < HOUR_MS, (down + 1) / ticks, 1)
+        whole: NDArray[np.int64] = down.astype(int) + (draws < (ticks - down) * weight)
         return whole
 
     def for_planner(self, ticks: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -101,6 +101,11 @@ def test_the_even_interval_spends_the_budget_though_it_is_not_whole_ticks(schedu
     assert set(gaps(sent)) == {30, 35}
 
 
+def test_an_interval_of_two_and_a_half_hourly_ticks_spends_the_budget(scheduler, env):
+    env(TICK_MINUTES=60, PAGE_REFRESH_MINUTES=120, PAGE_JOBS_PER_DAY=576)
+    assert day_totals(play(scheduler, is_learnt=False)).mean() == pytest.approx(576, rel=0.015)
+
+
 def test_ticks_that_start_late_still_spend_the_budget(scheduler, env):
     # At the floor an interval may not end early, so there a late tick does cost.
     env(TICK_MINUTES=5, PAGE_JOBS_PER_DAY=1_800, MIN_PAGE_REFRESH_MINUTES=5)
