@@ -83,7 +83,7 @@ class Checker:
             self._bad_field(fields, path, name, "a string")
         elif not may_be_blank and not value.strip(JS_WHITESPACE):
             self.fail(join(path, name), "must not be blank")
-        elif not _encodes(value):
+        elif not value.isascii() and not _encodes(value):
             self.fail(join(path, name), "cannot be sent as UTF-8: it has half a surrogate pair")
         else:
             return value

@@ -4,9 +4,8 @@ import math
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from copy import copy
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -73,91 +72,8 @@ class History:
             self._count(minute, self.pending.pop(minute))
 
     def summary(self) -> bytes:
-        """Return the summary for ticks. It includes the pending fetches, counted on a copy."""
-        if not self.pending:
-            return self._summary()
-        snapshot = copy(self)
-        snapshot.known = KnownLinks(self.known.links.copy(), self.known.seen_up_to)
-        snapshot.observations = Observations(self.observations.table.copy())
-        snapshot.retention = copy(self.retention)
-        snapshot.days, snapshot.pending = self.days.copy(), self.pending.copy()
-        snapshot.count_up_to(math.inf)
-        return snapshot._summary()
-
-    def encode(self) -> bytes:
-        """To fit in MAX_BYTES, drop the oldest links, then count the oldest fetches early."""
-        while len(data := self._encode()) > MAX_BYTES:
-            if len(self.known.links) > SAMPLE_SIZE:
-                self.known.keep_latest(SAMPLE_SIZE)
-            else:
-                self.count_up_to(min(self.pending))
-        return data
-
-    @classmethod
-    def decode(cls, data: bytes) -> Self | None:
-        """Return None if the record is damaged (zlib has a checksum) or of another version."""
-        if data[:1] != bytes([FORMAT_VERSION]):
-            return None
-        try:
-            body = zlib.decompress(data[1:])
-            *times, seen_up_to, day_count, pending_count, known_count = _HEADER.unpack_from(body)
-            table = np.frombuffer(body, "<f4", 4 * SLOTS, _HEADER.size).reshape(4, SLOTS)
-            numbers = iter(np.frombuffer(body, "<u8", offset=_HEADER.size + table.nbytes).tolist())
-
-            def take(count: int) -> list[int]:
-                return list(islice(numbers, count))
-
-            history = cls(*times)
-            history.observations = Observations(table.astype(float))
-            for day, fetches, new, minutes in map(take, [4] * day_count):
-                history.days[day] = fetches, new, minutes
-            history.known = KnownLinks(dict.fromkeys(take(known_count)), seen_up_to)
-            history.pending = {minute: take(n) for minute, n in map(take, [2] * pending_count)}
-            history.retention = _decode_retention(list(numbers))
-        except (zlib.error, struct.error, ValueError):
-            return None
-        return history
-
-    def _encode(self) -> bytes:
-        header = _HEADER.pack(
-            *(self.first_fetch, self.last_counted, self.last_gap, self.last_new),
-            *(self.changes_in_a_row, self.known.seen_up_to),
-            *(len(self.days), len(self.pending), len(self.known.links)),
-        )
-        numbers = chain(
-            *((day, *totals) for day, totals in self.days.items()),
-            self.known.links,
-            *((minute, len(links), *links) for minute, links in sorted(self.pending.items())),
-            _encode_retention(self.retention),
-        )
-        table = self.observations.table.astype("<f4")
-        body = header + table.tobytes() + np.fromiter(numbers, "<u8").tobytes()
-        return bytes([FORMAT_VERSION]) + zlib.compress(body, 1)
-
-    def _count(self, minute: int, shown: list[int]) -> None:
-        previous, self.last_counted = self.last_counted, minute
-        new_links = self.known.update(shown)
-        if not previous:
-            self.first_fetch = self.last_new = minute
-            return
-        usual_gap, self.last_gap = self.last_gap, (gap := minute - previous)
-        new = self.retention.count_articles(new_links, shown, is_long_gap=gap >= LONG_GAP_MINUTES)
-        if new != 0:
-            self.last_new = minute
-        self.changes_in_a_row = self.changes_in_a_row + 1 if new is None else 0
-        if gap > min(WEEK_DAYS * DAY_MINUTES, max(LONG_GAP_MINUTES, _OUTAGE_FACTOR * usual_gap)):
-            return
-        if new is None:
-            # Use the mean here. Counting zero would flag a very busy page as having dropped.
-            new = math.floor(self.observations.mean_per_hour * gap / 60)
-        else:
-            self.observations.add(new, previous, minute)
-        if (today := minute // DAY_MINUTES) not in self.days:
-            self.days = {day: self.days[day] for day in self.days if day >= today - WEEK_DAYS}
-        fetches, found, minutes = self.days.get(today, (0, 0, 0))
-        self.days[today] = fetches + 1, found + round(new), minutes + gap
-
-    def _summary(self) -> bytes:
+        """Return the summary for ticks. This counts the pending fetches, so `encode` comes first."""
+        self.count_up_to(math.inf)
         usual_rates = self.observations.usual_rates()
         usual_per_day, recent = per_day(usual_rates), self.observations.recent_articles(usual_rates)
         fetches, new, minutes = map(sum, zip((0, 0, 0), *self.days.values(), strict=True))
@@ -186,11 +102,84 @@ class History:
             ramped_up(usual_rates, midnights) * smoothed_ratio(*recent),
         )
 
+    def encode(self) -> bytes:
+        """To fit in MAX_BYTES, drop the oldest links, then count the oldest fetches early."""
+        while len(data := self._encode()) > MAX_BYTES:
+            if len(self.known.links) > SAMPLE_SIZE:
+                self.known.keep_latest(SAMPLE_SIZE)
+            else:
+                self.count_up_to(min(self.pending))
+        return data
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self | None:
+        """Return None if the record is damaged (zlib has a checksum) or of another version."""
+        if data[:1] != bytes([FORMAT_VERSION]):
+            return None
+        try:
+            body = zlib.decompress(data[1:])
+            *times, seen_up_to, day_count, pending_count, known_count = _HEADER.unpack_from(body)
+            table = np.frombuffer(body, "<f4", 4 * SLOTS, _HEADER.size).reshape(4, SLOTS)
+            numbers = iter(np.frombuffer(body, "<u8", offset=_HEADER.size + table.nbytes).tolist())
+
+            def take(count: int) -> list[int]:
+                return list(islice(numbers, count))
+
+            history = cls(*times)
+            history.observations = Observations(table.astype(float))
+            for day, fetches, new, minutes in map(take, [4] * day_count):
+                history.days[day] = fetches, new, minutes
+            history.known = KnownLinks(dict.fromkeys(islice(numbers, known_count)), seen_up_to)
+            history.pending = {minute: take(n) for minute, n in map(take, [2] * pending_count)}
+            history.retention = _decode_retention(list(numbers))
+        except (zlib.error, struct.error, ValueError):
+            return None
+        return history
+
+    def _encode(self) -> bytes:
+        header = _HEADER.pack(
+            *(self.first_fetch, self.last_counted, self.last_gap, self.last_new),
+            *(self.changes_in_a_row, self.known.seen_up_to),
+            *(len(self.days), len(self.pending), len(self.known.links)),
+        )
+        numbers = [number for day, totals in self.days.items() for number in (day, *totals)]
+        numbers += self.known.links
+        for minute, links in sorted(self.pending.items()):
+            numbers += minute, len(links), *links
+        numbers += _encode_retention(self.retention)
+        table = self.observations.table.astype("<f4")
+        body = header + table.tobytes() + struct.pack(f"<{len(numbers)}Q", *numbers)
+        return bytes([FORMAT_VERSION]) + zlib.compress(body, 1)
+
+    def _count(self, minute: int, shown: list[int]) -> None:
+        previous, self.last_counted = self.last_counted, minute
+        new_links = self.known.update(shown)
+        if not previous:
+            self.first_fetch = self.last_new = minute
+            return
+        usual_gap, self.last_gap = self.last_gap, (gap := minute - previous)
+        new = self.retention.count_articles(new_links, shown, is_long_gap=gap >= LONG_GAP_MINUTES)
+        if new != 0:
+            self.last_new = minute
+        self.changes_in_a_row = self.changes_in_a_row + 1 if new is None else 0
+        if gap > min(WEEK_DAYS * DAY_MINUTES, max(LONG_GAP_MINUTES, _OUTAGE_FACTOR * usual_gap)):
+            return
+        if new is None:
+            # Use the mean here. Counting zero would flag a very busy page as having dropped.
+            new = math.floor(self.observations.mean_per_hour * gap / 60)
+        else:
+            self.observations.add(new, previous, minute)
+        if (today := minute // DAY_MINUTES) not in self.days:
+            self.days = {day: self.days[day] for day in self.days if day >= today - WEEK_DAYS}
+        fetches, found, minutes = self.days.get(today, (0, 0, 0))
+        self.days[today] = fetches + 1, found + round(new), minutes + gap
+
 
 def _encode_retention(retention: LinkRetention) -> Iterator[int]:
     first, second = retention.after_one_fetch, retention.after_two_fetches
-    floats = np.array([*first, *second, retention.deferred_per_link], "<f8")
-    yield from floats.view("<u8").tolist()
+    yield from struct.unpack(
+        "<5Q", struct.pack("<5d", *first, *second, retention.deferred_per_link)
+    )
     yield len(retention.seen_once)
     yield from retention.seen_once + retention.seen_twice
 
@@ -199,7 +188,7 @@ def _decode_retention(numbers: list[int]) -> LinkRetention:
     """This part is optional and comes last, so releases without it read and write the same key."""
     if not numbers:
         return LinkRetention()
-    *totals, deferred_per_link = np.array(numbers[:5], "<u8").view("<f8").tolist()
+    *totals, deferred_per_link = struct.unpack("<5d", struct.pack("<5Q", *numbers[:5]))
     count, *links = numbers[5:]
     first, second = StayRate(*totals[:2]), StayRate(*totals[2:])
     return LinkRetention(first, second, links[:count], links[count:], deferred_per_link)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,21 +68,22 @@ class Observations:
 
     def add(self, articles: float, start: int, end: int) -> None:
         """Spread a fetch's articles evenly over the minutes since the previous fetch."""
-        table = self.table
-        table *= _decay(end - start)
+        self.table *= _decay(end - start)
+        # Single cells are much quicker to change through a memoryview than through numpy.
+        cells: Any = self.table.data
         per_hour = min(articles, MAX_ARTICLES_PER_FETCH) * 60 / (end - start)
         for hour in range(start // 60, (end - 1) // 60 + 1):
             hours = (min(end, hour * 60 + 60) - max(start, hour * 60)) / 60
             slot = slot_of(hour)
             for row, amount in enumerate((per_hour * hours, hours) * 2):
-                table[row, slot] += amount
+                cells[row, slot] += amount
 
     def usual_rates(self) -> Floats:
         """Articles an hour in each slot: the page's mean, corrected where the evidence allows."""
         articles, hours = self.table[:2]
         rates = np.full(SLOTS, self.mean_per_hour)
         for kernel in _KERNELS:
-            rates *= smoothed_ratio(kernel @ articles, kernel @ (rates * hours))
+            rates *= smoothed_ratio(kernel.dot(articles), kernel.dot(rates * hours))
         return rates
 
     def recent_articles(self, usual_rates: Floats) -> tuple[float, float]:

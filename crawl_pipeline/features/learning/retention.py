@@ -28,7 +28,7 @@ class StayRate(NamedTuple):
     stayed: float = 0
 
     def updated(self, checked: int, stayed: int) -> "StayRate":
-        weight = _MAX_WEIGHT_PER_FETCH / max(checked, _MAX_WEIGHT_PER_FETCH)
+        weight = _MAX_WEIGHT_PER_FETCH / checked if checked > _MAX_WEIGHT_PER_FETCH else 1
         return StayRate(
             self.checked * _DECAY_PER_FETCH + checked * weight,
             self.stayed * _DECAY_PER_FETCH + stayed * weight,

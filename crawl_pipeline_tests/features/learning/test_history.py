@@ -1,4 +1,5 @@
 import random
+from copy import deepcopy
 
 import pytest
 from hypothesis import given, settings
@@ -21,7 +22,7 @@ def watched(site, minutes, history=None):
 
 
 def record(history):
-    return Summaries([history.summary()]).records[0]
+    return Summaries([deepcopy(history).summary()]).records[0]
 
 
 def rates(history):

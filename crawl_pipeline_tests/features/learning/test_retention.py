@@ -1,4 +1,5 @@
 import random
+from copy import deepcopy
 
 import pytest
 
@@ -19,7 +20,7 @@ def fetched(links_at, minutes=range(0, 7 * DAY + 1, 20), history=None):
 
 def outcome(history):
     """Return the new articles a day, and whether the page is flagged for changing links."""
-    summaries = Summaries([history.summary()])
+    summaries = Summaries([deepcopy(history).summary()])
     return summaries.records["new_per_day"][0], summaries.have(Flag.CHANGING_LINKS)[0]
 
 
@@ -108,6 +109,5 @@ def test_storing_the_history_after_each_fetch_changes_nothing():
     history = History()
     for minute in minutes:
         history = History.decode(fetched(links_at, [minute], history).encode())
-        history.summary()
     assert history.retention == fetched(links_at, minutes).retention
     assert history.days == fetched(links_at, minutes).days
