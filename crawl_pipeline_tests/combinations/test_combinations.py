@@ -1,0 +1,80 @@
+"""Virtual days of real ticks, with the optional features and faults combined at random."""
+
+import random
+from datetime import UTC, datetime, time
+
+import pytest
+
+from crawl_pipeline_tests.combinations import spending, timing
+from crawl_pipeline_tests.combinations.generator import draw, draw_articles, draw_pages
+from crawl_pipeline_tests.combinations.runner import Runner
+from crawl_pipeline_tests.combinations.scenario import Event, Rule, Scenario
+from crawl_pipeline_tests.combinations.seeds import seeds
+
+PAGES = draw_pages(random.Random(1), 50)
+# These stay covered whatever the generator draws.
+KNOWN_CASES = {
+    "holding, with a purged queue and pages that workers always drop": Scenario(
+        PAGES,
+        ticks=60,
+        watch="hold",
+        workers={"always_dropped": frozenset(entry["url"] for entry in PAGES[-5:])},
+        events=((Event.WORKERS_ARE_DOWN, range(6, 18)), (Event.QUEUES_ARE_PURGED, range(18, 19))),
+    ),
+    "pacing, while the other topic fails": Scenario(
+        PAGES,
+        live_articles=draw_articles(random.Random(1), 4),
+        ticks=24,
+        paced=True,
+        events=((Event.ARTICLE_TOPIC_FAILS, range(2, 24)), (Event.NO_TICK, range(8, 14))),
+    ),
+    "learning, with a rule for one of a page's surfaces": Scenario(
+        PAGES, ticks=24, budget=2_200, rules=(Rule(20, surfaces=("US",)),)
+    ),
+    "pacing, with a daily rule and a night pause": Scenario(
+        PAGES[:48],
+        ticks=72,
+        tick_minutes=60,
+        paced=True,
+        rules=(Rule(between=(time(20), time(8))), Rule(1_440)),
+    ),
+    "a cap, with every kind of extra job, across the end of a month": Scenario(
+        PAGES,
+        live_articles=draw_articles(random.Random(1), 4),
+        ticks=60,
+        start=datetime(2026, 3, 31, 21, tzinfo=UTC),
+        paced=True,
+        cap_per_day=2_700,
+        cap_per_month=80_000,
+        events=(
+            (Event.KILLED, range(3, 4)),
+            (Event.ONE_REPLY_IS_LOST, range(9, 10)),
+            (Event.FORCED, range(20, 26)),
+            (Event.ALL_REPLIES_ARE_LOST, range(34, 38)),
+            (Event.PAUSED, range(40, 46)),
+            (Event.FORCED, range(45, 47)),
+        ),
+    ),
+}
+
+
+@pytest.fixture
+def check(redis, pubsub):
+    def play_and_check(scenario):
+        runner = Runner(scenario, redis, pubsub)
+        runs = runner.play()
+        if found := [*timing.violations(scenario, runs), *spending.violations(runner, runs)]:
+            lines = [f"{len(found)} violations", *found[:3], str(scenario)]
+            pytest.fail("\n".join(lines), pytrace=False)
+
+    return play_and_check
+
+
+@pytest.mark.parametrize("name", KNOWN_CASES)
+def test_the_guarantees_hold_in_a_chosen_combination(check, name):
+    check(KNOWN_CASES[name])
+
+
+@seeds(quick=3, long=50)
+def test_the_guarantees_hold_in_a_random_combination(check, seed):
+    check(draw(seed))
