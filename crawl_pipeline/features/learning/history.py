@@ -72,7 +72,7 @@ class History:
             self._count(minute, self.pending.pop(minute))
 
     def summary(self) -> bytes:
-        """Return the summary for ticks. This counts the pending fetches, so `encode` comes first."""
+        """Return the summary for ticks. It counts the pending fetches, so call `encode` first."""
         self.count_up_to(math.inf)
         usual_rates = self.observations.usual_rates()
         usual_per_day, recent = per_day(usual_rates), self.observations.recent_articles(usual_rates)
