@@ -7,24 +7,14 @@ from crawl_pipeline.features import Settings
 from crawl_pipeline.state.heartbeat import read_heartbeat
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline.state.pause import read_pause
-from crawl_pipeline.support.clock import SECOND_MS, minutes_to_ms, timestamp
+from crawl_pipeline.support.clock import SECOND_MS, timestamp
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline.tick.plan import LOOK_ONLY
 from crawl_pipeline.tick.run import carry_out, plan_tick
 
-_COUNTS = (
-    "listed",
-    "due",
-    "overdue",
-    "held",
-    "capped",
-    "stopped",
-    "paused",
-    "blocked",
-    "bad_markers",
-    "late_seconds",
-)
+# These say something only about a real run.
+_HIDDEN_COUNTS = ("selected", "published", "failed", "deferred", "skipped", "maybe_repeated")
 
 
 def health(backends: Backends) -> dict[str, Any]:
@@ -35,10 +25,7 @@ def health(backends: Backends) -> dict[str, Any]:
     pause, today = read_pause(backends.store, now_ms), backends.meter.today()
     return {
         "paused": pause and asdict(pause),
-        # abs(): a heartbeat from the future must not hide a dead scheduler.
-        "healthy": bool(
-            heartbeat and abs(now_ms - heartbeat.at_ms) <= minutes_to_ms(max_age_minutes)
-        ),
+        "healthy": bool(heartbeat and heartbeat.is_recent(now_ms, max_age_minutes)),
         "max_age_minutes": max_age_minutes,
         "last_tick": heartbeat
         and {
@@ -60,7 +47,7 @@ def next_tick(settings: Settings, backends: Backends) -> tuple[dict[str, Any], l
     plan = plan_tick(load_inputs(settings), LOOK_ONLY, backends)
     report = carry_out(plan, backends).as_json()
     counts = {
-        kind: {name: of[name] for name in _COUNTS if name in of}
+        kind: {name: number for name, number in of.items() if name not in _HIDDEN_COUNTS}
         for kind, of in report["counts"].items()
     }
     shown: dict[str, Any] = {

@@ -36,8 +36,9 @@ is_transient = if_exception_type(
     exceptions.ServiceUnavailable,
     exceptions.Unknown,
 )
+CREATE_IT = "Create it, or correct the settings that name it."
 _ADVICE: tuple[tuple[type[Exception], str], ...] = (
-    (exceptions.NotFound, "Create it, or correct the settings that name it."),
+    (exceptions.NotFound, CREATE_IT),
     (exceptions.PermissionDenied, "Check the IAM roles of these credentials."),
     (exceptions.Unauthenticated, "Check the Application Default Credentials."),
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.state.store import DAMAGE_ERRORS, StateStore
-from crawl_pipeline.support.clock import HOUR_MS, YEAR_9999_MS
+from crawl_pipeline.support.clock import HOUR_MS, YEAR_9999_MS, minutes_to_ms
 
 HEARTBEAT_KEY = "crawl-pipeline:heartbeat"
 # With pacing, a tick that fails on one queue records here that it served the other.
@@ -54,6 +54,10 @@ class Heartbeat:
     live_articles: int
     planned_at_ms: int
     list_sizes: ListSizes
+
+    def is_recent(self, now_ms: int, max_age_minutes: float) -> bool:
+        # abs(): a heartbeat from the future must not hide a dead scheduler.
+        return abs(now_ms - self.at_ms) <= minutes_to_ms(max_age_minutes)
 
 
 def write_heartbeat(store: StateStore, heartbeat: Heartbeat) -> None:

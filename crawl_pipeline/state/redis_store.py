@@ -3,7 +3,7 @@
 import logging
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,6 +19,7 @@ from crawl_pipeline.state.store import (
     LEASE_KEY,
     MARKER_LIFETIME_MS,
     Change,
+    StateStore,
     parse_marker,
 )
 from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
@@ -87,7 +88,7 @@ _ADVICE = {
 }
 
 
-class RedisStore:
+class RedisStore(StateStore):
     _name = "Redis"
 
     def __init__(self, *urls: str, prefix: str = "") -> None:
@@ -104,30 +105,18 @@ class RedisStore:
         redis_url.check_options(self._url)
 
     def read(self, keys: Sequence[str]) -> list[float | None]:
-        markers: list[float | None] = []
-        with self.connected() as client:
-            for chunk in self._chunks(keys):
-                markers += self._read(client, chunk)
-        return markers
+        return self._in_chunks(self._read, keys)
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
         with self.connected() as client:
             client.eval(_SET_ALL, len(keys), *self._prefixed(keys), at_ms, MARKER_LIFETIME_MS)
-
-    def get(self, key: str) -> str | None:
-        (value,) = self.get_many([key])
-        return None if value is None else value.decode(errors="replace")
 
     def put(self, key: str, value: str) -> None:
         with self.connected() as client:
             client.set(self.prefix + key, value, px=MARKER_LIFETIME_MS)
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
-        values: list[bytes | None] = []
-        with self.connected() as client:
-            for chunk in self._chunks(keys):
-                values += self._values(client, chunk)
-        return values
+        return self._in_chunks(self._values, keys)
 
     def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
         with self.connected() as client:
@@ -232,9 +221,12 @@ class RedisStore:
             with suppress(redis.ResponseError):
                 yield server.info("memory")
 
-    def _chunks(self, keys: Sequence[str]) -> Iterator[Sequence[str]]:
-        for start in range(0, len(keys), READ_CHUNK):
-            yield self._prefixed(keys[start : start + READ_CHUNK])
+    def _in_chunks(self, fetch: Callable[..., list[Any]], keys: Sequence[str]) -> list[Any]:
+        values = []
+        with self.connected() as client:
+            for start in range(0, len(keys), READ_CHUNK):
+                values += fetch(client, self._prefixed(keys[start : start + READ_CHUNK]))
+        return values
 
     def _prefixed(self, keys: Sequence[str]) -> Sequence[str]:
         return [self.prefix + key for key in keys] if self.prefix else keys

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import redis
 
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import printable
+from crawl_pipeline.support.wording import MASK, printable
 
 # How redis-py fails on an option that it cannot use.
 OPTION_ERRORS = (TypeError, ValueError, LookupError, AttributeError)
@@ -35,7 +35,7 @@ def redacted(error: Exception, url: str) -> str:
     text, parts = str(error), urlsplit(url)
     # A server that does not know a command echoes its arguments.
     for password in (unquote(parts.password or ""), *parse_qs(parts.query).get("password", [])):
-        text = text.replace(password, "***") if password else text
+        text = text.replace(password, MASK) if password else text
     return printable(text, limit=400)
 
 

@@ -8,7 +8,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from crawl_pipeline.state.store import LEASE_KEY, MARKER_LIFETIME_MS, Change, parse_marker
+from crawl_pipeline.state.store import (
+    LEASE_KEY,
+    MARKER_LIFETIME_MS,
+    Change,
+    StateStore,
+    parse_marker,
+)
 from crawl_pipeline.support.clock import YEAR_9999_MS, system_clock
 from crawl_pipeline.support.errors import ServiceError
 
@@ -25,7 +31,7 @@ PRAGMA user_version = {FORMAT_VERSION};
 """
 
 
-class SqliteStore:
+class SqliteStore(StateStore):
     def __init__(self, path: Path) -> None:
         self.description = f"SQLite at {path}"
         self._path = path
@@ -36,24 +42,29 @@ class SqliteStore:
         return list(map(parse_marker, self.get_many(keys)))
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
-        self._set(dict.fromkeys(keys, str(at_ms)), MARKER_LIFETIME_MS)
-
-    def get(self, key: str) -> str | None:
-        (value,) = self.get_many([key])
-        return None if value is None else value.decode(errors="replace")
+        self.put_many(dict.fromkeys(keys, str(at_ms)), MARKER_LIFETIME_MS)
 
     def put(self, key: str, value: str) -> None:
-        self._set({key: value}, MARKER_LIFETIME_MS)
+        self.put_many({key: value}, MARKER_LIFETIME_MS)
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
+        # A dry run must not create the file.
+        if not self._path.exists():
+            return [None] * len(keys)
         values: list[bytes | None] = []
         for start in range(0, len(keys), READ_CHUNK):
-            values += self._values(keys[start : start + READ_CHUNK])
+            with self._transaction() as db:
+                values += _select(db, keys[start : start + READ_CHUNK])
         return values
 
-    def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
-        # A TEXT column keeps bytes as they are.
-        self._set(values, lifetime_ms)
+    def put_many(self, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
+        expires_at_ms = system_clock() + lifetime_ms
+        with self._transaction() as db:
+            # A TEXT column keeps bytes as they are.
+            db.executemany(
+                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?)",
+                [(key, value, expires_at_ms) for key, value in values.items()],
+            )
 
     def update(self, key: str, change: Change, lifetime_ms: int | None = None) -> None:
         with self._transaction() as db:
@@ -104,21 +115,6 @@ class SqliteStore:
             if self._connection is not None:
                 self._connection.close()
                 self._connection = None
-
-    def _values(self, keys: Sequence[str]) -> list[bytes | None]:
-        # A dry run must not create the file.
-        if not self._path.exists():
-            return [None] * len(keys)
-        with self._transaction() as db:
-            return _select(db, keys)
-
-    def _set(self, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
-        expires_at_ms = system_clock() + lifetime_ms
-        with self._transaction() as db:
-            db.executemany(
-                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?)",
-                [(key, value, expires_at_ms) for key, value in values.items()],
-            )
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -27,7 +27,9 @@ class StateStore(Protocol):
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None: ...
 
-    def get(self, key: str) -> str | None: ...
+    def get(self, key: str) -> str | None:
+        (value,) = self.get_many([key])
+        return None if value is None else value.decode(errors="replace")
 
     def put(self, key: str, value: str) -> None:
         """Store a value for as long as a marker lasts."""

@@ -14,6 +14,8 @@ from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import Clock, system_clock
 from crawl_pipeline.tick.spending import Meter
 
+Markers = dict[Kind, Sequence[float | None]]
+
 
 @dataclass
 class Backends:
@@ -30,7 +32,7 @@ class Backends:
         self.lease = Lease(self.store, self.run_id)
         self.meter = Meter(self.store, self.settings, self.clock)
 
-    def read_markers(self, items: Items) -> dict[Kind, Sequence[float | None]]:
+    def read_markers(self, items: Items) -> Markers:
         return {kind: self.store.read([item.key for item in of]) for kind, of in items.items()}
 
     def open_queue(self, resends: Resends) -> CountedQueue:

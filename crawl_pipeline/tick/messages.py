@@ -1,7 +1,5 @@
 """The one place that puts a report's warnings, notes and checks together."""
 
-from collections import Counter
-
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.sources.rule_conflicts import tick_warnings
@@ -38,10 +36,10 @@ def input_warnings(plan: TickPlan) -> list[str]:
     return found
 
 
-def warnings(plan: TickPlan, delivery: Delivery | None, ledger_warning: str | None) -> list[str]:
-    stop = plan.pause or (delivery and delivery.stopped)
+def warnings(plan: TickPlan, delivery: Delivery, ledger_warning: str | None) -> list[str]:
+    stop = plan.pause or delivery.stopped
     found = [str(stop) if stop else None, ledger_warning]
-    found += [_size_change(plan), *plan.context.warnings, *(cap_effect(plan, k) for k in plan.cap)]
+    found += [_size_change(plan), *plan.context.warnings, *(_cap_effect(plan, k) for k in plan.cap)]
     for kind, decided in plan.decisions.items():
         if bad := decided.bad_markers:
             urls = ", ".join(printable(decided.items[index].url) for index in bad[:_MAX_NAMED])
@@ -59,7 +57,7 @@ def warnings(plan: TickPlan, delivery: Delivery | None, ledger_warning: str | No
                 )
     if plan.options.selection.only_live_articles and not plan.listed["live_articles"]:
         found.append("There are no live articles to send.")
-    if delivery and (resent := delivery.resends.jobs.total()):
+    if resent := delivery.resends.jobs.total():
         found.append(
             f"{counted(resent, 'job')} may have arrived twice: Pub/Sub answered with an error, "
             "and they were sent again."
@@ -85,11 +83,11 @@ def checks(plan: TickPlan, pause: Pause | None) -> dict[str, str | None]:
     found = {"list_size": _size_change(plan), "on_time": _lateness(plan)}
     found["not_paused"] = str(pause) if pause else None
     if plan.cap:
-        found["within_cap"] = " ".join(filter(None, (cap_effect(plan, k) for k in KINDS))) or None
+        found["within_cap"] = " ".join(filter(None, (_cap_effect(plan, k) for k in KINDS))) or None
     return found | plan.context.checks
 
 
-def cap_effect(plan: TickPlan, kind: Kind) -> str | None:
+def _cap_effect(plan: TickPlan, kind: Kind) -> str | None:
     demand, room, (minimum_ms, factor) = plan.cap[kind]
     if demand <= room:
         return None
@@ -108,10 +106,6 @@ def cap_effect(plan: TickPlan, kind: Kind) -> str | None:
     if factor > 1 and plan.decisions[kind].policy.rules:
         message += f" Even the fastest rules' intervals are {factor:.3g} times as long."
     return message
-
-
-def stopped(plan: TickPlan, verdict: Verdict) -> Counter[str]:
-    return sum((decided.by_rule(verdict) for decided in plan.decisions.values()), Counter())
 
 
 def _size_change(plan: TickPlan) -> str | None:

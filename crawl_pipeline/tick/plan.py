@@ -1,6 +1,5 @@
 """The second step: choose the items that a run looks at, and decide on each."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from crawl_pipeline.contracts.items import Item, Items, Kind
@@ -16,11 +15,9 @@ from crawl_pipeline.state.pause import Pause
 from crawl_pipeline.support.clock import parse_time
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
-from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.backends import Backends, Markers
 from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.load import TickInputs
-
-Markers = dict[Kind, Sequence[float | None]]
 
 
 @dataclass(frozen=True)
@@ -149,8 +146,9 @@ def decide_resend(
 def _find_due(
     selected: Items, inputs: TickInputs, options: RunOptions, backends: Backends
 ) -> dict[Kind, Decisions]:
-    markers: Markers = {kind: [None] * len(items) for kind, items in selected.items()}
-    if not options.force:
+    if options.force:
+        markers: Markers = {kind: [None] * len(items) for kind, items in selected.items()}
+    else:
         markers = backends.read_markers(selected)
     now_ms, before_ms = backends.clock(), options.resend_before_ms
     return {

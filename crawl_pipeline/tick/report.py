@@ -82,12 +82,12 @@ class Report:
         return f"{'Would publish' if self.dry_run else 'Published'} {pages} and {articles}"
 
     def as_json(self) -> dict[str, Any]:
-        fields = asdict(self, dict_factory=without_what_is_off)
+        fields = asdict(self, dict_factory=_without_what_is_off)
         sections: dict[str, Any] = fields.pop("sections")
         return {kind: self.counts[kind].published for kind in KINDS} | fields | sections
 
 
-def without_what_is_off(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def _without_what_is_off(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     optional = ("held", "blocked", "capped", "stopped", "by_block")
     return {name: value for name, value in fields if value is not None or name not in optional}
 
@@ -96,8 +96,10 @@ def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None =
     """With no delivery, the breakdowns and the sample are of what the plan would send."""
     inputs = plan.inputs
     sent = delivery.acknowledged if delivery else {k: of.send for k, of in plan.decisions.items()}
+    delivery = delivery or Delivery()
     by_surface, by_topic = pages_by_surface_and_topic(sent["pages"])
-    pause = delivery.stopped.pause if delivery and delivery.stopped else plan.pause
+    pause = delivery.stopped.pause if delivery.stopped else plan.pause
+    blocked = (decided.by_rule(Verdict.BLOCKED) for decided in plan.decisions.values())
     today = backends.meter.today()
     return Report(
         run_id=backends.run_id,
@@ -114,14 +116,12 @@ def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None =
         by_topic=by_topic,
         sample={kind: [printable(i.url) for i in sent[kind][:SAMPLE_URLS]] for kind in KINDS},
         seconds={step: round(seconds, 3) for step, seconds in plan.seconds.items()},
-        by_block=_largest(messages.stopped(plan, Verdict.BLOCKED)) if _has_blocks(plan) else None,
+        by_block=_largest(sum(blocked, Counter())) if _has_blocks(plan) else None,
         sections=plan.context.sections,
         checks=messages.checks(plan, pause),
         notes=messages.notes(plan, today),
         warnings=messages.warnings(plan, delivery, backends.meter.warning),
-        failures={kind: str(error) for kind, error in delivery.failures.items()}
-        if delivery
-        else {},
+        failures={kind: str(error) for kind, error in delivery.failures.items()},
         error=_error(plan, delivery),
     )
 
@@ -143,26 +143,26 @@ def _largest(groups: Counter[str]) -> dict[str, int]:
     return largest
 
 
-def _counts(plan: TickPlan, delivery: Delivery | None, kind: Kind) -> Counts:
+def _counts(plan: TickPlan, delivery: Delivery, kind: Kind) -> Counts:
     decided = plan.decisions[kind]
-    published = len(delivery.acknowledged[kind]) if delivery else 0
-    unsent = len(decided.sending_order) - published if delivery else 0
+    published = len(delivery.acknowledged[kind])
+    unsent = len(decided.sending_order) - published
     stopped = decided.count(Verdict.STOPPED) if plan.pause else None
-    if delivery and delivery.stopped:
-        unsent, stopped = (unsent, 0) if kind in delivery.failures else (0, unsent)
+    if delivery.stopped:
+        stopped = 0 if kind in delivery.failures else unsent
     return Counts(
         listed=len(plan.listed[kind]),
         selected=len(decided.items),
         due=decided.due,
         published=published,
-        failed=unsent,
+        failed=unsent if kind in delivery.failures else 0,
         deferred=decided.count(Verdict.DEFERRED),
         paused=decided.count(Verdict.PAUSED),
         bad_markers=len(decided.bad_markers),
         skipped=0 if kind == "pages" else plan.context.skipped_live_articles,
         late_seconds=round(decided.late_ms / SECOND_MS, 1),
         overdue=decided.overdue,
-        maybe_repeated=delivery.resends.jobs[kind] if delivery else 0,
+        maybe_repeated=delivery.resends.jobs[kind],
         held=decided.count(Verdict.HELD)
         if any(f.holds_items for f in plan.inputs.features)
         else None,
@@ -176,13 +176,13 @@ def _has_blocks(plan: TickPlan) -> bool:
     return any(rule.is_block for rule in plan.inputs.rules)
 
 
-def _error(plan: TickPlan, delivery: Delivery | None) -> str | None:
+def _error(plan: TickPlan, delivery: Delivery) -> str | None:
     failures: list[str] = [*plan.context.errors]
-    causes = [*delivery.failures.values()] if delivery else []
+    causes = [*delivery.failures.values()]
     # An unforced tick that is stopped has done its job. Someone asked for the others in full.
-    if delivery and delivery.stopped and plan.options.resend_before_ms is not None:
+    if delivery.stopped and plan.options.resend_before_ms is not None:
         causes.append(delivery.stopped)
-    if delivery and causes:
+    if causes:
         sent = sum(map(len, delivery.acknowledged.values()))
         unsent = sum(len(of.sending_order) for of in plan.decisions.values()) - sent
         outcome = f"{counted(sent, 'job')} sent and {unsent:,} unsent."

@@ -44,12 +44,10 @@ class Today:
     by_surface: dict[str, float]
 
     def __str__(self) -> str:
-        cap = (
-            ""
-            if self.cap is None
-            else f", of a {'pro rata ' * self.is_pro_rata}cap of {self.cap:,}"
-        )
-        return f"{counted(self.jobs, 'job')} since {self.counted_from}{cap}"
+        text = f"{counted(self.jobs, 'job')} since {self.counted_from}"
+        if self.cap is not None:
+            text += f", of a {'pro rata ' * self.is_pro_rata}cap of {self.cap:,}"
+        return text
 
 
 @dataclass
@@ -85,14 +83,15 @@ class Meter:
 
     def allowance(self) -> Allowance | None:
         """Return what is left under the caps today, or None if no cap is set."""
-        today = self.today(stop_if_capped=True) if self._caps.has_cap else None
-        if today is None or today.cap is None:
+        if not self._caps.has_cap:
             return None
-        return Allowance(today.cap, today.jobs, today.by_queue, today.is_pro_rata)
+        with self._ledger_errors(stop_if_capped=True):
+            today = read_today(self._ledger, self._caps, self._clock())
+        return Allowance(today.cap or 0, today.jobs, today.by_queue, today.is_pro_rata)
 
-    def today(self, *, stop_if_capped: bool = False) -> Today | None:
+    def today(self) -> Today | None:
         """Return None if the ledger cannot be read."""
-        with self._ledger_errors(stop_if_capped=stop_if_capped):
+        with self._ledger_errors():
             return read_today(self._ledger, self._caps, self._clock())
         return None
 

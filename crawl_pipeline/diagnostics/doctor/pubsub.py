@@ -12,7 +12,7 @@ from google.auth.transport.requests import Request
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.features import Settings
 from crawl_pipeline.features.protocol import Subscription
-from crawl_pipeline.queues.connection import explained, open_publisher, open_subscriber
+from crawl_pipeline.queues.connection import CREATE_IT, explained, open_publisher, open_subscriber
 from crawl_pipeline.queues.credentials import find_credentials
 from crawl_pipeline.queues.follow_pubsub import TAIL_PREFIX
 from crawl_pipeline.settings.fields import is_valid_topic
@@ -115,8 +115,7 @@ class _Inspector:
                 except exceptions.MethodNotImplemented:
                     return unchecked(name, f"this server does not support the call, for {path}.")
                 except exceptions.NotFound:
-                    remedy = "Create it, or correct the settings that name it."
-                    return failed(name, f"{path} does not exist. {remedy}")
+                    return failed(name, f"{path} does not exist. {CREATE_IT}")
                 except _FATAL_ERRORS:
                     self._has_given_up = True
                     raise

@@ -10,7 +10,7 @@ from crawl_pipeline.state.ledger import LEDGER_KEY, DamagedLedgerError, Ledger
 from crawl_pipeline.state.pause import read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.checks import Check, failed_with, ok, sample, unchecked, warning
-from crawl_pipeline.support.clock import duration, minutes_to_ms, system_clock
+from crawl_pipeline.support.clock import duration, system_clock
 from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.spending import read_today
@@ -55,9 +55,8 @@ def _last_tick(name: str, store: StateStore, settings: Settings) -> Check:
     lease = f" The lease is held by {holder}." if holder else ""
     if heartbeat is None:
         return ok(name, f"No tick has succeeded here yet.{lease}")
-    age_ms = abs(system_clock() - heartbeat.at_ms)
-    found = f"It succeeded {duration(age_ms)} ago.{lease}"
-    if age_ms <= minutes_to_ms(settings.max_tick_age_minutes):
+    found = f"It succeeded {duration(abs(system_clock() - heartbeat.at_ms))} ago.{lease}"
+    if heartbeat.is_recent(system_clock(), settings.max_tick_age_minutes):
         return ok(name, found)
     return warning(name, f"{found} Check that the daemon and crawl_tick_schedule are running.")
 

@@ -63,9 +63,8 @@ class CorpusApi:
         names = map(str.strip, settings.corpus_scheduled_surface_guids.split(","))
         self.surfaces = list(dict.fromkeys(filter(None, names)))
 
-    def read_surfaces(self, surfaces: Sequence[str] | None = None) -> dict[str, Reading]:
-        """Read these surfaces, or all, within the deadline. A failure affects only its surface."""
-        surfaces = self.surfaces if surfaces is None else surfaces
+    def read_surfaces(self, surfaces: Sequence[str]) -> dict[str, Reading]:
+        """Read these surfaces within the deadline. A failure affects only its surface."""
         if not surfaces:
             return {}
         # Use asyncio, which can cancel a slow reply. Run it in a thread, since the caller may

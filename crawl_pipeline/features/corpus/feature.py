@@ -71,4 +71,4 @@ class Corpus(Feature):
             yield from guarded("corpus.key", self._check_api())
 
     def _check_api(self) -> Iterator[Check]:
-        yield from check_replies(self._api.read_surfaces())
+        yield from check_replies(self._api.read_surfaces(self._api.surfaces))

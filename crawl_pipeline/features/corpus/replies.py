@@ -9,7 +9,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from crawl_pipeline.support.errors import ServiceError
-from crawl_pipeline.support.wording import printable
+from crawl_pipeline.support.wording import MASK, printable
 
 # Matches a JWT, even a truncated one, and any other bearer token.
 _TOKEN = re.compile(r"eyJ[\w.-]{8,}|(?<=Bearer )[\w.~+/=-]{16,}")
@@ -37,8 +37,8 @@ def cause_in(body: bytes, secrets: Iterable[str]) -> str:
         text = body.decode(errors="replace")
     # Mask secrets before truncating, which could leave half a secret that no longer matches.
     for secret in secrets:
-        text = text.replace(secret, "***")
-    text = _TOKEN.sub("***", text)
+        text = text.replace(secret, MASK)
+    text = _TOKEN.sub(MASK, text)
     if text.lstrip().startswith("<"):
         text = _MARKUP.sub(" ", text)
     return printable(" ".join(text.split()), limit=300).rstrip(".")
