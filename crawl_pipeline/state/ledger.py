@@ -6,6 +6,7 @@ a run adds to once, at its end. After a crash the total is therefore ahead of th
 """
 
 import uuid
+from calendar import monthrange
 from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import date
@@ -50,9 +51,8 @@ class Totals(_Record):
 
     def on_other_days_of_month(self, today: date) -> int:
         """Later days count too: they have jobs if the clock was set back."""
-        first = today.replace(day=1)
-        in_month = (jobs for day, jobs in self.days.items() if day.replace(day=1) == first)
-        return sum(in_month) - self.days.get(today, 0)
+        month = range(1, monthrange(today.year, today.month)[1] + 1)
+        return sum(self.days.get(today.replace(day=n), 0) for n in month if n != today.day)
 
 
 class Breakdown(_Record):
@@ -91,9 +91,8 @@ class Ledger:
             if check:
                 check(totals)
             # By count and not by age, so that a clock far ahead cannot erase the history.
-            others = sorted(totals.days.keys() - {today})
-            for day in others[:-KEPT_DAYS]:
-                del totals.days[day]
+            while today not in totals.days and len(totals.days) > KEPT_DAYS:
+                del totals.days[min(totals.days)]
             totals.days[today] = max(0, totals.days.get(today, 0) + jobs)
             return _encoded(totals)
 
