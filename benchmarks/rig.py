@@ -8,12 +8,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date, timedelta
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from crawl_pipeline.features import Settings
+from crawl_pipeline.state.ledger import KEPT_DAYS, LEDGER_KEY, Totals
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.pubsub_server import PubSubServer
 from crawl_pipeline_tests.support.redis_server import RedisServer, redis_server
@@ -61,6 +63,7 @@ class Rig:
     def _measure(self, name: str, path: Path, urls: list[str], *, flush: bool) -> Figures:
         if flush:
             self.redis.client.flushall()
+            self.redis.client.set(LEDGER_KEY, _full_ledger())
         self.pubsub.requests.clear()
         started = time.perf_counter()
         # A tick that loses its lease stops and fails, so success shows that it held it throughout.
@@ -94,6 +97,12 @@ class Rig:
             "CRAWL_PIPELINE_HOME": str(self.folder / "home"),
             "no_proxy": "127.0.0.1",
         }
+
+
+def _full_ledger() -> str:
+    """Each batch rewrites the totals, which are largest once they have all their days."""
+    days = {date.today() - timedelta(days=n): 250_000 for n in range(1, KEPT_DAYS + 1)}
+    return Totals(version=1, start_ms=0, days=days).model_dump_json()
 
 
 @contextmanager
