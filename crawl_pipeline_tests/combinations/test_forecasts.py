@@ -1,4 +1,8 @@
-"""The steady-state formula and `simulate` against real ticks, on days that nothing disturbs."""
+"""The steady-state formula and `simulate` against real ticks, on days that nothing disturbs.
+
+Some seeds beyond the two profiles, such as 15, miss the 3%: with learnt intervals and rules that
+have hours, ticks can send about one job a page a day less. docs/learning.md states that limit.
+"""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -24,10 +28,11 @@ def undisturbed(scenario):
 @seeds(quick=1, long=8)
 def test_simulate_agrees_with_the_ticks(redis, pubsub, seed):
     drawn = undisturbed(draw(seed, tick_lengths=(5, 10, 15, 30, 60)))
-    # Whole days, since learning moves jobs between the hours of a day.
-    ticks_a_day = 24 * 60 // drawn.tick_minutes
-    days = max(1, drawn.ticks // ticks_a_day)
-    scenario = replace(drawn, ticks=days * ticks_a_day)
+    # Whole UTC days, since learning moves jobs between the hours of such a day.
+    days = (drawn.time_of(drawn.ticks).date() - drawn.start.date()).days + 1
+    scenario = replace(
+        drawn, start=drawn.start.replace(hour=0), ticks=days * 24 * 60 // drawn.tick_minutes
+    )
     runner = Runner(scenario, redis, pubsub)
     start = scenario.start.isoformat()
     forecast = runner.command("simulate", "--start", start, "--hours", 24 * days, "--json")
