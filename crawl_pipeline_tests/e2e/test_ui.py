@@ -73,11 +73,18 @@ def test_a_run_opens_on_its_count_and_the_list_of_runs_tells_kinds_apart(dagster
     browser.run("crawl_tick", with_config(force=True, url=URLS[:2]))
     browser.tab.reload()
     browser.sees("Published 2 pages and 0 live articles")
+    browser.tab.get_by_text("View full message").last.click()
+    browser.expect(browser.tab.get_by_role("dialog")).to_contain_text("jobs today (UTC)US")
     assert sorted(dagster.pubsub.urls(TOPIC)) == URLS[:2]
 
     browser.tab.goto("/runs")
     for tag in ("kind: forced, filtered", "sent: 2 pages", "kind: dry run", "sent: nothing"):
         browser.expect(browser.tab.get_by_text(tag).first).to_be_in_viewport()
+
+    browser.tab.goto(f"/assets/{QUEUE}")
+    browser.tab.get_by_role("button", name="Plots").click()
+    browser.expect(browser.tab.locator("canvas").first).to_be_visible()
+    browser.expect(browser.tab.get_by_text("jobs_today", exact=True)).to_be_visible()
 
 
 def test_a_url_that_is_not_sent_is_explained_where_it_was_typed(dagster, browser):
@@ -153,6 +160,16 @@ def test_a_pubsub_outage_fails_the_check_and_materializes_nothing(dagster, brows
     browser.open_check(QUEUE, "published")
     browser.sees("Pub/Sub failed")
     browser.sees(re.compile("^Once that is fixed, the next tick"))
+
+
+def test_re_executing_from_failure_names_the_choice_that_works(dagster, browser):
+    dagster.pubsub.fail_when(lambda _: True)
+    browser.run("crawl_tick", with_config(force=True), "RUN_FAILURE")
+    dagster.pubsub.fail_when(lambda _: False)
+    browser.re_execute("From failure", "RUN_FAILURE")
+    browser.sees('choose "All steps in root run"')
+    browser.re_execute("All steps in root run")
+    assert sorted(dagster.pubsub.urls(TOPIC)) == URLS
 
 
 def test_a_broken_list_fails_the_check_of_each_queue_even_when_it_is_executed(dagster, browser):

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import yaml
 
@@ -46,8 +47,20 @@ class Browser:
             self.tab.wait_for_timeout(1_500)
 
     def launch(self, ends_with="RUN_SUCCESS"):
-        self.tab.get_by_role("button", name="Launch Run").click()
-        self.tab.wait_for_url(re.compile(r"/runs/"))
+        self._start_run(self.tab.get_by_role("button", name="Launch Run"), ends_with)
+
+    def re_execute(self, choice, ends_with="RUN_SUCCESS"):
+        button = self.tab.get_by_role("button", name="Re-execute")
+        button.locator("xpath=following::button[1]").click()
+        self._start_run(self.tab.get_by_text(choice, exact=True), ends_with)
+
+    def _start_run(self, button, ends_with):
+        before = urlsplit(self.tab.url).path
+        button.click()
+        self.tab.wait_for_url(lambda url: "/runs/" in url and before not in url)
+        # The last run's log stays on the screen until the page has changed too.
+        short_id = self.tab.url.split("/runs/")[1][:8]
+        self.sees(re.compile(rf"Runs\s*/\s*{short_id}"))
         self.sees(ends_with)
         self.sees("Process for run exited")
 
