@@ -41,7 +41,7 @@ def pause(context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]) -> Ite
 def resume(context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]) -> Iterator[object]:
     def end(store: StateStore, now_ms: int) -> str:
         ended = resume_sending(store, now_ms)
-        return f"Resumed. This pause is over: {ended}" if ended else "Sending was not paused."
+        return f"Resumed. It was paused{ended.details}." if ended else "Sending was not paused."
 
     yield from _change_pause(context, scope, end)
 
