@@ -55,7 +55,7 @@ def uncounted() -> Timed:
     """The same steps, with no ledger and no check for a pause."""
     from crawl_pipeline.tick.spending import Meter
 
-    Meter.open_day = Meter.write_breakdown = Meter.today = lambda *_: None
+    Meter.open_day = Meter.write_breakdown = Meter.today = lambda *_, **__: None
     Meter.attempt = lambda *_: nullcontext()
     return ours()
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -101,7 +101,8 @@ class Rig:
 
 def _full_ledger() -> str:
     """Each batch rewrites the totals, which are largest once they have all their days."""
-    days = {date.today() - timedelta(days=n): 250_000 for n in range(1, KEPT_DAYS + 1)}
+    today = datetime.now(UTC).date()
+    days = {today - timedelta(days=n): 250_000 for n in range(1, KEPT_DAYS + 1)}
     return Totals(version=1, start_ms=0, days=days).model_dump_json()
 
 
