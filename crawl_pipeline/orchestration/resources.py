@@ -4,18 +4,15 @@ They take no config, because the UI would show it in clear. They connect only wh
 bad setting fails that op with the same message as the command line gives.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import dagster as dg
 from pydantic import PrivateAttr
 
-from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.features import Settings
 from crawl_pipeline.orchestration.run_tags import tag_start
 from crawl_pipeline.queues import JobQueue
-from crawl_pipeline.support.errors import ServiceError, SettingsError
-from crawl_pipeline.support.wording import masked
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.backends import Backends
 
 DEFAULT_QUEUES = dg.ResourceDefinition.none_resource("Pub/Sub, or the outbox in local mode.")
@@ -27,8 +24,7 @@ class MarkersResource(dg.ConfigurableResource[None]):
     _opened: Backends | None = PrivateAttr(None)
 
     def open(self, settings: Settings, run_id: str, queues: JobQueue | None) -> Backends:
-        own_queue = None if queues is None else _SuppliedQueue(queues)
-        self._opened = self._opened or Backends(settings, run_id, own_queue=own_queue)
+        self._opened = self._opened or Backends(settings, run_id, own_queue=queues)
         return self._opened
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
@@ -70,23 +66,3 @@ def chosen_queues(resources: Mapping[str, object]) -> object:
     if not is_resource and not (hasattr(queues, "publish") and hasattr(queues, "close")):
         raise SettingsError("resources: 'queues' must have publish(kind, jobs) and close()")
     return queues
-
-
-@dataclass(frozen=True)
-class _SuppliedQueue:
-    """Turns any error of the caller's queue into a ServiceError, so the run still reports."""
-
-    queue: JobQueue
-
-    def publish(self, kind: Kind, jobs: Sequence[bytes]) -> None:
-        self._call("publish", kind, jobs)
-
-    def close(self) -> None:
-        self._call("close")
-
-    def _call(self, method: str, *arguments: object) -> None:
-        try:
-            getattr(self.queue, method)(*arguments)
-        except Exception as error:
-            cause = f"{type(error).__name__}: {masked(str(error))}"
-            raise ServiceError(f"The resource `queues` failed to {method}: {cause}") from None

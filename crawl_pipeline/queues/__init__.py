@@ -7,6 +7,8 @@ from typing import Protocol
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.queues.resends import Resends
 from crawl_pipeline.settings.groups import QueueSettings
+from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.wording import masked
 
 # The errors which prove that none of an attempt's jobs arrived.
 Refusals = tuple[type[Exception], ...]
@@ -32,17 +34,27 @@ class CountedQueue(Protocol):
 
 
 class OwnQueue:
-    """Counts each call of a user's queue as one attempt, which may have arrived if it fails."""
+    """Counts each call of a user's queue as one attempt, which may have arrived if it fails.
+
+    Any error becomes a ServiceError, so that the run still reports.
+    """
 
     def __init__(self, queue: JobQueue) -> None:
         self._queue = queue
 
     def publish(self, kind: Kind, jobs: Sequence[bytes], attempt: Attempt) -> None:
         with attempt(()):
-            self._queue.publish(kind, jobs)
+            self._call("publish", kind, jobs)
 
     def close(self) -> None:
-        self._queue.close()
+        self._call("close")
+
+    def _call(self, method: str, *arguments: object) -> None:
+        try:
+            getattr(self._queue, method)(*arguments)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {masked(str(error))}"
+            raise ServiceError(f"The resource `queues` failed to {method}: {cause}") from None
 
 
 def open_queue(settings: QueueSettings, run_id: str | None, resends: Resends) -> CountedQueue:

@@ -88,7 +88,7 @@ class Job(NamedTuple):
     item: Item
     sent_ms: float
     interval_ms: int
-    # A learnt interval, or one that a cap has lengthened, can change at any tick.
+    # A proposed interval, or one that a cap has lengthened, can change at any tick.
     interval_varies: bool
     # When a worker last took the item up, for this job or an earlier one.
     fetched_ms: float | None
