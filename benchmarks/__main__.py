@@ -36,7 +36,8 @@ def main(own_list: Path | None, rounds: int, quick: bool) -> None:
         targets += [("34,000: times faster than the baseline", speedup, "at least", 4)]
 
         targets += [_watching_target(rig, path, rounds) for path in (small, _generate(rig, 34_000))]
-        targets.append(_ledger_target(rig, small, rounds))
+        # The difference is a few hundredths of a second, so it needs more rounds.
+        targets.append(_ledger_target(rig, small, 3 * rounds))
 
         if not quick:
             large = _tick_row(rig, _generate(rig, 340_000), min(rounds, 3))["ours"]

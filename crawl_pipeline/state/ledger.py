@@ -74,6 +74,8 @@ class Ledger:
 
     def __init__(self, store: StateStore) -> None:
         self._store = store
+        # A run adds to the totals for each batch, so it avoids decoding what it has just encoded.
+        self._last_encoded: dict[bytes, Totals] = {}
 
     def totals(self, now_ms: int) -> Totals:
         """With no ledger yet, return an empty one that starts now."""
@@ -94,7 +96,8 @@ class Ledger:
             while today not in totals.days and len(totals.days) > KEPT_DAYS:
                 del totals.days[min(totals.days)]
             totals.days[today] = max(0, totals.days.get(today, 0) + jobs)
-            return _encoded(totals)
+            self._last_encoded = {(encoded := _encoded(totals)): totals}
+            return encoded
 
         self._store.update(LEDGER_KEY, change)
 
@@ -113,7 +116,7 @@ class Ledger:
     def _totals(self, stored: bytes | None, now_ms: int) -> Totals:
         if stored is None:
             return Totals(version=1, start_ms=now_ms, days={})
-        totals = self._decoded(Totals, LEDGER_KEY, stored)
+        totals = self._last_encoded.pop(stored, None) or self._decoded(Totals, LEDGER_KEY, stored)
         totals.start_ms = min(totals.start_ms, now_ms)
         return totals
 

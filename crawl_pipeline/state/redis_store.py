@@ -102,6 +102,7 @@ class RedisStore(StateStore):
         self.description = self._place + (f", keys prefixed {prefix}" if prefix else "")
         self._client: Any = None
         self._connecting = threading.Lock()
+        self._last_written: dict[str, bytes | None] = {}
         redis_url.check_options(self._url)
 
     def read(self, keys: Sequence[str]) -> list[float | None]:
@@ -126,8 +127,11 @@ class RedisStore(StateStore):
         key, expiry = self.prefix + key, ("PX", lifetime_ms) if lifetime_ms else ()
         with self.connected() as client:
             for _ in range(_UPDATE_TRIES):
-                stored = client.get(key)
-                if client.eval(_REPLACE, 1, key, stored or b"", change(stored) or b"", *expiry):
+                # The key usually holds what we last wrote. If not, the script refuses the write.
+                stored = self._last_written.pop(key, None) or client.get(key)
+                changed = change(stored)
+                if client.eval(_REPLACE, 1, key, stored or b"", changed or b"", *expiry):
+                    self._last_written[key] = changed
                     return
         raise ServiceError(f"{self._place} failed: another writer keeps changing {key}.")
 

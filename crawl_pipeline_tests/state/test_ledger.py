@@ -30,6 +30,16 @@ def test_writers_that_race_lose_no_job_and_pass_no_limit(open_store):
     assert ledgers[0].totals(START_MS).days == {TODAY: 150}
 
 
+def test_a_writer_sees_what_changed_since_its_last_write(open_store):
+    first, second = Ledger(open_store()), Ledger(other_store := open_store())
+    for ledger, jobs in ((first, 1), (first, 2), (second, 4), (first, 8)):
+        ledger.add(jobs, START_MS)
+    assert second.totals(START_MS).days == {TODAY: 15}
+    other_store.update(LEDGER_KEY, lambda _: None)
+    first.add(16, START_MS)
+    assert second.totals(START_MS).days == {TODAY: 16}
+
+
 def test_a_write_that_the_client_repeats_is_applied_once(redis, stack, monkeypatch):
     store = RedisStore(redis.url)
     stack.callback(store.close)
