@@ -7,7 +7,6 @@ a run adds to once, at its end. After a crash the total is therefore ahead of th
 
 import uuid
 from calendar import monthrange
-from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Annotated, Literal, TypeVar
@@ -142,8 +141,8 @@ def _encoded(record: _Record) -> bytes:
 
 def _merge(rows: dict[str, float], added: Mapping[str, float]) -> None:
     """A name keeps its row all day, so every named row is exact. The largest get a row first."""
-    for name, jobs in Counter(added).most_common():
+    for name in sorted(added, key=added.__getitem__, reverse=True):
         row = name[:MAX_NAME_CHARACTERS]
         if row not in rows and len(rows) >= MAX_ROWS:
             row = OTHERS
-        rows[row] = rows.get(row, 0) + jobs
+        rows[row] = rows.get(row, 0) + added[name]
