@@ -22,7 +22,7 @@ from crawl_pipeline.state.store import (
     StateStore,
     parse_marker,
 )
-from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
+from crawl_pipeline.support.errors import AccessDeniedError, ServiceError, StoreTimeoutError
 
 logger = logging.getLogger(__name__)
 
@@ -177,6 +177,8 @@ class RedisStore(StateStore):
             with self._connecting:
                 self._client = self._client or self._new_client()
             yield self._client
+        except redis.TimeoutError as error:
+            raise StoreTimeoutError(str(self._explain(error))) from None
         except (redis.RedisError, exceptions.RedisClusterException, OSError) as error:
             raise self._explain(error) from None
 

@@ -15,3 +15,7 @@ class ServiceError(ExpectedError, RuntimeError):
 
 class AccessDeniedError(ServiceError):
     """A service answered, and refused these credentials."""
+
+
+class StoreTimeoutError(ServiceError):
+    """The store gave no answer in time, so a further call would probably wait as long."""

@@ -11,7 +11,7 @@ from functools import partial
 from crawl_pipeline.contracts.items import KINDS, Items, Kind
 from crawl_pipeline.queues import CountedQueue
 from crawl_pipeline.queues.resends import Resends
-from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.errors import ServiceError, StoreTimeoutError
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.batches import Batch, batches
 from crawl_pipeline.tick.plan import TickPlan
@@ -47,6 +47,8 @@ def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
             with closing(backends.open_queue(delivery.resends)) as queue:
                 _Sender(pending, queue, backends, delivery).run()
         finally:
+            if any(isinstance(error, StoreTimeoutError) for error in delivery.failures.values()):
+                backends.meter.give_up()
             backends.meter.write_breakdown(plan.options.kind)
     return delivery
 

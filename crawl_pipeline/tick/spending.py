@@ -73,6 +73,7 @@ class Meter:
         self._ledger = Ledger(store)
         self._tallies: defaultdict[date, _Tally] = defaultdict(_Tally)
         self._lock = threading.Lock()
+        self._has_given_up = False
 
     def open_day(self, *, stop_if_capped: bool) -> None:
         """Record that the scheduler ran today, so that a day with no jobs is a known zero."""
@@ -91,6 +92,8 @@ class Meter:
 
     def today(self) -> Today | None:
         """Return None if the ledger cannot be read."""
+        if self._has_given_up:
+            return None
         with self._ledger_errors():
             return read_today(self._ledger, self._caps, self._clock())
         return None
@@ -124,6 +127,14 @@ class Meter:
                 elif is_reserved:
                     with self._ledger_errors():
                         self._ledger.add(-len(items), now_ms)
+
+    def give_up(self) -> None:
+        """Do not wait for a silent store again. What was reserved stays in the day's total."""
+        self._has_given_up = True
+        self._tallies.clear()
+        self.warning = self.warning or (
+            f"The store did not answer, so `spend` shows this run's jobs as {UNATTRIBUTED}."
+        )
 
     def write_breakdown(self, run_kind: RunKind) -> None:
         for day, tally in self._tallies.items():
