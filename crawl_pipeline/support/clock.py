@@ -16,6 +16,23 @@ DAY_MS = 24 * HOUR_MS
 YEAR_9999_MS = 253_370_764_800_000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TIME = re.compile(
+    r"""
+    (?P<date> \d{4}-\d\d-\d\d | \d{8} ) (?: T | ,?\s+ )
+    (?P<hour> \d\d?+ )
+    (?: [:.]? (?P<minute> \d\d ) (?: [:.]? (?P<second> \d\d ) (?: [.,] (?P<fraction> \d+ ) )? )? )?
+    \s*
+    (?: Z | UTC | GMT
+      | (?: UTC | GMT )? (?P<sign> [+-] )
+        (?P<offset_hours> \d\d?+ ) (?: :? (?P<offset_minutes> [0-5]\d ) )?
+    )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_DURATION_PART = re.compile(
+    r"(\d+(?:\.\d+)?)\s*(days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)(?![a-z])\s*"
+)
+_UNITS_MS = {"d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": SECOND_MS}
 
 
 def system_clock() -> int:
@@ -49,11 +66,28 @@ def to_date(epoch_ms: float) -> date:
 
 
 def parse_time(text: str) -> int:
-    """Read an ISO 8601 time that ends in an offset, Z or UTC, or raise a ValueError."""
-    text = re.sub(r"(?i) ?(z|utc)$", "Z", text.strip())
-    if (epoch_ms := fixed_clock(datetime.fromisoformat(text))()) not in range(YEAR_9999_MS):
+    """Read a date, a time and an offset as people type them, or raise a ValueError."""
+    # fromisoformat() alone reads 18.45 as a fraction of a second after 18:00.
+    if not (match := _TIME.fullmatch(text.strip())):
+        raise ValueError("it must be a date and a time with its offset")
+    part = match.groupdict(default="00")
+    moment = datetime.fromisoformat(
+        f"{part['date']}T{part['hour']:0>2}:{part['minute']}:{part['second']}.{part['fraction']}"
+        f"{match['sign'] or '+'}{part['offset_hours']:0>2}:{part['offset_minutes']}"
+    )
+    if (epoch_ms := fixed_clock(moment)()) not in range(YEAR_9999_MS):
         raise ValueError("the year must be from 1970 to 9998")
     return epoch_ms
+
+
+def parse_duration(text: str) -> int:
+    """Read a span such as 90m, 1h30m or "2 hours" as milliseconds, or raise a ValueError."""
+    text = text.strip().lower()
+    parts = _DURATION_PART.findall(text)
+    span_ms = sum(float(number) * _UNITS_MS[unit[0]] for number, unit in parts)
+    if _DURATION_PART.sub("", text) or not 1 <= span_ms < YEAR_9999_MS:
+        raise ValueError("it must be above zero and have a unit, such as 90m, 2h, 1d or 1h30m")
+    return round(span_ms)
 
 
 def timestamp(epoch_ms: float) -> str:
