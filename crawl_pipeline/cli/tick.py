@@ -5,7 +5,6 @@ import click
 from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.support.errors import ExpectedError
-from crawl_pipeline.support.wording import masked
 
 if TYPE_CHECKING:
     from crawl_pipeline.tick.report import Report
@@ -28,11 +27,12 @@ def tick(as_json: bool, dry_run: bool, force: bool, **filters: tuple[str, ...]) 
     from crawl_pipeline.features import report_failure
     from crawl_pipeline.orchestration.instance.home import dagster_home, open_instance_with_room
     from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
+    from crawl_pipeline.planning.selection import masked_filter
     from crawl_pipeline.settings import load
     from crawl_pipeline.settings.groups import HistorySettings
 
-    # Mask passwords, since the run history stores the config. Filters accept a masked URL.
-    chosen = {name: list(map(masked, values)) for name, values in filters.items() if values}
+    # Mask secrets, since the run history stores the config. Filters accept a masked URL.
+    chosen = {name: list(map(masked_filter, values)) for name, values in filters.items() if values}
     with output.plain_errors(as_json):
         try:
             # The run checks the other settings, so that a bad one shows in the history.

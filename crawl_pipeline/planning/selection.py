@@ -10,7 +10,7 @@ from crawl_pipeline.contracts.items import ContextSet, Item, Items
 from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
 from crawl_pipeline.planning.addresses import near_matches
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import MASK, did_you_mean, masked, printable, quoted
+from crawl_pipeline.support.wording import MASK, did_you_mean, listed, masked, printable, quoted
 
 _MAX_NAMED = 5
 
@@ -41,8 +41,10 @@ class Selection:
 
     def __str__(self) -> str:
         filters = {"surface": self.surfaces, "topic": self.topics, "URL": self.urls}
-        named = [f"{name} {_either(values)}" for name, values in filters.items() if values]
-        return " and ".join(named + ["live articles"] * self.only_live_articles) or "everything"
+        named = [f"{name} {listed(values, ' or ')}" for name, values in filters.items() if values]
+        if self.only_live_articles:
+            named.append("live articles")
+        return " and ".join(named) or "everything"
 
 
 def _values(given: Filter) -> tuple[str, ...]:
@@ -50,9 +52,12 @@ def _values(given: Filter) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given or ()))
 
 
-def _either(values: Sequence[str]) -> str:
-    more = [f"{len(values) - _MAX_NAMED:,} more"] if len(values) > _MAX_NAMED else []
-    return " or ".join([*map(quoted, values[:_MAX_NAMED]), *more])
+def masked_filter(url: str) -> str:
+    """Return a filter for a URL that holds none of its secrets, and so can be stored.
+
+    URLs may differ only in a secret, so the end of the marker key says which is meant.
+    """
+    return url if masked(url) == url else f"{masked(url.strip())} ({page_enqueued_key(url)[-8:]})"
 
 
 EVERYTHING = Selection()
@@ -103,9 +108,16 @@ def unmatched(items: Items, selection: Selection) -> SettingsError | None:
         ("surface", selection.surfaces, {surface for surface, _ in contexts}),
         ("topic", selection.topics, {topic for _, topic in contexts}),
     ):
-        for value in (value for value in values if value not in known):
-            hint = did_you_mean(value, known) or _known_names(name, known)
-            lines.append(f"Nothing in the list matches {name} {quoted(value)}{hint}.")
+        for value in values:
+            if value not in known:
+                hint = did_you_mean(value, known) or _known_names(name, known)
+                lines.append(f"Nothing in the list matches {name} {quoted(value)}{hint}.")
+    for url in selection.urls:
+        if len(alike := _urls_masked_as(url, items)) > 1:
+            lines.append(
+                f"{quoted(url)} stands for {len(alike):,} listed URLs that differ only in a "
+                "secret. Give the whole URL to `crawl-pipeline tick --url`."
+            )
     if not lines:
         selected = {item.key for chosen in select(items, selection).values() for item in chosen}
         missing = [url for url in selection.urls if selected.isdisjoint(_keys(url, items))]
@@ -120,12 +132,16 @@ def unmatched(items: Items, selection: Selection) -> SettingsError | None:
 
 
 def _keys(url: str, items: Items) -> set[str]:
-    """Also accept a URL with its password masked, to keep the password out of run config."""
-    keys = {page_enqueued_key(url), article_enqueued_key(url)}
-    if f":{MASK}@" in url:
-        listed = (item for kind in items.values() for item in kind)
-        keys |= {item.key for item in listed if masked(item.url).strip() == url.strip()}
-    return keys
+    urls = _urls_masked_as(url, items) or {url}
+    return {*map(page_enqueued_key, urls), *map(article_enqueued_key, urls)}
+
+
+def _urls_masked_as(url: str, items: Items) -> set[str]:
+    """A filter may have its secrets masked, as output shows it or as `masked_filter` gives it."""
+    if MASK not in url:
+        return set()
+    urls = (item.url.strip() for kind in items.values() for item in kind)
+    return {each for each in urls if url.strip() in (masked(each), masked_filter(each))}
 
 
 def _known_names(name: str, known: set[str]) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote
 
 from crawl_pipeline.contracts.keys import JS_WHITESPACE
 from crawl_pipeline.planning.addresses import is_normal, is_valid_host, parts_of
-from crawl_pipeline.support.wording import masked, printable, quoted
+from crawl_pipeline.support.wording import has_password, printable, quoted
 
 _TRACKING_PARAMETERS = {"dclid", "fbclid", "gclid", "igshid", "mc_cid", "mc_eid", "msclkid"}
 # Fillers and variation selectors, which Python counts as printable.
@@ -21,7 +21,7 @@ def url_faults(url: str) -> Iterator[tuple[str, str]]:
     bare = url.strip(JS_WHITESPACE)
     if bare != url:
         yield "spaces", "has spaces round it, which are sent as they are"
-    if masked(bare) != bare:
+    if has_password(bare):
         yield "password", "holds a password, which every reader of the list or the queue can see"
     if fault := _malformation(bare):
         yield fault

@@ -1,7 +1,13 @@
 import pytest
 
 from crawl_pipeline.contracts.publisher_list import check_list
-from crawl_pipeline.planning.selection import EVERYTHING, Selection, select, unmatched
+from crawl_pipeline.planning.selection import (
+    EVERYTHING,
+    Selection,
+    masked_filter,
+    select,
+    unmatched,
+)
 from crawl_pipeline_tests.support.samples import article, page
 
 NEWS, FOOD, GOLF, STORY = (f"https://a.example/{n}" for n in ("news", "food", "golf", "story"))
@@ -28,6 +34,18 @@ def test_a_url_is_selected_as_it_is_shown_with_its_password_masked():
     selection = Selection.of(url="https://me:***@a.example")
     assert select(items, selection)["pages"] == items["pages"][:1]
     assert unmatched(items, selection) is None
+
+
+def test_urls_that_differ_only_in_a_secret_are_never_selected_together():
+    urls = [f"{NEWS}?api_key={secret}" for secret in ("first", "second")]
+    items = check_list({"pages": list(map(page, urls))}).as_items()
+    assert "stands for 2 listed" in str(unmatched(items, Selection.of(url=f"{NEWS}?api_key=***")))
+
+    selection = Selection.of(url=masked_filter(urls[1]))
+    assert "second" not in repr(selection)
+    assert [item.url for item in select(items, selection)["pages"]] == urls[1:]
+    assert unmatched(items, selection) is None
+    assert unmatched(items, Selection.of(url=masked_filter(f"{NEWS}?api_key=third")))
 
 
 def test_filters_with_no_values_select_everything():
