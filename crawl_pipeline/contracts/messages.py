@@ -56,13 +56,15 @@ def validate_article_discovery_event(value: object) -> ArticleDiscoveryEvent:
         "source_url": check.string(fields, "", "source_url"),
         "crawled_at": check.string(fields, "", "crawled_at"),
         "surface_id": check.string(fields, "", "surface_id"),
-        "topic": check.string(fields, "", "topic"),
-        "page_position": fields.get("page_position", -1),
     }
     if problem := time_problem(event["crawled_at"]):
         check.fail("crawled_at", problem)
-    if type(position := event["page_position"]) not in (int, float) or position < 0 or position % 1:
-        check.fail("page_position", "must be a whole number, and not negative")
+    if fields.get("topic") is not None:
+        event["topic"] = check.string(fields, "", "topic")
+    if (position := fields.get("page_position")) is not None:
+        if type(position) not in (int, float) or position < 0 or position % 1:
+            check.fail("page_position", "must be a whole number, and not negative")
+        event["page_position"] = position
     for name in ("published_at", "headline", "summary", "language"):
         if fields.get(name) is not None:
             event[name] = check.string(fields, "", name, may_be_blank=True)

@@ -53,8 +53,8 @@ class ArticleDiscoveryEvent(TypedDict):
     source_url: str
     crawled_at: str
     surface_id: str
-    topic: str
-    page_position: int
+    topic: NotRequired[str]
+    page_position: NotRequired[int]
     published_at: NotRequired[str]
     headline: NotRequired[str]
     summary: NotRequired[str]

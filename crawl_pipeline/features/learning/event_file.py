@@ -14,8 +14,6 @@ from crawl_pipeline.support.csv_table import column_key, read_rows
 from crawl_pipeline.support.text_file import UnreadableFileError
 
 _COLUMNS = ("url", "source_url", "crawled_at")
-# The validator requires these fields. Learning does not use them, so an export may omit them.
-_UNUSED_FIELDS = {"surface_id": "-", "topic": "-", "page_position": 0}
 # The format is told from this many lines at the start of the file.
 _HEAD_LINES = 50
 # An empty shard may hold an empty array.
@@ -79,4 +77,5 @@ def _event(fields: dict[str, Any]) -> dict[str, Any]:
     event = {name: fields[name] for name in _COLUMNS if name in fields}
     if type(event.get("crawled_at")) in (str, int, float):
         event["crawled_at"] = _iso_time(str(event["crawled_at"]))
-    return event | _UNUSED_FIELDS
+    # The validator requires a surface. Learning does not use it, so an export may omit it.
+    return event | {"surface_id": "-"}

@@ -41,7 +41,7 @@ def test_the_validator_keeps_options_and_leaves_out_nulls_and_unknown_fields():
         ("surface_id", 3),
         ("crawled_at", "yesterday"),
         ("crawled_at", "2025-03-03T00:00:00"),
-        *(("page_position", value) for value in ("3", True, -1, 1.5, float("nan"), None)),
+        *(("page_position", value) for value in ("3", True, -1, 1.5, float("nan"))),
         ("headline", 3),
         ("authors", "News desk"),
     ],
@@ -59,6 +59,14 @@ def test_bad_events_are_counted_and_skipped(caplog):
     assert (counts.recorded, counts.bad, counts.late) == (24, 5, 0)
     assert "Skipped 5 bad events. The first: message: must be an object" in caplog.text
     assert new_per_day() == 24
+
+
+@pytest.mark.parametrize("nulls", [{}, {"topic": None, "page_position": None}])
+def test_events_with_no_topic_or_position_are_learnt_from(nulls):
+    required = ("url", "source_url", "crawled_at", "surface_id")
+    events = [{name: each[name] for name in required} | nulls for each in SITE.events(0, HOUR)]
+    counts = record_discoveries(events, now=when(HOUR))
+    assert (counts.recorded, counts.bad, new_per_day()) == (24, 0, 24)
 
 
 def test_no_events_touch_no_store(tmp_path):
