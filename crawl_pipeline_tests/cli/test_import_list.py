@@ -253,3 +253,16 @@ def test_merging_listed_pages_under_a_misspelt_surface_warns(cli):
     name = write_csv("t.csv", [["url", "surface_id", "topic"], [URLS[0], US.lower(), "science"]])
     result = cli("import", name, "--merge", "--output", str(LIST))
     assert f'differs from "{US}" only by case' in result.stderr
+
+
+@pytest.mark.parametrize("surface", [US, DE])
+@pytest.mark.parametrize("options", [[], ["--merge"]])
+def test_a_new_spelling_beside_a_listed_page_is_warned_of(cli, surface, options):
+    write_list(PAGES)
+    rows = [[f"{URLS[0]}/", surface, "science"]]
+    if surface == US or not options:
+        rows += [[url, US, "science"] for url in URLS]
+    name = write_csv("t.csv", [["url", "surface_id", "topic"], *rows])
+    result = cli("import", name, *options, "--output", str(LIST), "--json")
+    (warning,) = json.loads(result.stdout)["warnings"]
+    assert (warning["row"], "is the same address" in warning["message"]) == (2, True)

@@ -64,20 +64,20 @@ class Sheet:
 
     def warn_of_pages(self, urls: list[str], document: dict[str, Any], new: LoadedList) -> None:
         """Add `validate`'s warnings for these pages only, so that old ones are not repeated."""
-        addresses = set(map(address_of, urls))
-        problems = (
-            problem
-            for problem in (lint(document, new.items) if urls else ())
-            if problem.url in self.first_rows and address_of(problem.url) in addresses
-        )
-        for number, problem in enumerate(problems):
-            if number == _MAX_LIST_WARNINGS:
-                self.warnings.append(
-                    Notice("There are more: `crawl-pipeline validate` lists them.")
-                )
-                break
-            tab, row = self.first_rows[problem.url or ""]
-            self.warnings.append(tab.notice(f"{quoted(problem.url or '')} {problem.message}", row))
+        if not urls:
+            return
+        edited = {address_of(url): url for url in urls if url in self.first_rows}
+        notices = []
+        for problem in lint(document, new.items):
+            url = problem.url or ""
+            # A twin is reported at its first spelling, which may be in a market that was kept.
+            row_url = edited.get(address_of(url))
+            if row_url and (problem.kind == "twins" or url in self.first_rows):
+                tab, row = self.first_rows[row_url if problem.kind == "twins" else url]
+                notices.append(tab.notice(f"{quoted(url)} {problem.message}", row))
+        self.warnings += notices[:_MAX_LIST_WARNINGS]
+        if len(notices) > _MAX_LIST_WARNINGS:
+            self.warnings.append(Notice("There are more: `crawl-pipeline validate` lists them."))
 
 
 def _sort_key(url: str) -> tuple[str, str, int, str]:
