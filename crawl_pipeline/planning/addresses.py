@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import accumulate
 from unicodedata import normalize
 from urllib.parse import unquote
 
@@ -74,7 +75,15 @@ def address_of(url: str) -> str:
     path = "/".join(map(_unescaped, path.split("/"))).rstrip("/")
     pairs = (pair.partition("=") for pair in parts["query"].replace("+", " ").split("&") if pair)
     query = "&".join(sorted(f"{_unescaped(name)}={_unescaped(value)}" for name, _, value in pairs))
-    return site_of(url) + port + path + (query and f"?{query}")
+    address = site_of(url) + port + path
+    return f"{address}?{query}" if query else address
+
+
+def addresses_covering(url: str) -> list[str]:
+    """Return the URL's address, and each address with a final /* that covers it."""
+    address = address_of(url)
+    segments = address.partition("?")[0].split("/")
+    return [address, *(f"{path}/*" for path in accumulate(segments, "{}/{}".format))]
 
 
 def is_normal(url: str) -> bool:

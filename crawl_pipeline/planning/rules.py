@@ -1,14 +1,20 @@
 """Cadence rules and blocks: when each is active, and which URLs it covers."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import time
+from datetime import datetime, time, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo
 
-from crawl_pipeline.planning.addresses import address_of, domains_of, host_of, site_of
-from crawl_pipeline.support.clock import to_datetime
+from crawl_pipeline.planning.addresses import (
+    address_of,
+    addresses_covering,
+    domains_of,
+    host_of,
+    site_of,
+)
+from crawl_pipeline.support.clock import fixed_clock, to_datetime
 from crawl_pipeline.support.wording import quoted
 
 
@@ -26,6 +32,13 @@ class Hours:
             return self.start <= local < self.end
         return local >= self.start or local < self.end
 
+    def next_changes(self, now_ms: int) -> Iterator[int]:
+        """Yield the next start and the next end."""
+        local = to_datetime(now_ms).astimezone(self.zone)
+        for edge in (self.start, self.end):
+            day = local.date() if edge > local.time() else local.date() + timedelta(days=1)
+            yield fixed_clock(datetime.combine(day, edge, self.zone))()
+
 
 @dataclass(frozen=True, eq=False)
 class Rule:
@@ -33,6 +46,7 @@ class Rule:
 
     In a cadence rule, every condition that is given must hold, and no interval means a pause.
     In both, `hosts` and `urls` are one condition: a URL needs to match only one of them.
+    A URL that ends in /* covers that path and all below it.
     """
 
     name: str
@@ -49,6 +63,10 @@ class Rule:
     @property
     def label(self) -> str:
         return f"the {'block' if self.is_block else 'rule'} {quoted(self.name)}"
+
+    @property
+    def names_sites(self) -> bool:
+        return bool(self.hosts or self.urls)
 
     @property
     def dates_ms(self) -> list[int]:
@@ -73,7 +91,7 @@ def rules_by_url(rules: tuple[Rule, ...]) -> Callable[[str], tuple[Rule, ...]]:
 
     The rules are indexed by host and address, so that a long file costs no more for each item.
     """
-    everywhere = tuple(rule for rule in rules if not rule.hosts and not rule.urls)
+    everywhere = tuple(rule for rule in rules if not rule.names_sites)
     if len(everywhere) == len(rules):
         return lambda _: everywhere
     place = {rule: number for number, rule in enumerate(rules)}
@@ -93,10 +111,11 @@ def rules_by_url(rules: tuple[Rule, ...]) -> Callable[[str], tuple[Rule, ...]]:
 
     def rules_for(url: str) -> tuple[Rule, ...]:
         host = host_of(url)
-        if sites and host.removeprefix("www.") in sites and address_of(url) in by_address:
-            found = dict.fromkeys([*on_host(host), *by_address[address_of(url)]])
-            # Blocks keep this order, so that one by host is named before one by URL.
-            return tuple(sorted(found, key=lambda r: len(rules) if r.is_block else place[r]))
-        return on_host(host)
+        if not sites or host.removeprefix("www.") not in sites:
+            return on_host(host)
+        by_url = [rule for each in addresses_covering(url) for rule in by_address.get(each, ())]
+        found = dict.fromkeys([*on_host(host), *by_url])
+        # Blocks keep this order, so that one by host is named before one by URL.
+        return tuple(sorted(found, key=lambda rule: len(rules) if rule.is_block else place[rule]))
 
     return rules_for

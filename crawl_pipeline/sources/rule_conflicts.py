@@ -1,22 +1,26 @@
-"""Rules that cannot do what they say, because of another rule or because no tick sees them."""
+"""Rules that cannot do what they say, because of another rule or because no tick sees them.
+
+Rules are compared in pairs, on the day after each of their dates. So this misses a rule that only
+several others hide together, and hours in two zones that overlap only in another season.
+"""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import groupby, islice, starmap
-from typing import NamedTuple
+from itertools import islice
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule, rules_by_url
-from crawl_pipeline.planning.timeline import Timeline
-from crawl_pipeline.support.clock import MINUTE_MS
-from crawl_pipeline.support.wording import counted, quoted
+from crawl_pipeline.support.clock import MINUTE_MS, YEAR_9999_MS
+from crawl_pipeline.support.wording import counted, listed, quoted
 
 _MAX_TICK_WARNINGS = 10
-_MAX_NAMED = 3
+
+# The rules that match one context of a page, in the file's order.
+_Matching = tuple[Rule, ...]
 
 
 def tick_warnings(pages: Sequence[Item], policy: Policy, now_ms: int) -> list[str]:
@@ -31,148 +35,154 @@ def rule_conflicts(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterat
     rules = tuple(r for r in policy.rules if not r.is_block and not r.has_ended(now_ms))
     if not rules:
         return
-    timeline = Timeline(rules, policy.tick_ms, now_ms)
-    outcome = _Outcome(timeline, policy.ceiling_ms or policy.interval_ms)
-    rules_for = rules_by_url(rules)
+    check, rules_for = _Check(policy, now_ms), rules_by_url(rules)
     alike = Counter((page.context_set, rules_for(page.url)) for page in pages)
+    groups: Counter[tuple[_Matching, ...]] = Counter()
     for (contexts, url_rules), size in alike.items():
-        matches = {tuple(r for r in url_rules if r.covers_context(*p)): 0 for p in contexts.pairs}
-        outcome.add_pages(list(matches), size)
+        matching = (tuple(r for r in url_rules if r.covers_context(*p)) for p in contexts.pairs)
+        groups[tuple(dict.fromkeys(matching))] += size
+    for group, size in groups.items():
+        check.add_pages(group, size)
 
     ticks = f"ticks come every {counted(policy.tick_ms // MINUTE_MS, 'minute')}"
     for rule in rules:
-        if not timeline.active(rule) & timeline.ticks:
+        if not check.states_during(rule, rule):
             span = "hours" if rule.hours else "dates"
-            span += " before it ends" if rule.hours and rule.until_ms is not None else ""
+            if rule.hours and rule.until_ms is not None:
+                span = "hours before it ends"
             message = f"{rule.label} never applies: no tick falls inside its {span} ({ticks})"
             yield Problem("", message, kind="no_tick")
-        elif outcome.matched[rule]:
-            yield from _losses(rule, outcome)
-    for ended, started in outcome.tickless_gaps:
-        start = "its next start" if started is ended else f"the start of {started.label}"
-        yield Problem(
-            "",
-            f"no tick falls between the end of {ended.label} and {start} ({ticks}), "
-            "so nothing is sent in that gap",
-            kind="no_tick",
-        )
+        elif check.matched[rule]:
+            yield from check.shadows(rule)
+    pauses = (tuple(r for r in each if not r.interval_ms) for group in groups for each in group)
+    gaps = (gap for each in dict.fromkeys(pauses) for gap in check.gaps_with_no_tick(each))
+    for gap in dict.fromkeys(gaps):
+        message = f"no tick falls between {gap} ({ticks}), so nothing is sent in that gap"
+        yield Problem("", message, kind="no_tick")
 
 
-class _Winner(NamedTuple):
-    """When a rule, or none, applies to a context."""
+class _Check:
+    """Which rules win and lose on the pages, from now on."""
 
-    rule: Rule | None
-    moments: int
-
-
-class _Contest(NamedTuple):
-    """The winners of one context, and each (loser, winner) pair."""
-
-    winners: list[_Winner]
-    losses: list[tuple[Rule, Rule]]
-
-
-class _Outcome:
-    """Which rules win and lose on the pages, at any tick from now on."""
-
-    def __init__(self, timeline: Timeline, longest_default_ms: int) -> None:
-        self._timeline, self._default_ms = timeline, longest_default_ms
-        self._contest = cache(self._contest_of)
-        self.tickless_gaps: dict[tuple[Rule, Rule], None] = {}
+    def __init__(self, policy: Policy, now_ms: int) -> None:
+        self._tick_ms, self._default_ms = policy.tick_ms, policy.ceiling_ms or policy.interval_ms
+        # The tick that is running started a little before now.
+        self._start_ms = now_ms - now_ms % policy.tick_ms
+        self.states_during = cache(self._states_during)
         self.matched: Counter[Rule] = Counter()
-        # For each rule, the number of pages on which each earlier rule comes first.
-        self.lost_to: defaultdict[Rule, Counter[Rule]] = defaultdict(Counter)
-        # For each group of pages, the winners of all its contexts.
-        self._winners: list[list[_Winner]] = []
-        self.wins_a_page: set[Rule] = set()
+        # For each rule, the number of pages that each earlier rule takes from it.
+        self._lost_to: defaultdict[Rule, Counter[Rule]] = defaultdict(Counter)
+        # For each rule, those that give another context of its pages a shorter interval.
+        self._outpaced_by: defaultdict[Rule, set[Rule | None]] = defaultdict(set)
+        self._wins_a_page: set[Rule] = set()
 
-    def add_pages(self, by_context: list[tuple[Rule, ...]], size: int) -> None:
-        """Count pages whose contexts match these rules."""
-        ticks = self._timeline.ticks
-        contests = [self._contest(rules) for rules in by_context]
-        winners = [winner for contest in contests for winner in contest.winners]
-        losses = {loss: None for contest in contests for loss in contest.losses}
-        for rule, other in losses:
-            self.lost_to[rule][other] += size
-        self.matched.update({rule: size for rules in by_context for rule in rules})
+    def add_pages(self, contexts: tuple[_Matching, ...], size: int) -> None:
+        """Count `size` pages whose contexts match these rules."""
+        for rule in {rule for matching in contexts for rule in matching}:
+            self.matched[rule] += size
+            winners = {matching: self._winners(matching, rule) for matching in contexts}
+            own = [winners[matching] for matching in contexts if rule in matching]
+            # A page takes the shortest interval of its contexts.
+            for other in dict.fromkeys(w for each in own for w in each if w and w is not rule):
+                if [rule] not in own or self._interval(other) < self._interval(rule):
+                    self._lost_to[rule][other] += size
+            if not any(rule in each for each in own):
+                continue
+            faster = [
+                each
+                for each in winners.values()
+                if max(map(self._interval, each)) < self._interval(rule)
+            ]
+            self._outpaced_by[rule].update(*faster)
+            if not faster:
+                self._wins_a_page.add(rule)
 
-        # A page takes the shortest interval of its contexts.
-        self._winners.append(winners)
-        taken = 0
-        for _, tied in groupby(sorted(winners, key=self._interval), self._interval):
-            free = ticks & ~taken
-            for winner, moments in tied:
-                taken |= moments
-                if winner and moments & free:
-                    self.wins_a_page.add(winner)
-
-    def faster_than(self, rule: Rule) -> Iterator[Rule | None]:
-        """Yield what gives a shorter interval while the rule wins another context of a page."""
-        for winners in self._winners:
-            for own in (winner for winner in winners if winner.rule is rule):
-                for other in winners:
-                    is_at_once = other.moments & own.moments & self._timeline.ticks
-                    if is_at_once and self._interval(other) < self._interval(own):
-                        yield other.rule
-
-    def _contest_of(self, rules: tuple[Rule, ...]) -> _Contest:
-        timeline = self._timeline
-        wins, unruled = timeline.first_active(rules)
-        pauses = {rule: moments for rule, moments in wins.items() if rule.interval_ms is None}
-        self.tickless_gaps |= dict.fromkeys(timeline.tickless_gaps(pauses))
-        losses = []
-        for rule in rules:
-            lost = timeline.active(rule) & timeline.ticks & ~wins.get(rule, 0)
-            losses += [(rule, other) for other in wins if wins[other] & lost]
-        return _Contest([*starmap(_Winner, wins.items()), _Winner(None, unruled)], losses)
-
-    def _interval(self, winner: _Winner) -> float:
-        return (winner.rule.interval_ms or math.inf) if winner.rule else self._default_ms
-
-
-def _losses(rule: Rule, outcome: _Outcome) -> Iterator[Problem]:
-    lost_to, name = outcome.lost_to[rule], quoted(rule.name)
-    # Pause rules belong at the top, so losing some pages to one is no mistake.
-    sending = [other for other in lost_to if other.interval_ms]
-    if rule.interval_ms is None and not (rule.dates_ms or rule.hosts or rule.urls):
-        # A rule that ends, above a standing pause rule, is how to make an exception for one night.
-        sending = [other for other in sending if other.until_ms is None]
-    if rule.interval_ms is None and sending:
-        for other in sending:
-            message = (
-                f"the pause rule {name} is shadowed on {counted(lost_to[other], 'page')} by the "
-                f"earlier rule {quoted(other.name)}, which keeps sending; move {name} above it, "
-                "or use [[block]]"
-            )
-            yield Problem("", message, kind="shadowed_pause")
-    elif rule not in outcome.wins_a_page:
-        yield Problem("", _never_wins(rule, outcome), kind="shadowed_rule")
-    elif rule.hosts or rule.urls:
-        for other in sending:
-            names_sites = other.hosts or other.urls
-            is_broader = not names_sites or outcome.matched[other] > outcome.matched[rule]
-            if is_broader and other.interval_ms != rule.interval_ms:
+    def shadows(self, rule: Rule) -> Iterator[Problem]:
+        lost_to, name = self._lost_to[rule], quoted(rule.name)
+        mistakes = [other for other in lost_to if self._should_be_above(rule, other)]
+        is_pause = rule.interval_ms is None
+        if rule not in self._wins_a_page and not (is_pause and mistakes):
+            yield Problem("", self._never_wins(rule), kind="shadowed_rule")
+            return
+        for other in mistakes:
+            pages, other_name = counted(lost_to[other], "page"), quoted(other.name)
+            if is_pause:
                 message = (
-                    f"{rule.label} loses {counted(lost_to[other], 'page')} to the broader rule "
-                    f"{quoted(other.name)} above it; move {name} above {quoted(other.name)}"
+                    f"the pause rule {name} is shadowed on {pages} by the earlier rule "
+                    f"{other_name}, which keeps sending; move {name} above it, or use [[block]]"
                 )
-                yield Problem("", message, kind="shadowed_rule")
+            else:
+                message = (
+                    f"{rule.label} loses {pages} to the broader rule {other_name} above it; "
+                    f"move {name} above {other_name}"
+                )
+            yield Problem("", message, kind="shadowed_pause" if is_pause else "shadowed_rule")
 
+    def gaps_with_no_tick(self, pauses: _Matching) -> Iterator[str]:
+        for ended in pauses:
+            for ms in self._changes(ended):
+                if not ended.is_active(ms - 1) or any(rule.is_active(ms) for rule in pauses):
+                    continue
+                started = next((r for r in pauses if r.is_active(self._next_tick(ms))), None)
+                if started is ended:
+                    yield f"the end of {ended.label} and its next start"
+                elif started:
+                    yield f"the end of {ended.label} and the start of {started.label}"
 
-def _never_wins(rule: Rule, outcome: _Outcome) -> str:
-    faster = dict.fromkeys(outcome.faster_than(rule))
-    if above := [other for other in outcome.lost_to[rule] if other in faster or not faster]:
+    def _should_be_above(self, rule: Rule, earlier: Rule) -> bool:
+        # Pause rules belong at the top, so losing some pages to one is no mistake.
+        if earlier.interval_ms in (None, rule.interval_ms):
+            return False
+        if rule.interval_ms is None:
+            # A rule that ends, above a standing pause rule, is an exception for one night.
+            return earlier.until_ms is None or rule.names_sites or bool(rule.dates_ms)
+        is_for_an_event = bool(rule.dates_ms) and rule.interval_ms < self._interval(earlier)
+        is_broader = not earlier.names_sites or self.matched[earlier] > self.matched[rule]
+        return is_broader and (rule.names_sites or is_for_an_event)
+
+    def _never_wins(self, rule: Rule) -> str:
+        faster = self._outpaced_by[rule]
+        if above := [other.name for other in self._lost_to[rule] if other in faster or not faster]:
+            return (
+                f"{rule.label} never wins, because the first matching rule applies; "
+                f"move {quoted(rule.name)} above {listed(above)}, or remove it"
+            )
+        names = sorted(other.name for other in faster if other)
+        source = f" (from {listed(names)})" if names else ""
         return (
-            f"{rule.label} never wins, because the first matching rule applies; "
-            f"move {quoted(rule.name)} above {_names(above)}, or remove it"
+            f"{rule.label} never wins: its pages are also listed under other surfaces or topics "
+            f"with a shorter interval{source}, and a page takes the shortest; widen the rule, or "
+            "remove it"
         )
-    source = f" (from {_names([*filter(None, faster)])})" if any(faster) else ""
-    return (
-        f"{rule.label} never wins: its pages are also listed under other surfaces or topics with a "
-        f"shorter interval{source}, and a page takes the shortest; widen the rule, or remove it"
-    )
 
+    def _winners(self, matching: _Matching, during: Rule) -> list[Rule | None]:
+        """Return the rules that a context takes while `during` is active. None is the default."""
+        winners: list[Rule | None] = []
+        for rule in matching:
+            states = self.states_during(during, rule)
+            if True in states:
+                winners.append(rule)
+            if states == {True}:
+                return winners
+        return [*winners, None]
 
-def _names(rules: list[Rule]) -> str:
-    more = f" and {len(rules) - _MAX_NAMED:,} more" if len(rules) > _MAX_NAMED else ""
-    return ", ".join(quoted(rule.name) for rule in rules[:_MAX_NAMED]) + more
+    def _states_during(self, rule: Rule, other: Rule) -> set[bool]:
+        """Return whether `other` is active, at each of the ticks at which `rule` is."""
+        ticks = set(map(self._next_tick, self._changes(rule, other)))
+        return {other.is_active(ms) for ms in ticks if rule.is_active(ms)}
+
+    def _changes(self, *rules: Rule) -> Iterator[int]:
+        """Yield now, the rules' dates, and the next start and end of their hours after each."""
+        dates = [ms for rule in rules for ms in rule.dates_ms if self._start_ms < ms < YEAR_9999_MS]
+        for date_ms in {self._start_ms, *dates}:
+            yield date_ms
+            for hours in {rule.hours for rule in rules if rule.hours}:
+                yield from hours.next_changes(date_ms)
+
+    def _next_tick(self, moment_ms: int) -> int:
+        return moment_ms + -moment_ms % self._tick_ms
+
+    def _interval(self, rule: Rule | None) -> float:
+        if rule is None:
+            return self._default_ms
+        return rule.interval_ms or math.inf

@@ -1,12 +1,20 @@
 """Rules and blocks that are legal, but will not do what they seem to."""
 
+import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import islice
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.problems import Problem
-from crawl_pipeline.planning.addresses import address_of, domains_of, host_of, near_matches, site_of
+from crawl_pipeline.planning.addresses import (
+    address_of,
+    addresses_covering,
+    domains_of,
+    host_of,
+    near_matches,
+    site_of,
+)
 from crawl_pipeline.planning.cadence import Cadences
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
@@ -18,6 +26,8 @@ _MAX_NAMED = 5
 _MAX_HOSTS_COMPARED = 20_000
 # Each suggestion for a host or a URL searches the whole list, so only the first few get one.
 _MAX_SEARCHES = 10
+# The zones that are named for an offset, not a place, and never change their clocks.
+_FIXED_ZONE = re.compile(r"EST|MST|HST|(Etc/)?GMT.*")
 
 
 def lint_rules(
@@ -34,6 +44,13 @@ def lint_rules(
             yield Problem("", message, kind="ended_block" if rule.is_block else "ended_rule")
         else:
             (blocks if rule.is_block else rules).append(rule)
+    for rule in rules:
+        if rule.hours and _FIXED_ZONE.fullmatch(rule.hours.zone.key):
+            message = (
+                f"{rule.label}: the timezone {quoted(rule.hours.zone.key)} has no summer time; "
+                'give the name of a place, such as "America/New_York", or "UTC"'
+            )
+            yield Problem("", message, kind="fixed_timezone")
     yield from _unmatched(rules, pages, "no page")
     yield from _unmatched(blocks, pages + articles, "nothing in the list")
 
@@ -64,7 +81,8 @@ class _ListedNames:
         pairs = {pair for shared in {item.context_set for item in items} for pair in shared.pairs}
         self._names = {"surface": {s for s, _ in pairs}, "topic": {t for _, t in pairs}}
         sites = {site_of(url) for rule in rules for url in rule.urls}
-        self._addresses = {address_of(u) for u in self._urls if sites and site_of(u) in sites}
+        on_sites = [url for url in self._urls if sites and site_of(url) in sites]
+        self._addresses = {address for url in on_sites for address in addresses_covering(url)}
         self._searches = 0
 
     @cached_property

@@ -1,16 +1,17 @@
 """Reading the TOML file of cadence rules and blocks."""
 
 import re
-import tomllib
-from collections.abc import Callable
-from datetime import UTC, datetime, time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, time
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
+import tomli
 from pydantic import BaseModel, Field, ValidationError
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
-from crawl_pipeline.planning.addresses import bare_host, host_of
+from crawl_pipeline.planning.addresses import bare_host, host_of, parts_of
 from crawl_pipeline.planning.rules import Hours, Rule
 from crawl_pipeline.settings.fields import Interval
 from crawl_pipeline.settings.groups import PlanSettings
@@ -19,15 +20,20 @@ from crawl_pipeline.support.clock import (
     SECOND_MS,
     fixed_clock,
     minutes_to_ms,
+    parse_datetime,
     system_clock,
 )
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
-from crawl_pipeline.support.wording import did_you_mean, printable, quoted
+from crawl_pipeline.support.wording import closest, did_you_mean, printable, quoted
 
 MAX_RULES_BYTES = 1_000_000
 _NAMES = '{} must be an array of one or more strings, such as ["a", "b"]'
 _MOMENT = "{} must be a date and a time with its offset, such as 2027-03-01T00:00:00Z"
+_ZONE_WITH_DATES = (
+    "timezone is only for between. A from or an until takes an offset, such as "
+    "until = 2027-03-01T08:00:00+01:00"
+)
 _ADVICE = {
     "rule": "start each rule with [[rule]], in double brackets",
     "block": "start each block with [[block]], in double brackets",
@@ -55,10 +61,10 @@ class _Table(BaseModel, strict=True, extra="forbid", defer_build=True):
             keys = [str(fault["loc"][0]) for fault in error.errors()]
         known = [field.alias or name for name, field in cls.model_fields.items()]
         # Report an unknown key first, since a misspelt key also makes the right one go missing.
-        if (key := min(keys, key=known.__contains__)) in known:
-            raise RulesError(_ADVICE.get(key, _NAMES).format(key))
-        hint = did_you_mean(key, known) or f" (known: {', '.join(known)})"
-        raise RulesError(f"unknown key {quoted(key)}{hint}")
+        if unknown := [key for key in keys if key not in known]:
+            hint = did_you_mean(unknown[0], known) or f" (known: {', '.join(known)})"
+            raise RulesError(f"unknown key {quoted(unknown[0])}{hint}")
+        raise RulesError(_ADVICE.get(keys[0], _NAMES).format(keys[0]))
 
 
 class _File(_Table):
@@ -135,9 +141,12 @@ def _each(
         name = table.get("name")
         label = quoted(name) if isinstance(name, str) and name.strip() else f"number {number}"
         try:
+            if "timezone" in table and "between" not in table and table.keys() & {"from", "until"}:
+                raise RulesError(_ZONE_WITH_DATES)
             rule = build(table)
-            if rules.setdefault(rule.name, rule) is not rule:
+            if rule.name in rules:
                 raise RulesError(f"an earlier {noun} has the same name")
+            rules[rule.name] = rule
         except RulesError as error:
             raise RulesError(f"{noun} {label}: {error}") from None
     return tuple(rules.values())
@@ -148,7 +157,7 @@ def _parse_toml(text: str) -> dict[str, Any]:
     if not text.strip():
         raise RulesError("the file is empty; for no rules, leave a # comment in it")
     try:
-        return tomllib.loads(text := re.sub(r"\r\n?", "\n", text))
+        return tomli.loads(text := re.sub(r"\r\n?", "\n", text))
     except (ValueError, RecursionError) as error:
         place = re.search(r"at line (\d+), column \d+\)$", str(error))
         line = ": " + printable(text.split("\n")[int(place[1]) - 1]) if place else ""
@@ -182,32 +191,52 @@ def _rule(table: _RuleTable, page_refresh_minutes: float) -> Rule:
 
 
 def _block(table: _BlockTable) -> Rule:
-    if not table.hosts and not table.urls:
+    return block_rule(table.name, table.hosts, table.urls, _moment_ms("until", table.until))
+
+
+def block_rule(
+    name: str, hosts: Sequence[str], urls: Sequence[str], until_ms: int | None = None
+) -> Rule:
+    """Make a block of hosts and URLs as a person typed them, or raise RulesError."""
+    if not hosts and not urls:
         raise RulesError('it needs hosts or urls, such as hosts = ["example.com"]')
-    hosts, urls = frozenset(map(_host, table.hosts)), frozenset(map(_url, table.urls))
-    until_ms = _moment_ms("until", table.until)
-    return Rule(table.name, None, hosts=hosts, is_block=True, urls=urls, until_ms=until_ms)
+    return Rule(
+        name,
+        None,
+        hosts=frozenset(map(_host, hosts)),
+        urls=frozenset(map(_url, urls)),
+        is_block=True,
+        until_ms=until_ms,
+    )
 
 
 def _moment_ms(key: str, value: object) -> int | None:
     if value is None:
         return None
-    try:
-        moment = datetime.fromisoformat(str(value).strip().upper())
-        if moment.tzinfo:
-            return fixed_clock(moment.astimezone(UTC))()
-    except (ValueError, OverflowError):
-        raise RulesError(_MOMENT.format(key)) from None
-    # Guessing the time or the zone could lift a block up to a day early.
-    raise RulesError(
-        f"{key} needs a time and its offset: write {key} = {moment.isoformat()}Z for UTC, "
-        "or an offset such as +01:00 in place of the Z"
-    )
+    # Unlike parse_time(), this takes the year 9999, which people write for "never".
+    with suppress(ValueError, OverflowError):
+        return fixed_clock(parse_datetime(str(value)).astimezone(UTC))()
+    # Guessing the time or the zone could lift a block up to a day early, so only suggest one.
+    for missing in ("Z", "T00:00Z"):
+        with suppress(ValueError):
+            guess = parse_datetime(str(value).strip() + missing).replace(tzinfo=None)
+            raise RulesError(
+                f"{key} needs a time and its offset: write {key} = {guess.isoformat()}Z for UTC, "
+                "or an offset such as +01:00 in place of the Z"
+            )
+    raise RulesError(_MOMENT.format(key))
 
 
 def _url(url: str) -> str:
     if not host_of(url):
         raise RulesError(f"urls: {quoted(url)} has no host; give the whole URL")
+    parts = parts_of(url)
+    path = parts["path"] if parts["query"] else parts["path"].removesuffix("/*")
+    if "*" in parts["host"] + parts["port"] + path + parts["query"]:
+        raise RulesError(
+            f"urls: {quoted(url)} has a * that would match nothing. Only a final /* is a wildcard, "
+            "and hosts covers subdomains. For a * that is part of the URL, write %2A"
+        )
     return url
 
 
@@ -228,11 +257,19 @@ def _hours(table: _RuleTable) -> Hours | None:
     start, end = map(_time_of_day, table.between)
     if start == end:
         raise RulesError("between starts and ends at the same time; leave it out for all day")
-    try:
-        return Hours(start, end, ZoneInfo(table.timezone))
-    except (LookupError, ValueError, OSError):
-        hint = did_you_mean(table.timezone, available_timezones())
-        raise RulesError(f"unknown timezone {quoted(table.timezone)}{hint}") from None
+    return Hours(start, end, _zone(table.timezone))
+
+
+def _zone(name: str) -> ZoneInfo:
+    with suppress(LookupError, ValueError, OSError):
+        return ZoneInfo(name)
+    advice = 'give the name of a place, such as "Europe/Berlin", or "UTC"'
+    # Only a city is looked up: the zone that is spelt most like "CEST" or "GMT+2" is hours away.
+    city = name.rpartition("/")[2]
+    zones = {zone.rpartition("/")[2]: zone for zone in sorted(available_timezones()) if "/" in zone}
+    if re.fullmatch(r"\D{5,}", city) and (known := closest(city, zones, cutoff=0.8)):
+        advice = f"did you mean {quoted(zones[known])}?"
+    raise RulesError(f"unknown timezone {quoted(name)} ({advice})")
 
 
 def _time_of_day(value: object) -> time:

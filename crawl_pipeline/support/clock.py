@@ -67,17 +67,21 @@ def to_date(epoch_ms: float) -> date:
 
 def parse_time(text: str) -> int:
     """Read a date, a time and an offset as people type them, or raise a ValueError."""
+    if (epoch_ms := fixed_clock(parse_datetime(text))()) not in range(YEAR_9999_MS):
+        raise ValueError("the year must be from 1970 to 9998")
+    return epoch_ms
+
+
+def parse_datetime(text: str) -> datetime:
+    """Like `parse_time`, for any year."""
     # fromisoformat() alone reads 18.45 as a fraction of a second after 18:00.
     if not (match := _TIME.fullmatch(text.strip())):
         raise ValueError("it must be a date and a time with its offset")
     part = match.groupdict(default="00")
-    moment = datetime.fromisoformat(
+    return datetime.fromisoformat(
         f"{part['date']}T{part['hour']:0>2}:{part['minute']}:{part['second']}.{part['fraction']}"
         f"{match['sign'] or '+'}{part['offset_hours']:0>2}:{part['offset_minutes']}"
     )
-    if (epoch_ms := fixed_clock(moment)()) not in range(YEAR_9999_MS):
-        raise ValueError("the year must be from 1970 to 9998")
-    return epoch_ms
 
 
 def parse_duration(text: str) -> int:

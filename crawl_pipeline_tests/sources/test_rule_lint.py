@@ -96,11 +96,15 @@ def warnings(*tables, **fields):
             'move "x" above "night"',
         ),
         (
-            table("rule", "am", hours("00:00", "12:00"), SLOW)
-            + table("rule", "pm", hours("12:00", "00:00"), SLOW)
-            + table("rule", "x", SLOWER),
+            table("rule", "US and GB", 'surfaces = ["US", "GB"]', "refresh_minutes = 20")
+            + table("rule", "election", dates("01:00", "05:00"), "refresh_minutes = 5"),
             "shadowed_rule",
-            'move "x" above "am", "pm"',
+            'the rule "election" loses 2 pages to the broader rule "US and GB" above it',
+        ),
+        (table("block", "x", 'urls = ["b.example/g/*"]'), "idle_block", '"b.example/g/*"'),
+        *(
+            (table("rule", "x", hours("01:00", "05:00", zone), SLOW), "fixed_timezone", zone)
+            for zone in ("EST", "MST", "GMT", "Etc/GMT+2")
         ),
         (
             table("rule", "GB", 'surfaces = ["GB"]', SLOWER) + table("rule", "x", B, SLOW),
@@ -152,9 +156,9 @@ def warnings(*tables, **fields):
             for scope in (B, dates("00:00", "03:00"))
         ),
         (
-            # These overlap only in summer.
+            # These overlap only once their zones are taken into account.
             table("rule", "slow", hours("05:00", "06:00"), SLOW)
-            + table("rule", "stop", hours("06:00", "08:00", "Europe/London"), PAUSE),
+            + table("rule", "stop", hours("06:00", "08:00", "Europe/Berlin"), PAUSE),
             "shadowed_pause",
             '"slow"',
         ),
@@ -194,6 +198,22 @@ def test_a_doubtful_rule_gets_one_warning(text, kind, words):
             table("rule", "first", dates("01:00", "02:00"), SLOW),
             table("rule", "second", dates("02:00", "03:00"), PAUSE),
         ],
+        # A market that is protected from a saving, and a site that is kept out of an event.
+        [
+            table("rule", "US", 'surfaces = ["US"]', "refresh_minutes = 20"),
+            table("rule", "saving", dates("01:00", "05:00"), SLOW),
+        ],
+        [
+            table("rule", "site", PAPER, SLOW),
+            table("rule", "election", dates("01:00", "05:00"), "refresh_minutes = 5"),
+        ],
+        # The page gets the event's interval through its other surface.
+        [
+            table("rule", "CA", 'surfaces = ["CA"]', "refresh_minutes = 20"),
+            table("rule", "election", dates("01:00", "05:00"), "refresh_minutes = 5"),
+        ],
+        [table("block", "x", 'urls = ["b.example/go/*", "paper.example/*"]')],
+        [table("rule", "x", hours("01:00", "05:00", "CET"), SLOW)],
         [table("rule", "x", hours("10:00", "10:01"), PAUSE)],
         [table("rule", "x", hours("00:01", "00:00"), PAUSE)],
         [

@@ -6,8 +6,9 @@ from crawl_pipeline import run_tick
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.features import Settings
 from crawl_pipeline.planning.cadence import Cadences
+from crawl_pipeline.planning.rules import rules_by_url
 from crawl_pipeline.settings import load
-from crawl_pipeline.sources.rules_file import RulesError, load_rules, parse_rules
+from crawl_pipeline.sources.rules_file import RulesError, block_rule, load_rules, parse_rules
 from crawl_pipeline.support.clock import fixed_clock
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline_tests.support.samples import MINUTE, page
@@ -68,6 +69,7 @@ def test_a_rule_with_hosts_and_urls_matches_either():
         ("from =", "from_ =", 'unknown key "from_"'),
         ("from =", "urls = []\nfrom =", "urls must be an array of one or more"),
         ("from =", 'urls = ["/news"]\nfrom =', "has no host"),
+        ("from =", 'timezone = "Europe/Berlin"\nfrom =', "until takes an offset"),
     ],
 )
 def test_a_bad_dated_rule_is_named(old, new, message):
@@ -88,3 +90,74 @@ def test_a_rule_too_fast_for_the_settings_is_refused_until_it_ends(
     with pytest.raises(SettingsError, match=f'"election night": refresh_minutes = 5 .*{name}'):
         load_rules(load(Settings), at("2027-05-01T00:00Z"))
     assert run_tick({"pages": [page()]}, now=datetime.fromisoformat("2027-05-07T01:00Z")).pages == 1
+
+
+BLOCK = '[[block]]\nname = "takedown"\nhosts = ["a.example"]\n'
+
+
+@pytest.mark.parametrize(
+    "until",
+    [
+        '"2037-03-01 18.45+01:00"',
+        "2037-03-01T17:45Z",
+        "2037-03-01 18:45+01:00",
+        '"2037-03-01 17:45 UTC"',
+    ],
+)
+def test_until_is_read_as_people_type_it(until):
+    (block,) = parse_rules(f"{BLOCK}until = {until}", 20)
+    assert block.until_ms == at("2037-03-01T17:45Z")
+
+
+def test_a_block_with_a_timezone_is_told_to_use_an_offset():
+    with pytest.raises(RulesError, match="until takes an offset"):
+        parse_rules(f'{BLOCK}until = 2037-03-01T08:00\ntimezone = "Europe/Berlin"', 20)
+
+
+@pytest.mark.parametrize(
+    ("zone", "advice"),
+    [
+        *(
+            (zone, 'such as "Europe/Berlin"')
+            for zone in ("CEST", "BST", "WEST", "GMT+2", "UTC+01:00", "Europe/CEST", "Etc/GMT+20")
+        ),
+        ("Europe/Londn", 'did you mean "Europe/London"'),
+        ("New York", 'did you mean "America/New_York"'),
+    ],
+)
+def test_a_zone_is_offered_only_for_a_city(zone, advice):
+    with pytest.raises(RulesError, match=advice):
+        parse_rules(f'{ELECTION}between = [20:00, 21:00]\ntimezone = "{zone}"', 20)
+
+
+@pytest.mark.parametrize(
+    ("url", "is_covered"),
+    [
+        ("https://example.com/sport", True),
+        ("http://www.example.com/sport/", True),
+        ("https://example.com/sport?page=2", True),
+        ("https://example.com/%73port/a/b?c=d#e", True),
+        ("https://example.com/sports", False),
+        ("https://example.com/sport/../news", False),
+        ("https://example.com/?from=/sport/a", False),
+        ("https://m.example.com/sport/a", False),
+    ],
+)
+def test_a_final_star_covers_the_path_and_all_below_it(url, is_covered):
+    pattern = "https://example.com/sport/*"
+    assert bool(rules_by_url((block_rule("x", [], [pattern]),))(url)) == is_covered
+    assert bool(winner(f'{ELECTION}urls = ["{pattern}"]', url=url)) == is_covered
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["*.a.example/x", "a.example/x*", "a.example/*/x", "a.example/x?id=*", "a.example/*?id=1"],
+)
+def test_any_other_star_is_refused(url):
+    with pytest.raises(RulesError, match="would match nothing"):
+        block_rule("x", [], [url])
+
+
+def test_an_escaped_star_matches_a_real_one():
+    rules_for = rules_by_url((block_rule("x", [], ["a.example/%2A/x"]),))
+    assert [len(rules_for(f"https://a.example/{part}/x")) for part in "*y"] == [1, 0]
