@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawl_pipeline.contracts.items import Item
@@ -81,11 +81,11 @@ def _age_ms(at_ms: int, now_ms: int) -> int:
 def _new_list(endpoint: str, surface: str, sections: list[Any], now_ms: int) -> SurfaceList:
     articles, skipped = live_articles_in(surface, sections)
     return SurfaceList(
-        source_of(endpoint, surface),
-        now_ms,
-        articles,
-        len(skipped),
-        skipped[:_MAX_SKIPPED_STORED],
+        source=source_of(endpoint, surface),
+        read_at_ms=now_ms,
+        live_articles=articles,
+        skipped=len(skipped),
+        skipped_named=skipped[:_MAX_SKIPPED_STORED],
         empty_since_ms=None if articles else now_ms,
         had_items=bool(articles),
     )
@@ -96,18 +96,20 @@ def _after_reading(last: SurfaceList | None, fresh: SurfaceList) -> SurfaceList:
     if fresh.live_articles or last is None:
         return fresh
     is_in_use = _age_ms(last.read_at_ms, fresh.read_at_ms) <= MAX_AGE_MS
-    return replace(
-        fresh,
-        live_articles=last.live_articles if is_in_use else [],
-        empty_since_ms=fresh.read_at_ms if last.empty_since_ms is None else last.empty_since_ms,
-        had_items=last.had_items,
+    empty_since_ms = fresh.read_at_ms if last.empty_since_ms is None else last.empty_since_ms
+    return fresh.model_copy(
+        update={
+            "live_articles": last.live_articles if is_in_use else [],
+            "empty_since_ms": empty_since_ms,
+            "had_items": last.had_items,
+        }
     )
 
 
 def _without_expired(kept: SurfaceList, now_ms: int) -> SurfaceList:
     if kept.empty_since_ms is None or _age_ms(kept.empty_since_ms, now_ms) < KEPT_WHEN_EMPTY_MS:
         return kept
-    return replace(kept, live_articles=[])
+    return kept.model_copy(update={"live_articles": []})
 
 
 def _combine(

@@ -3,31 +3,42 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, OnErrorOmit, PlainValidator, ValidationError
 
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.contracts.types import LiveArticle
-from crawl_pipeline.state.store import DAMAGE_ERRORS, StateStore
+from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import YEAR_9999_MS
 
 CORPUS_KEY = "crawl-pipeline:corpus"
 FORMAT_VERSION = 2
 
+_TimeMs = Annotated[int, Field(gt=-YEAR_9999_MS, lt=YEAR_9999_MS)]
 
-@dataclass(frozen=True)
-class SurfaceList:
+
+def _checked_articles(value: Any) -> list[LiveArticle]:
+    return check_list({"pages": [], "live_articles": value}).live_articles
+
+
+class SurfaceList(BaseModel, frozen=True):
     # Where it was read from. This is a hash, since the endpoint may contain a secret.
     source: str
-    read_at_ms: int
-    live_articles: list[LiveArticle]
+    read_at_ms: _TimeMs
+    live_articles: Annotated[list[Any], PlainValidator(_checked_articles)]
     # How many items were malformed, and a line about each of the first ones.
     skipped: int
     skipped_named: list[str]
     # When the API began to return no items. `live_articles` is then the last list that had any.
-    empty_since_ms: int | None = None
+    empty_since_ms: _TimeMs | None = None
     had_items: bool = False
+
+
+class _Record(BaseModel):
+    version: int
+    surfaces: dict[str, OnErrorOmit[SurfaceList]]
 
 
 def source_of(endpoint: str, *surfaces: str) -> str:
@@ -35,24 +46,19 @@ def source_of(endpoint: str, *surfaces: str) -> str:
 
 
 def save_lists(store: StateStore, lists: Mapping[str, SurfaceList]) -> None:
-    surfaces = {surface: vars(kept) for surface, kept in lists.items()}
-    store.put(CORPUS_KEY, json.dumps({"version": FORMAT_VERSION, "surfaces": surfaces}))
+    store.put(CORPUS_KEY, _Record(version=FORMAT_VERSION, surfaces=dict(lists)).model_dump_json())
 
 
 def load_lists(
     store: StateStore, endpoint: str = "", surfaces: Sequence[str] = ("",)
 ) -> dict[str, SurfaceList]:
     """A damaged list counts as none, so its surface is read again."""
-    text = store.get(CORPUS_KEY) or "{}"
-    lists = {}
-    with suppress(*DAMAGE_ERRORS):
-        record = json.loads(text)
-        if "version" not in record:
-            return _from_version_1(_surface_list(record), endpoint, surfaces)
-        for surface, entry in record["surfaces"].items():
-            with suppress(*DAMAGE_ERRORS):
-                lists[surface] = _surface_list(entry)
-    return lists
+    text = store.get(CORPUS_KEY) or ""
+    with suppress(ValidationError):
+        return _Record.model_validate_json(text).surfaces
+    with suppress(ValidationError):
+        return _from_version_1(SurfaceList.model_validate_json(text), endpoint, surfaces)
+    return {}
 
 
 def _from_version_1(
@@ -60,32 +66,13 @@ def _from_version_1(
 ) -> dict[str, SurfaceList]:
     """Version 1 stored one list for all surfaces. Each surface uses it until its next read."""
     is_current = whole.source == source_of(endpoint, *surfaces)
-    had_items = is_current and len(surfaces) == 1 and bool(whole.live_articles)
     return {
-        surface: replace(
-            whole,
-            source=source_of(endpoint, surface) if is_current else "",
-            empty_since_ms=None if whole.live_articles else whole.read_at_ms,
-            had_items=had_items,
+        surface: whole.model_copy(
+            update={
+                "source": source_of(endpoint, surface) if is_current else "",
+                "empty_since_ms": None if whole.live_articles else whole.read_at_ms,
+                "had_items": is_current and len(surfaces) == 1 and bool(whole.live_articles),
+            }
         )
         for surface in surfaces
     }
-
-
-def _surface_list(entry: dict[str, Any]) -> SurfaceList:
-    empty_since_ms = entry.get("empty_since_ms")
-    return SurfaceList(
-        entry["source"],
-        _time_ms(entry["read_at_ms"]),
-        check_list({"pages": [], "live_articles": entry["live_articles"]}).live_articles,
-        int(entry["skipped"]),
-        [str(line) for line in entry["skipped_named"]],
-        None if empty_since_ms is None else _time_ms(empty_since_ms),
-        bool(entry.get("had_items")),
-    )
-
-
-def _time_ms(value: Any) -> int:
-    if abs(int(value)) >= YEAR_9999_MS:
-        raise ValueError("not a time")
-    return int(value)
