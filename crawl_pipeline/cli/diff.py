@@ -73,8 +73,9 @@ def print_diff(changes: "Diff", price: float | None = None, *, in_full: bool = T
     """Print the totals last, so that they stay on the screen after a long diff."""
     from crawl_pipeline.editing import diff_report
 
-    for title, lines in diff_report.listings(changes).items() if in_full else ():
-        click.echo("\n  ".join([f"{title}:", *lines]) + "\n")
+    if in_full:
+        for title, lines in diff_report.listings(changes).items():
+            click.echo("\n  ".join([f"{title}:", *lines]) + "\n")
     click.echo(diff_report.headline(changes))
     for header, rows in diff_report.tables(changes, price):
         output.print_table(header, rows)

@@ -146,7 +146,7 @@ def _surface_losses(changes: "Diff", replaced: set[str]) -> list[str]:
     """Judge each replaced surface alone, since one market is a small share of the whole list."""
     losses = []
     for surface in sorted(replaced & changes.by_surface().keys()):
-        removed, before = changes.removed_from(surface)
+        removed, before = changes.removed_from(surface), len(changes.old.pages_of(surface))
         if removed * 100 > MAX_REMOVED_PERCENT * before:
             losses.append(f"{removed:,} of the {counted(before, 'page')} of {quoted(surface)}")
     return losses

@@ -1,7 +1,7 @@
 """`simulate --replay`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -25,9 +25,13 @@ _FIGURES = {
 }
 
 
-def run_replay(
-    path: Path, settings: LearningSettings, *, svg: Path | None, price: float | None, as_json: bool
-) -> None:
+class ReplayOutput(NamedTuple):
+    svg: Path | None
+    price: float | None
+    as_json: bool
+
+
+def run_replay(path: Path, settings: LearningSettings, wanted: ReplayOutput) -> None:
     replay = Replay(read_trace(path), settings)
     warnings = [replay.budget.warning] if replay.budget.warning else []
     warnings += replay.trace.warnings
@@ -43,11 +47,11 @@ def run_replay(
         result = replay.run(advance)
     for name in STRATEGIES:
         result[name]["cost_per_month"] = output.cost_per_month(
-            result[name]["fetches_per_day"], price
+            result[name]["fetches_per_day"], wanted.price
         )
-    if svg:
-        output.write_svg(svg, _svg(result))
-    if as_json:
+    if wanted.svg:
+        output.write_svg(wanted.svg, _svg(result))
+    if wanted.as_json:
         output.print_json(result | {"warnings": warnings})
     else:
         _print_result(result, settings)
@@ -72,14 +76,9 @@ def _print_result(result: dict[str, Any], settings: LearningSettings) -> None:
 
 
 def _svg(result: dict[str, Any]) -> str:
-    articles, learnt, fixed = (
-        [count / result["days"] for count in counts]
-        for counts in (
-            result["articles_by_hour"],
-            result["learnt"]["fetches_by_hour"],
-            result["fixed"]["fetches_by_hour"],
-        )
-    )
+    articles = [count / result["days"] for count in result["articles_by_hour"]]
+    learnt = [count / result["days"] for count in result["learnt"]["fetches_by_hour"]]
+    fixed = [count / result["days"] for count in result["fixed"]["fetches_by_hour"]]
     most_fetches = max(learnt + fixed)
     panels = [
         chart.Panel("Fetches per hour, with the fixed interval", fixed, most_fetches),

@@ -107,10 +107,10 @@ def simulate(
         if replay and (start_ms is not None or trial["max_jobs_per_day"]):
             raise SettingsError("--replay cannot be used with --start or --max-jobs-per-day.")
         if replay:
-            from crawl_pipeline.cli.replay import run_replay
+            from crawl_pipeline.cli.replay import ReplayOutput, run_replay
 
             tried = settings.get("proposed", settings["current"])
-            return run_replay(replay, tried, svg=svg, price=price, as_json=as_json)
+            return run_replay(replay, tried, ReplayOutput(svg, price, as_json))
         loaded = load_list(settings["current"].publishers_path)
         trials = {name: list_inputs(loaded, each) for name, each in settings.items()}
         if start_ms is None:

@@ -74,8 +74,10 @@ def _print_report(report: dict[str, Any]) -> None:
     _print_rows("costliest hosts", "host", report["hosts"])
     for name, cost in report["problems"].items():
         share = cost["fetches_per_day"] / (total["fetches_per_day"] or 1)
-        spent = f", at {cost['fetches_per_day']:,.0f} fetches a day ({share:.1%} of all)"
-        click.echo(f"\n{_HEADINGS[name]}: {counted(cost['pages'], 'page')}{spent * bool(share)}.")
+        line = f"\n{_HEADINGS[name]}: {counted(cost['pages'], 'page')}"
+        if share:
+            line += f", at {cost['fetches_per_day']:,.0f} fetches a day ({share:.1%} of all)"
+        click.echo(f"{line}.")
         if cost["pages"]:
             _print_rows("page", "url", [p for p in report["pages"] if p["problem"] == name])
 

@@ -13,6 +13,7 @@ from crawl_pipeline.planning.allowance import typical_daily_cap
 from crawl_pipeline.planning.cadence import Cadences
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.sources.list_file import LoadedList
+from crawl_pipeline.support.wording import masked
 from crawl_pipeline.tick.load import list_inputs
 
 Contexts = frozenset[tuple[str, str]]
@@ -27,6 +28,10 @@ class PageCounts(NamedTuple):
     removed: int
     changed: int
 
+    @property
+    def changes(self) -> int:
+        return self.added + self.removed + self.changed
+
 
 class ListSummary(NamedTuple):
     """What is compared of the old list or the new one."""
@@ -39,6 +44,9 @@ class ListSummary(NamedTuple):
     # None if no cap is set.
     jobs_per_day_without_cap: int | None
     idle_rules: list[str]
+
+    def pages_of(self, surface: str) -> set[str]:
+        return {url for url, contexts in self.contexts.items() if surface in _surfaces(contexts)}
 
 
 @dataclass(frozen=True)
@@ -67,17 +75,15 @@ class Diff:
     def rules_no_longer_matching(self) -> list[str]:
         return [rule for rule in self.new.idle_rules if rule not in self.old.idle_rules]
 
-    def removed_from(self, surface: str) -> tuple[int, int]:
-        """Return how many pages a surface loses, not counting respellings, and how many it had."""
-        before, after = (
-            {url for url, contexts in side.contexts.items() if surface in _surfaces(contexts)}
-            for side in (self.old, self.new)
-        )
+    def removed_from(self, surface: str) -> int:
+        """Return how many pages a surface loses, not counting respellings."""
+        before, after = self.old.pages_of(surface), self.new.pages_of(surface)
         gained = set(map(address_of, after - before))
-        return sum(address_of(url) not in gained for url in before - after), len(before)
+        return sum(address_of(url) not in gained for url in before - after)
 
     def by_host(self) -> dict[str, PageCounts]:
-        site = cache(site_of)
+        # With an unescaped @ and / in a password, a part of it would be read as the host.
+        site = cache(lambda url: site_of(masked(url)))
         groups = (self.old.contexts, self.new.contexts, self.added, self.removed, self.changed)
         return _page_counts(map(site, urls) for urls in groups)
 
@@ -171,5 +177,5 @@ def _surfaces(contexts: Contexts) -> set[str]:
 def _page_counts(columns: Iterable[Iterable[str]]) -> dict[str, PageCounts]:
     """Take a list of names for each field of PageCounts. Return only the names with changes."""
     counts = [Counter(names) for names in columns]
-    touched = sorted({name for count in counts[2:] for name in count})
-    return {name: PageCounts(*(count[name] for count in counts)) for name in touched}
+    rows = {name: PageCounts(*(count[name] for count in counts)) for name in set().union(*counts)}
+    return {name: rows[name] for name in sorted(rows) if rows[name].changes}

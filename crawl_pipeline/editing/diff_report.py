@@ -21,11 +21,15 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
+class _Figure(NamedTuple):
+    before: float
+    after: float
+
+
 def as_json(diff: Diff, price: float | None = None) -> dict[str, Any]:
     def counts(by_name: Mapping[str, PageCounts]) -> dict[str, dict[str, int]]:
         return {name: row._asdict() for name, row in by_name.items()}
 
-    figures = _figures(diff, price).items()
     return {
         "added": diff.added,
         "removed": diff.removed,
@@ -38,7 +42,7 @@ def as_json(diff: Diff, price: float | None = None) -> dict[str, Any]:
         "by_host": counts(diff.by_host()),
         **_names(diff),
         "cost_per_day": None,
-        **{key: {"before": before, "after": after} for key, (before, after) in figures},
+        **{key: figure._asdict() for key, figure in _figures(diff, price).items()},
     }
 
 
@@ -61,8 +65,8 @@ def tables(diff: Diff, price: float | None, show: Show = printable) -> Iterator[
         rows.append([_title(key).lower(), format(before, style), format(after, style), change])
     yield Table(["", "before", "after", "difference"], rows)
 
-    hosts = sorted(diff.by_host().items(), key=lambda host: -sum(host[1][2:]))
-    of_all = f" ({_MAX_HOSTS_SHOWN} of {len(hosts):,})" if hosts[_MAX_HOSTS_SHOWN:] else ""
+    hosts = sorted(diff.by_host().items(), key=lambda host: -host[1].changes)
+    of_all = f" ({_MAX_HOSTS_SHOWN} of {len(hosts):,})" if len(hosts) > _MAX_HOSTS_SHOWN else ""
     for name, counts in (
         ("surface", list(diff.by_surface().items())),
         (f"host{of_all}", hosts[:_MAX_HOSTS_SHOWN]),
@@ -77,7 +81,9 @@ def listings(diff: Diff, show: Show = printable) -> dict[str, list[str]]:
 
     def named(contexts: Contexts) -> str:
         pairs = [show(f"{s}/{t}") for s, t in sorted(contexts)[:_MAX_CONTEXTS_SHOWN]]
-        return ", ".join(pairs + ["..."] * (len(contexts) > len(pairs)))
+        if len(contexts) > len(pairs):
+            pairs.append("...")
+        return ", ".join(pairs)
 
     def change(url: str) -> str:
         before, after = diff.contexts_before(url), diff.new.contexts[url]
@@ -120,23 +126,24 @@ def _code(text: str) -> str:
 def _within_limit(lines: list[str]) -> str:
     lengths = accumulate(len(line) + 1 for line in lines)
     kept = sum(length <= _MAX_SECTION_CHARACTERS for length in lengths)
-    more = [f"\nAnd {len(lines) - kept:,} more, which `--json` lists."] if lines[kept:] else []
-    return "\n".join(lines[:kept] + more)
+    if kept < len(lines):
+        lines = [*lines[:kept], f"\nAnd {len(lines) - kept:,} more, which `--json` lists."]
+    return "\n".join(lines)
 
 
-def _figures(diff: Diff, price: float | None) -> dict[str, tuple[float, float]]:
+def _figures(diff: Diff, price: float | None) -> dict[str, _Figure]:
     old, new = diff.old, diff.new
-    jobs = old.jobs_per_day, new.jobs_per_day
-    figures: dict[str, tuple[float, float]] = {
-        "pages": (len(old.contexts), len(new.contexts)),
-        "live_articles": (len(old.live_articles), len(new.live_articles)),
-        "jobs_per_day": jobs,
+    figures = {
+        "pages": _Figure(len(old.contexts), len(new.contexts)),
+        "live_articles": _Figure(len(old.live_articles), len(new.live_articles)),
+        "jobs_per_day": _Figure(old.jobs_per_day, new.jobs_per_day),
     }
     before, after = old.jobs_per_day_without_cap, new.jobs_per_day_without_cap
     if before is not None and after is not None:
-        figures["jobs_per_day_without_cap"] = before, after
+        figures["jobs_per_day_without_cap"] = _Figure(before, after)
     if price is not None:
-        figures["cost_per_day"] = round(jobs[0] * price / 1000, 2), round(jobs[1] * price / 1000, 2)
+        costs = (round(jobs * price / 1000, 2) for jobs in figures["jobs_per_day"])
+        figures["cost_per_day"] = _Figure(*costs)
     return figures
 
 

@@ -1,7 +1,7 @@
 """Warnings about a list that is valid, but probably not what was meant."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from unicodedata import normalize
 
@@ -9,33 +9,25 @@ from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Items, Kind
 from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.contracts.types import Author, CorpusItem, LiveArticle, Page, PageContext
 from crawl_pipeline.planning.addresses import address_of
-from crawl_pipeline.planning.policy import Policy
-from crawl_pipeline.sources.list_file import LoadedList
-from crawl_pipeline.sources.rule_lint import lint_rules
+from crawl_pipeline.sources.list_file import LoadedList, unknown_keys
 from crawl_pipeline.sources.url_lint import url_faults
-from crawl_pipeline.support.wording import counted, did_you_mean, printable, quoted
+from crawl_pipeline.support.wording import counted, quoted
 
 _MAX_DUPLICATES_NAMED = 5
 
 
 def all_warnings(
-    loaded: LoadedList,
-    document: dict[str, Any],
-    page_policy: Policy,
-    now_ms: int,
-    *,
-    lists_articles: bool = True,
+    loaded: LoadedList, document: dict[str, Any], of_rules: Iterable[Problem]
 ) -> Iterator[Problem]:
-    """Check a list and its rules. `lists_articles` is false if a feature replaces them."""
-    yield from (problem._replace(kind="unknown_key") for problem in loaded.warnings)
+    """Yield the warnings about the whole list, then its rules, and then each entry."""
+    yield from loaded.warnings
     if with_interval := sum("interval_minutes" in page for page in document["pages"]):
         pages = counted(with_interval, "page")
         message = (
             f"interval_minutes is ignored (on {pages}); PAGE_REFRESH_MINUTES sets the interval"
         )
         yield Problem("pages", message, kind="ignored_interval")
-    articles = loaded.items["live_articles"] if lists_articles else []
-    yield from lint_rules(loaded.items["pages"], articles, page_policy, now_ms)
+    yield from of_rules
     yield from lint(document, loaded.items)
 
 
@@ -49,26 +41,23 @@ def lint(document: dict[str, Any], items: Items) -> Iterator[Problem]:
             for fault, message in url_faults(item.url):
                 yield Problem(f"{path}.url", message, item.url, fault)
             yield from _repeated_contexts(item, path)
-            for fields, known, fields_path in _objects(kind, document[kind][index], path):
-                for key in fields:
-                    if key not in known:
-                        message = f"unknown key, ignored{did_you_mean(key, known)}"
-                        key_path = f"{fields_path}.{printable(key)}"
-                        yield Problem(key_path, message, item.url, "unknown_key")
+            for problem in _unknown_keys_of_entry(kind, document[kind][index], path):
+                yield problem._replace(url=item.url)
 
 
-def _objects(kind: Kind, entry: Any, path: str) -> Iterator[tuple[Any, Collection[str], str]]:
-    """Yield each object of an entry, with the keys that it may have and its path."""
+def _unknown_keys_of_entry(kind: Kind, entry: Any, path: str) -> Iterator[Problem]:
     if kind == "pages":
         # interval_minutes is reported once for the whole list.
-        yield entry, (*Page.__annotations__, "interval_minutes"), path
+        yield from unknown_keys(entry, (*Page.__annotations__, "interval_minutes"), f"{path}.")
         for index, context in enumerate(entry["contexts"]):
-            yield context, PageContext.__annotations__, f"{path}.contexts[{index}]"
+            place = f"{path}.contexts[{index}]."
+            yield from unknown_keys(context, PageContext.__annotations__, place)
     else:
-        yield entry, LiveArticle.__annotations__, path
-        yield entry["corpus_item"], CorpusItem.__annotations__, f"{path}.corpus_item"
-        for index, author in enumerate(entry["corpus_item"]["authors"]):
-            yield author, Author.__annotations__, f"{path}.corpus_item.authors[{index}]"
+        item, place = entry["corpus_item"], f"{path}.corpus_item."
+        yield from unknown_keys(entry, LiveArticle.__annotations__, f"{path}.")
+        yield from unknown_keys(item, CorpusItem.__annotations__, place)
+        for index, author in enumerate(item["authors"]):
+            yield from unknown_keys(author, Author.__annotations__, f"{place}authors[{index}].")
 
 
 def _repeated_contexts(page: Item, path: str) -> Iterator[Problem]:
@@ -90,7 +79,9 @@ def _near_names(pages: list[Item]) -> Iterator[Problem]:
             usual_name = usual.setdefault("".join(normalize("NFKC", name).casefold().split()), name)
             if usual_name != name:
                 rare[name] = usual_name
-        for page_index, page in enumerate(pages if rare else ()):
+        if not rare:
+            continue
+        for page_index, page in enumerate(pages):
             for index, pair in enumerate(page.context_set.pairs):
                 if (name := pair[column]) in rare:
                     yield Problem(

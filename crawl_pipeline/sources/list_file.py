@@ -3,11 +3,12 @@
 import logging
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -85,14 +86,19 @@ def check_document(document: Any, path: str | None = None, digest: str | None = 
 
 def _warnings(document: dict[str, Any]) -> list[Problem]:
     """Warn of unknown top-level keys, which are often misspellings. Every tick shows these."""
-    unknown = [str(key) for key in document if key not in KINDS]
-    warnings = [
-        Problem(printable(key), f"unknown key, ignored{did_you_mean(key, KINDS)}")
-        for key in unknown[:_MAX_UNKNOWN_KEYS_NAMED]
-    ]
-    if len(unknown) > len(warnings):
-        warnings.append(Problem("", counted(len(unknown) - len(warnings), "more unknown key")))
+    warnings = list(islice(unknown_keys(document, KINDS), _MAX_UNKNOWN_KEYS_NAMED))
+    if more := len(document.keys() - KINDS) - len(warnings):
+        warnings.append(Problem("", counted(more, "more unknown key"), kind="unknown_key"))
     return warnings
+
+
+def unknown_keys(
+    fields: dict[str, Any], known: Collection[str], prefix: str = ""
+) -> Iterator[Problem]:
+    for key in map(str, fields):
+        if key not in known:
+            message = f"unknown key, ignored{did_you_mean(key, known)}"
+            yield Problem(prefix + printable(key), message, kind="unknown_key")
 
 
 @contextmanager

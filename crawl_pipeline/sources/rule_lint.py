@@ -42,8 +42,10 @@ def lint_rules(
             effect = "stops nothing" if rule.is_block else "can be removed"
             message = f"{rule.label} ended at {timestamp(rule.until_ms)}, and {effect}"
             yield Problem("", message, kind="ended_block" if rule.is_block else "ended_rule")
+        elif rule.is_block:
+            blocks.append(rule)
         else:
-            (blocks if rule.is_block else rules).append(rule)
+            rules.append(rule)
     for rule in rules:
         if rule.hours and _FIXED_ZONE.fullmatch(rule.hours.zone.key):
             message = (

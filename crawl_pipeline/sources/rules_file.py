@@ -103,8 +103,9 @@ def load_rules(settings: PlanSettings, now_ms: int | None = None) -> tuple[Rule,
         text = decode(read_bytes(path, MAX_RULES_BYTES))
         rules = parse_rules(text, settings.page_refresh_minutes)
         # An ended rule must not stop a tick, even if the settings have changed since.
-        for rule in (rule for rule in rules if not rule.has_ended(now_ms)):
-            _check_speed(rule, settings)
+        for rule in rules:
+            if not rule.has_ended(now_ms):
+                _check_speed(rule, settings)
     except (UnreadableFileError, RulesError) as error:
         raise SettingsError(f"{path} (CADENCE_RULES_PATH): {error}") from None
     return rules
@@ -156,12 +157,14 @@ def _parse_toml(text: str) -> dict[str, Any]:
     # A failed save can leave an empty file, which must not lift every pause and block.
     if not text.strip():
         raise RulesError("the file is empty; for no rules, leave a # comment in it")
+    text = re.sub(r"\r\n?", "\n", text)
     try:
-        return tomli.loads(text := re.sub(r"\r\n?", "\n", text))
+        return tomli.loads(text)
+    except tomli.TOMLDecodeError as error:
+        line = text.split("\n")[error.lineno - 1]
+        raise RulesError(f"not valid TOML: {printable(str(error))}: {printable(line)}") from None
     except (ValueError, RecursionError) as error:
-        place = re.search(r"at line (\d+), column \d+\)$", str(error))
-        line = ": " + printable(text.split("\n")[int(place[1]) - 1]) if place else ""
-        raise RulesError(f"not valid TOML: {printable(str(error))}{line}") from None
+        raise RulesError(f"not valid TOML: {printable(str(error))}") from None
 
 
 def _rule(table: _RuleTable, page_refresh_minutes: float) -> Rule:

@@ -86,9 +86,12 @@ class ListInputs:
     def problems(self, document: Any, now_ms: int) -> Iterator[Problem]:
         """Yield every warning about the list and the rules. `document` is the list as written."""
         from crawl_pipeline.sources.lint import all_warnings
+        from crawl_pipeline.sources.rule_lint import lint_rules
 
-        policy, lists_articles = self.policy("pages"), not self.article_source
-        return all_warnings(self.loaded, document, policy, now_ms, lists_articles=lists_articles)
+        listed = self.loaded.items
+        articles = [] if self.article_source else listed["live_articles"]
+        of_rules = lint_rules(listed["pages"], articles, self.policy("pages"), now_ms)
+        return all_warnings(self.loaded, document, of_rules)
 
 
 @dataclass(frozen=True)

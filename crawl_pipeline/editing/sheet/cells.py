@@ -31,7 +31,9 @@ class CellError(Exception):
 def approval(text: str) -> bool | None:
     """Return None for a word that is neither a yes nor a no."""
     word = folded(text)
-    return True if word in _YES else False if word in _NO else None
+    if word in _YES:
+        return True
+    return False if word in _NO else None
 
 
 def check_formula(text: str) -> str:
@@ -109,7 +111,7 @@ def _is_same(url: str, other: str) -> bool:
 
 
 def _with_scheme(urls: list[str]) -> list[str]:
-    return [url for url in urls if url[0] in "hH"]
+    return [url for url in urls if url.lower().startswith("http")]
 
 
 def _urls_in(text: str) -> list[str]:

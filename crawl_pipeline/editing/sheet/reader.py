@@ -25,7 +25,7 @@ from crawl_pipeline.planning.addresses import address_of
 from crawl_pipeline.sources.lint import lint
 from crawl_pipeline.sources.list_file import LoadedList
 from crawl_pipeline.support.text_file import UnreadableFileError
-from crawl_pipeline.support.wording import counted, did_you_mean, printable, quoted
+from crawl_pipeline.support.wording import counted, did_you_mean, listed, printable, quoted
 
 _MAX_LIST_WARNINGS = 20
 _TOPICS_TAB = "topics"
@@ -143,10 +143,12 @@ class _Reader:
         header = _check_header(find_header(rows, headers.TOPICS_COLUMNS), headers.TOPICS_COLUMNS)
         self._section_ids = {}
         for row in rows:
-            shown, section_id = (header.text(row, name) for name in headers.TOPICS_COLUMNS)
-            for text in (shown, section_id) if row.number > header.row.number else ():
-                with self._reporting(tab, row):
-                    cells.check_formula(text)
+            shown = header.text(row, headers.DISPLAY_VALUE)
+            section_id = header.text(row, headers.SECTION_ID)
+            if row.number > header.row.number:
+                for text in (shown, section_id):
+                    with self._reporting(tab, row):
+                        cells.check_formula(text)
             if shown and section_id and row is not header.row:
                 earlier = self._section_ids.setdefault(folded(shown), section_id)
                 if earlier != section_id:
@@ -195,33 +197,25 @@ class _Reader:
     def _read_table(self, tab: Tab, rows: list[Row], header: Header, market: str | None) -> None:
         """`market` is the surface of a market's tab, or None for a plain table."""
         url_column = headers.SECTION_URL if market else headers.URL
-
-        def url_of(row: Row) -> str:
-            cell = header.cell(row, url_column)
-            url = cells.url_in(cell)
-            if cells.may_be_truncated(cell, url):
-                self._warn(tab, f"{quoted(cell.text)} is read only up to the space", row.number)
-            return url
-
-        def surface_of(row: Row) -> str:
-            return market or _required_text(header, row, headers.SURFACE_ID)
-
-        def topic_of(row: Row) -> str:
-            topic = _required_text(header, row, headers.TOPIC)
-            return self._section_id(topic) if market else topic
-
         if tab.is_hidden:
             self._warn(tab, 'it is hidden, but was read; put "DRAFT " before its name to skip it')
         for row in self._approved(tab, rows, header, url_column):
             if row.width and max(row.cells) >= header.row.width:
                 message = "it has more cells than the header; is a comma outside quotes?"
                 self._warn(tab, message, row.number)
-            values = []
-            for value_of in (url_of, surface_of, topic_of):
-                with self._reporting(tab, row):
-                    values.append(value_of(row))
-            if len(values) == 3:
-                url, surface, topic = values
+            # Each cell is read on its own, so that a row's faults are all reported at once.
+            url = surface = topic = ""
+            with self._reporting(tab, row):
+                cell = header.cell(row, url_column)
+                url = cells.url_in(cell)
+                if cells.may_be_truncated(cell, url):
+                    self._warn(tab, f"{quoted(cell.text)} is read only up to the space", row.number)
+            with self._reporting(tab, row):
+                surface = market or _required_text(header, row, headers.SURFACE_ID)
+            with self._reporting(tab, row):
+                shown = _required_text(header, row, headers.TOPIC)
+                topic = self._section_id(shown) if market else shown
+            if url and surface and topic:
                 self._sheet.contexts[url].add((surface, topic))
                 self._sheet.first_rows.setdefault(url, (tab, row.number))
 
@@ -251,7 +245,7 @@ class _Reader:
                 elif is_approved is None:
                     unclear[word].append(row.number)
         for word, numbers in unclear.items():
-            more = f", with {counted(len(numbers) - 1, 'more row')}" if numbers[1:] else ""
+            more = f", with {counted(len(numbers) - 1, 'more row')}" if len(numbers) > 1 else ""
             self._warn(tab, f'left out{more}: Approved is {quoted(word)}, not "yes"', numbers[0])
 
     def _section_id(self, topic: str) -> str:
@@ -301,4 +295,5 @@ def _required_text(header: Header, row: Row, column: str) -> str:
 
 
 def _column_names(columns: Sequence[str]) -> str:
-    return f"the column{'s' * (len(columns) > 1)} {', '.join(map(quoted, columns))}"
+    noun = "column" if len(columns) == 1 else "columns"
+    return f"the {noun} {listed(columns)}"

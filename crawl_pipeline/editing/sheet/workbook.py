@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from openpyxl.formula.translate import Translator
@@ -41,6 +42,13 @@ _MAIN_PART = re.compile(r"(xl/)?workbook\d*\.xml")
 _LINK_TO_CELL = re.compile(r"=\s*HYPERLINK\s*\(\s*(\$?[A-Z]+\$?\d+)\s*[,)]", re.IGNORECASE)
 # How Excel writes a control character, such as the carriage return in a pasted line.
 _ESCAPED_CONTROL = re.compile(r"_x00[01][0-9A-F]_")
+
+
+class _PlacedCell(NamedTuple):
+    column: int
+    cell: Cell
+    # The cell that its HYPERLINK() takes the URL from, such as "B7".
+    reference: str = ""
 
 
 def open_tabs(file: str, data: bytes) -> list[Tab]:
@@ -90,7 +98,7 @@ class _TabReader:
 
     def read(self, part: str) -> list[Row]:
         rows: _Grid = {}
-        references: list[tuple[int, int, str]] = []
+        referring: list[tuple[int, _PlacedCell]] = []
         shared_formulas: dict[str, tuple[str, str]] = {}
         links, merges, number = [], [], 0
         with _reporting_damage():
@@ -98,11 +106,12 @@ class _TabReader:
             for element in self._archive.elements(part, _ROW, _LINK, _MERGE):
                 if element.tag == _ROW:
                     number = int(float(element.get("r", number + 1)))
-                    for column, cell, reference in self._cells(element, shared_formulas):
-                        rows.setdefault(number, {})[column] = cell
-                        if reference:
-                            references.append((number, column, reference))
-                    self._rows.use(number in rows)
+                    for placed in self._cells(element, shared_formulas):
+                        rows.setdefault(number, {})[placed.column] = placed.cell
+                        if placed.reference:
+                            referring.append((number, placed))
+                    if number in rows:
+                        self._rows.use(1)
                 elif element.tag == _MERGE:
                     self._range_cells.use(1)
                     merges.append(element.attrib["ref"])
@@ -113,18 +122,18 @@ class _TabReader:
                     self._characters.use(len(link))
                     links.append((element.attrib["ref"], link))
 
-            for number, column, reference in references:
-                other_row, other_column = coordinate_to_tuple(reference)
+            for number, placed in referring:
+                other_row, other_column = coordinate_to_tuple(placed.reference)
                 link = rows.get(other_row, {}).get(other_column, EMPTY).text
-                rows[number][column] = Cell(rows[number][column].text, link)
+                rows[number][placed.column] = Cell(placed.cell.text, link)
             self._fill_ranges(rows, links, merges)
         self._characters.use(sum(len(t) + len(u) for row in rows.values() for t, u in row.values()))
         return [Row(number, rows[number]) for number in sorted(rows)]
 
     def _cells(
         self, row: Element, shared_formulas: dict[str, tuple[str, str]]
-    ) -> Iterator[tuple[int, Cell, str]]:
-        """Yield each filled cell with its column, and the cell that its HYPERLINK() refers to."""
+    ) -> Iterator[_PlacedCell]:
+        """Yield the cells that are not empty."""
         Limit(MAX_COLUMNS, "columns").use(len(row))
         column = 0
         for element in row:
@@ -133,7 +142,7 @@ class _TabReader:
             text = self._value(element)
             if (tag := element.find(_FORMULA)) is None:
                 if text:
-                    yield column, Cell(text), ""
+                    yield _PlacedCell(column, Cell(text))
                 continue
             formula, origin = f"={tag.text or ''}", place
             if tag.get("t") == "shared":
@@ -145,7 +154,7 @@ class _TabReader:
                 reference = Translator(f"={reference}", origin).translate_formula(place)[1:]
             cell = Cell(formula) if text is None else Cell(text, formula_link(formula))
             if text != "":
-                yield column, cell, reference.replace("$", "")
+                yield _PlacedCell(column, cell, reference.replace("$", ""))
 
     def _value(self, cell: Element) -> str | None:
         """Return None if no value is saved. The empty text is a value: a formula may give it."""

@@ -34,16 +34,15 @@ def explain_page(
     index = planner.items.index(page)
     (row,) = page_rows(estimates, planner.items, [index])
     rates = RATE_OF_CODE[estimates.summaries.records["codes"][index]].round(4).tolist()
+    is_observed = estimates.summaries.have(Flag.OBSERVED_FOR_A_DAY)[index]
+    has_rates = is_observed and row["problem"] != "changing_links"
     minutes = int(estimates.ticks(now_ms)[index]) * planner.policy.tick_ms // MINUTE_MS
     return {
         **{name: row[name] for name in ("new_articles_per_day", "fetches_per_article", "problem")},
         "interval_minutes": None,
         "learnt_interval_minutes": minutes,
         "why": _why(estimates, index, now_ms),
-        "articles_by_hour": {"weekday": rates[:24], "weekend": rates[24:]}
-        if estimates.summaries.have(Flag.OBSERVED_FOR_A_DAY)[index]
-        and row["problem"] != "changing_links"
-        else None,
+        "articles_by_hour": {"weekday": rates[:24], "weekend": rates[24:]} if has_rates else None,
     }
 
 
@@ -51,8 +50,10 @@ def explanation_fields(learning: dict[str, Any], ascii_only: bool) -> dict[str, 
     """Format the result of `explain_page` as labels and their texts."""
     new, cost = learning["new_articles_per_day"], learning["fetches_per_article"]
     found = "not measured" if new is None else f"{new:g} a day over the last week"
-    found += f", for {cost:g} fetches each" if cost else ""
-    found += f". It shows {PROBLEMS[learning['problem']]}." if learning["problem"] else ""
+    if cost:
+        found += f", for {cost:g} fetches each"
+    if learning["problem"]:
+        found += f". It shows {PROBLEMS[learning['problem']]}."
     label = "Learnt" if learning["interval_minutes"] else "If learnt"
     fields = {
         "New articles": found,

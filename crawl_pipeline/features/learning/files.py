@@ -51,7 +51,7 @@ def naming_file(path: Path) -> Iterator[None]:
         raise SettingsError(f"{printable(str(path))}: {error}") from None
 
 
-def read_lines(path: Path, on_bytes: Callable[[int], object] = int) -> Iterator[str]:
+def read_lines(path: Path, on_bytes: Callable[[int], object] = lambda _: None) -> Iterator[str]:
     """Yield the lines of a plain or gzipped file. `on_bytes` is told how much has been read."""
     number = 0
     try:

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -40,6 +40,13 @@ _FELL_BELOW_SHARE, _FELL_MIN_EXPECTED = 1 / 3, 10
 _HEADER = struct.Struct("<5IQ3H")
 
 
+class DayTotals(NamedTuple):
+    fetches: int = 0
+    new_links: int = 0
+    # The time that the fetches cover.
+    minutes: int = 0
+
+
 @dataclass
 class History:
     """Counts fetches in time order, so the result is the same however the events arrive."""
@@ -52,8 +59,8 @@ class History:
     known: KnownLinks = field(default_factory=KnownLinks)
     retention: LinkRetention = field(default_factory=LinkRetention)
     observations: Observations = field(default_factory=Observations)
-    # For each day of the last week: fetches, new links, and the minutes that they cover.
-    days: dict[int, tuple[int, int, int]] = field(default_factory=dict)
+    # The last week, by days since the epoch.
+    days: dict[int, DayTotals] = field(default_factory=dict)
     # The links of each fetch that is not counted yet, by its minute.
     pending: dict[int, list[int]] = field(default_factory=dict)
 
@@ -76,20 +83,21 @@ class History:
         self.count_up_to(math.inf)
         usual_rates = self.observations.usual_rates()
         usual_per_day, recent = per_day(usual_rates), self.observations.recent_articles(usual_rates)
-        fetches, new, minutes = map(sum, zip((0, 0, 0), *self.days.values(), strict=True))
-        days = minutes / DAY_MINUTES or math.nan
+        week = DayTotals(*map(sum, zip(*self.days.values(), strict=True)))
+        # NaN makes the daily figures unknown until some time is covered.
+        days = week.minutes / DAY_MINUTES or math.nan
         days_observed = (self.last_counted - self.first_fetch) / DAY_MINUTES
         # Ramp the hourly pattern up only at midnight. A step in mid-day could overspend that day.
         midnights = self.last_counted // DAY_MINUTES - self.first_fetch // DAY_MINUTES
         links_change = self.changes_in_a_row >= _CHANGES_IN_A_ROW or self.retention.few_links_stay
         fell = any(
             expected >= _FELL_MIN_EXPECTED and seen < expected * _FELL_BELOW_SHARE
-            for seen, expected in (recent, (new, usual_per_day * days))
+            for seen, expected in (recent, (week.new_links, usual_per_day * days))
         )
         flags = {
             Flag.OBSERVED_FOR_A_DAY: days_observed >= 1
             # A day that was mostly an outage or a pause is too little to learn from.
-            and max(self.observations.hours_observed, minutes / 60) >= 12,
+            and max(self.observations.hours_observed, week.minutes / 60) >= 12,
             Flag.CHANGING_LINKS: links_change,
             Flag.NOTHING_NEW: self.last_counted - self.last_new >= WEEK_DAYS * DAY_MINUTES,
             # The usual rate may include rotating links from before they were recognised.
@@ -98,7 +106,7 @@ class History:
         return encode_summary(
             sum(flag for flag, holds in flags.items() if holds),
             self.last_counted,
-            (fetches / days, new / days, usual_per_day),
+            (week.fetches / days, week.new_links / days, usual_per_day),
             ramped_up(usual_rates, midnights) * smoothed_ratio(*recent),
         )
 
@@ -127,10 +135,13 @@ class History:
 
             history = cls(*times)
             history.observations = Observations(table.astype(float))
-            for day, fetches, new, minutes in map(take, [4] * day_count):
-                history.days[day] = fetches, new, minutes
+            for _ in range(day_count):
+                day, *totals = take(4)
+                history.days[day] = DayTotals(*totals)
             history.known = KnownLinks(dict.fromkeys(islice(numbers, known_count)), seen_up_to)
-            history.pending = {minute: take(n) for minute, n in map(take, [2] * pending_count)}
+            for _ in range(pending_count):
+                minute, link_count = take(2)
+                history.pending[minute] = take(link_count)
             history.retention = _decode_retention(list(numbers))
         except (zlib.error, struct.error, ValueError):
             return None
@@ -157,7 +168,8 @@ class History:
         if not previous:
             self.first_fetch = self.last_new = minute
             return
-        usual_gap, self.last_gap = self.last_gap, (gap := minute - previous)
+        gap, usual_gap = minute - previous, self.last_gap
+        self.last_gap = gap
         new = self.retention.count_articles(new_links, shown, is_long_gap=gap >= LONG_GAP_MINUTES)
         if new != 0:
             self.last_new = minute
@@ -171,8 +183,8 @@ class History:
             self.observations.add(new, previous, minute)
         if (today := minute // DAY_MINUTES) not in self.days:
             self.days = {day: self.days[day] for day in self.days if day >= today - WEEK_DAYS}
-        fetches, found, minutes = self.days.get(today, (0, 0, 0))
-        self.days[today] = fetches + 1, found + round(new), minutes + gap
+        fetches, found, minutes = self.days.get(today, DayTotals())
+        self.days[today] = DayTotals(fetches + 1, found + round(new), minutes + gap)
 
 
 def _encode_retention(retention: LinkRetention) -> Iterator[int]:
@@ -185,7 +197,7 @@ def _encode_retention(retention: LinkRetention) -> Iterator[int]:
 
 
 def _decode_retention(numbers: list[int]) -> LinkRetention:
-    """This part is optional and comes last, so releases without it read and write the same key."""
+    """Records of earlier releases lack this part."""
     if not numbers:
         return LinkRetention()
     *totals, deferred_per_link = struct.unpack("<5d", struct.pack("<5Q", *numbers[:5]))

@@ -91,7 +91,7 @@ class PageEstimates:
         budget, summaries = self.budget, self.summaries
         jobs = budget.jobs_per_page(budget.even_interval_ms)
         longest_ms = max(budget.longest_interval_ms, budget.policy.longest_interval_ms)
-        # A list-wide pause sends no events, and so is left out of the minutes already.
+        # Allow for the page's own pause rules. A pause of the whole list is not counted anyway.
         own_pause_minutes = (budget.stopped_share - budget.all_stopped_share) * DAY_MINUTES
         limit_minutes = max(_NO_LINKS_MINUTES, 2 * longest_ms / MINUTE_MS) + own_pause_minutes
         # A page that is fetched only a few times a day may well be all new each time.
@@ -136,7 +136,8 @@ class PageEstimates:
         # Shorten each interval slightly, so that a late run does not push a page to the next tick.
         early_ms = max(0, USUAL_LATENESS_MS - policy.tolerance_ms % policy.tick_ms)
         may_be_early = self.learnt & (ticks > self.budget.fewest_ticks)
-        intervals: list[int] = (self.budget.for_planner(ticks) - early_ms * may_be_early).tolist()
+        exact_ms = self.budget.for_planner(ticks)
+        intervals: list[int] = np.where(may_be_early, exact_ms - early_ms, exact_ms).tolist()
         return intervals
 
     def warnings(self) -> Iterator[str]:

@@ -72,6 +72,7 @@ class KnownLinks:
             new = new._replace(total=new.total * _MAX_FINGERPRINT / min(up_to, self.seen_up_to))
         self.seen_up_to = up_to
         for link in shown:
+            # Move it to the end, as the most recent.
             links[link] = links.pop(link, None)
         self.keep_latest(MAX_KNOWN_LINKS)
         return new

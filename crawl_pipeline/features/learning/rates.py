@@ -25,7 +25,8 @@ RAMP_UP_DAYS = 4
 
 def slot_of(hour: int) -> int:
     """Hours count from the epoch, which was a Thursday."""
-    return hour % 24 + 24 * ((hour // 24 + 3) % 7 >= 5)
+    is_weekend = (hour // 24 + 3) % 7 >= 5
+    return hour % 24 + (24 if is_weekend else 0)
 
 
 def _smoothing_kernels() -> list[Floats]:
@@ -75,8 +76,9 @@ class Observations:
         for hour in range(start // 60, (end - 1) // 60 + 1):
             hours = (min(end, hour * 60 + 60) - max(start, hour * 60)) / 60
             slot = slot_of(hour)
-            for row, amount in enumerate((per_hour * hours, hours) * 2):
-                cells[row, slot] += amount
+            for articles_row, hours_row in ((0, 1), (2, 3)):
+                cells[articles_row, slot] += per_hour * hours
+                cells[hours_row, slot] += hours
 
     def usual_rates(self) -> Floats:
         """Articles an hour in each slot: the page's mean, corrected where the evidence allows."""

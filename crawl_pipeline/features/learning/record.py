@@ -124,9 +124,10 @@ class Recorder:
 
     def skip(self, problem: object, place: str = "") -> None:
         self._bad += 1
-        self._first_problem = self._first_problem or f"{place}{': ' if place else ''}{problem}"
+        if not self._first_problem:
+            self._first_problem = f"{place}: {problem}" if place else str(problem)
 
-    def save(self, on_progress: Callable[[float], object] = float) -> None:
+    def save(self, on_progress: Callable[[float], object] = lambda _: None) -> None:
         if not self._fetches:
             return
         keys = list(self._fetches)
@@ -179,8 +180,9 @@ class Recorder:
         stored = self._store.get_many([page_key("links", key) for key in keys])
         for key, data in zip(keys, stored, strict=True):
             history = History() if data is None else History.decode(data)
-            self._damaged += history is None
-            history = history or History()
+            if history is None:
+                self._damaged += 1
+                history = History()
             for minute, links in sorted(self._fetches[key].items()):
                 if history.add(minute, links):
                     self._recorded += len(links)

@@ -114,9 +114,9 @@ def _checked_span(times_ms: list[list[int]]) -> str:
 def shifted(times_ms: list[list[int]]) -> Trace:
     """Delay each source by up to an hour, as publishers and ticks both favour round hours."""
     offsets = random.Random(0)
-    moved = [
-        sorted(ms + offset_ms for ms in times)
-        for times, offset_ms in ((times, offsets.randrange(HOUR_MS)) for times in times_ms)
-    ]
+    moved = []
+    for times in times_ms:
+        offset_ms = offsets.randrange(HOUR_MS)
+        moved.append(sorted(ms + offset_ms for ms in times))
     start_ms = min(map(min, times_ms)) // DAY_MS * DAY_MS
     return Trace(moved, start_ms, (max(map(max, times_ms)) // HOUR_MS + 1) * HOUR_MS)

@@ -69,7 +69,7 @@ class LinkRetention:
         stayed = [link for link in self.seen_once if link in present]
         # Over a long gap, real articles leave too.
         if not is_long_gap:
-            checked = len(self.seen_once) + new.may_hide_articles
+            checked = len(self.seen_once) + (1 if new.may_hide_articles else 0)
             self.after_one_fetch = self.after_one_fetch.updated(checked, len(stayed))
             self.after_two_fetches = self.after_two_fetches.updated(
                 len(self.seen_twice), len(present.intersection(self.seen_twice))

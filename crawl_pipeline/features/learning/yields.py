@@ -69,13 +69,12 @@ def page_rows(estimates: PageEstimates, pages: Sequence[Item], indexes: Sequence
         budget.jobs_per_page(budget.longest_interval_ms),
         budget.jobs_per_page(budget.even_interval_ms),
     )
-    figures = estimates.summaries.records[
-        ["last_fetch", "fetches_per_day", "new_per_day", "usual_per_day"]
-    ]
     links_change = estimates.summaries.have(Flag.CHANGING_LINKS)
     rows = []
     for index in indexes:
-        page, (last_fetch, fetches, new, usual) = pages[index], figures[index].item()
+        page, record = pages[index], estimates.summaries.records[index]
+        fetches, new = record["fetches_per_day"].item(), record["new_per_day"].item()
+        usual, last_fetch = record["usual_per_day"].item(), record["last_fetch"].item()
         problem = next((name for name, has in estimates.problems.items() if has[index]), None)
         # The learner skips a long pause as an outage, so its daily figure assumes no pause.
         if round(budget.stopped_share[index] * DAY_MINUTES) >= LONG_GAP_MINUTES:
@@ -83,14 +82,14 @@ def page_rows(estimates: PageEstimates, pages: Sequence[Item], indexes: Sequence
         # A fetch that shows no links sends no event, so only the schedule tells what it costs.
         if problem == "no_links":
             fetches, new = scheduled[index], 0
-        elif not fetches > 0 or not scheduled[index]:
+        elif math.isnan(fetches) or not fetches or not scheduled[index]:
             fetches, new = scheduled[index], None
         elif links_change[index]:
             new = None
         rows.append(
             {
                 "url": masked(page.url),
-                "host": site_of(page.url),
+                "host": site_of(masked(page.url)),
                 "topics": sorted({topic for _, topic in page.context_set.pairs}),
                 **_figures(float(fetches), new),
                 "usual_articles_per_day": None if new is None or not usual else round(usual, 2),
