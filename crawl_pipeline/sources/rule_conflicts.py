@@ -8,7 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.problems import Problem
@@ -37,12 +37,9 @@ def rule_conflicts(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterat
         return
     check, rules_for = _Check(policy, now_ms), rules_by_url(rules)
     alike = Counter((page.context_set, rules_for(page.url)) for page in pages)
-    groups: Counter[tuple[_Matching, ...]] = Counter()
     for (contexts, url_rules), size in alike.items():
-        matching = (tuple(r for r in url_rules if r.covers_context(*p)) for p in contexts.pairs)
-        groups[tuple(dict.fromkeys(matching))] += size
-    for group, size in groups.items():
-        check.add_pages(group, size)
+        matching = {tuple(r for r in url_rules if r.covers_context(*p)) for p in contexts.pairs}
+        check.add_pages(matching, size)
 
     ticks = f"ticks come every {counted(policy.tick_ms // MINUTE_MS, 'minute')}"
     for rule in rules:
@@ -54,11 +51,6 @@ def rule_conflicts(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterat
             yield Problem("", message, kind="no_tick")
         elif check.matched[rule]:
             yield from check.shadows(rule)
-    pauses = (tuple(r for r in each if not r.interval_ms) for group in groups for each in group)
-    gaps = (gap for each in dict.fromkeys(pauses) for gap in check.gaps_with_no_tick(each))
-    for gap in dict.fromkeys(gaps):
-        message = f"no tick falls between {gap} ({ticks}), so nothing is sent in that gap"
-        yield Problem("", message, kind="no_tick")
 
 
 class _Check:
@@ -76,14 +68,14 @@ class _Check:
         self._outpaced_by: defaultdict[Rule, set[Rule | None]] = defaultdict(set)
         self._wins_a_page: set[Rule] = set()
 
-    def add_pages(self, contexts: tuple[_Matching, ...], size: int) -> None:
+    def add_pages(self, contexts: set[_Matching], size: int) -> None:
         """Count `size` pages whose contexts match these rules."""
         for rule in {rule for matching in contexts for rule in matching}:
             self.matched[rule] += size
             winners = {matching: self._winners(matching, rule) for matching in contexts}
             own = [winners[matching] for matching in contexts if rule in matching]
             # A page takes the shortest interval of its contexts.
-            for other in dict.fromkeys(w for each in own for w in each if w and w is not rule):
+            for other in {w for each in own for w in each if w and w is not rule}:
                 if [rule] not in own or self._interval(other) < self._interval(rule):
                     self._lost_to[rule][other] += size
             if not any(rule in each for each in own):
@@ -100,6 +92,7 @@ class _Check:
     def shadows(self, rule: Rule) -> Iterator[Problem]:
         lost_to, name = self._lost_to[rule], quoted(rule.name)
         mistakes = [other for other in lost_to if self._should_be_above(rule, other)]
+        mistakes.sort(key=lambda other: other.name)
         is_pause = rule.interval_ms is None
         if rule not in self._wins_a_page and not (is_pause and mistakes):
             yield Problem("", self._never_wins(rule), kind="shadowed_rule")
@@ -118,17 +111,6 @@ class _Check:
                 )
             yield Problem("", message, kind="shadowed_pause" if is_pause else "shadowed_rule")
 
-    def gaps_with_no_tick(self, pauses: _Matching) -> Iterator[str]:
-        for ended in pauses:
-            for ms in self._changes(ended):
-                if not ended.is_active(ms - 1) or any(rule.is_active(ms) for rule in pauses):
-                    continue
-                started = next((r for r in pauses if r.is_active(self._next_tick(ms))), None)
-                if started is ended:
-                    yield f"the end of {ended.label} and its next start"
-                elif started:
-                    yield f"the end of {ended.label} and the start of {started.label}"
-
     def _should_be_above(self, rule: Rule, earlier: Rule) -> bool:
         # Pause rules belong at the top, so losing some pages to one is no mistake.
         if earlier.interval_ms in (None, rule.interval_ms):
@@ -142,7 +124,7 @@ class _Check:
 
     def _never_wins(self, rule: Rule) -> str:
         faster = self._outpaced_by[rule]
-        if above := [other.name for other in self._lost_to[rule] if other in faster or not faster]:
+        if above := sorted(r.name for r in self._lost_to[rule] if r in faster or not faster):
             return (
                 f"{rule.label} never wins, because the first matching rule applies; "
                 f"move {quoted(rule.name)} above {listed(above)}, or remove it"
@@ -168,19 +150,14 @@ class _Check:
 
     def _states_during(self, rule: Rule, other: Rule) -> set[bool]:
         """Return whether `other` is active, at each of the ticks at which `rule` is."""
-        ticks = set(map(self._next_tick, self._changes(rule, other)))
+        # Nothing changes except at the rules' dates, and at the ends of their hours.
+        dates = [ms for ms in rule.dates_ms + other.dates_ms if self._start_ms < ms < YEAR_9999_MS]
+        changes = {self._start_ms, *dates}
+        for hours, date_ms in product({rule.hours, other.hours}, {self._start_ms, *dates}):
+            if hours:
+                changes.update(hours.next_changes(date_ms))
+        ticks = {ms + -ms % self._tick_ms for ms in changes}
         return {other.is_active(ms) for ms in ticks if rule.is_active(ms)}
-
-    def _changes(self, *rules: Rule) -> Iterator[int]:
-        """Yield now, the rules' dates, and the next start and end of their hours after each."""
-        dates = [ms for rule in rules for ms in rule.dates_ms if self._start_ms < ms < YEAR_9999_MS]
-        for date_ms in {self._start_ms, *dates}:
-            yield date_ms
-            for hours in {rule.hours for rule in rules if rule.hours}:
-                yield from hours.next_changes(date_ms)
-
-    def _next_tick(self, moment_ms: int) -> int:
-        return moment_ms + -moment_ms % self._tick_ms
 
     def _interval(self, rule: Rule | None) -> float:
         if rule is None:

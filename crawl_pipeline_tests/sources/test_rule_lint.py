@@ -139,13 +139,6 @@ def warnings(*tables, **fields):
         (table("rule", "x", hours("10:01", "10:15"), PAUSE), "no_tick", "inside its hours"),
         (table("rule", "x", dates("10:01", "10:15"), SLOW), "no_tick", "inside its dates"),
         (table("rule", "x", dates("10:00", "20:00"), NIGHT, SLOW), "no_tick", "before it ends"),
-        (
-            table("rule", "a", hours("00:00", "10:05"), PAUSE)
-            + table("rule", "b", hours("10:15", "20:00"), PAUSE),
-            "no_tick",
-            'between the end of the rule "a" and the start of the rule "b"',
-        ),
-        (table("rule", "x", hours("00:10", "00:05"), PAUSE), "no_tick", "and its next start"),
         *(
             (
                 table("rule", "once", dates("01:00", "02:00"), SLOW)
