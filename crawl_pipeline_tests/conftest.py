@@ -1,30 +1,32 @@
+# ruff: noqa: E402
 import gc
 import gzip
 import json
 import os
 import signal
 import socket
-import sqlite3
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 # Before gRPC loads: tests start programs while its threads run.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+# The imports make no garbage, and the collector would scan what they load many times over.
+gc.disable()
 
 import dagster as dg
 import pytest
-import sqlalchemy
 from click.testing import CliRunner
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from crawl_pipeline.cli import main
 from crawl_pipeline.features import Settings
+from crawl_pipeline_tests.support import shortcuts
 from crawl_pipeline_tests.support.http_servers import CorpusService, http_server, signing_key
 from crawl_pipeline_tests.support.pubsub_client import google_emulator
 from crawl_pipeline_tests.support.pubsub_server import PubSubServer
-from crawl_pipeline_tests.support.redis_server import redis_cluster, redis_server
+from crawl_pipeline_tests.support.redis_server import SharedRedis, redis_cluster
 
 hypothesis_settings.register_profile(
     "seeded",
@@ -40,13 +42,23 @@ def pytest_collection_finish():
     # Otherwise the collector rescans Dagster and gRPC all through the run.
     gc.freeze()
     gc.set_threshold(50_000)
+    gc.enable()
 
 
-@sqlalchemy.event.listens_for(sqlalchemy.Engine, "connect")
-def skip_waiting_for_the_disk(connection, _record):
-    """Dagster syncs its history after each event, which is much of a short run."""
-    if isinstance(connection, sqlite3.Connection):
-        connection.execute("PRAGMA synchronous = OFF")
+@pytest.fixture(scope="session")
+def history_engines():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        shortcuts.read_migrations_once(monkeypatch)
+        shortcuts.check_each_rsa_key_once(monkeypatch)
+        yield shortcuts.HistoryEngines(monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def _take_shortcuts(request, history_engines):
+    # An open connection keeps side files on the disk, which a test of the history would see.
+    history_engines.keeps_connections = not request.node.get_closest_marker("history")
+    yield
+    history_engines.close()
 
 
 @pytest.fixture(autouse=True)
@@ -66,6 +78,9 @@ def env(monkeypatch, tmp_path):
         DAGSTER_DISABLE_TELEMETRY="true",
         # Or each program that a test starts would compile the package again.
         PYTHONDONTWRITEBYTECODE=None,
+        # No test trusts a public authority, and each HTTP client would load them all.
+        SSL_CERT_FILE=None,
+        SSL_CERT_DIR=tmp_path,
         no_proxy="127.0.0.1,localhost",
         # A Google client that strays fails on this, and never goes looking for credentials.
         GOOGLE_APPLICATION_CREDENTIALS=tmp_path / "no-credentials.json",
@@ -79,11 +94,17 @@ def stack():
         yield exits
 
 
+@pytest.fixture(scope="session")
+def shared_redis():
+    with closing(SharedRedis()) as shared:
+        yield shared
+
+
 @pytest.fixture
-def redis(env):
-    with redis_server() as server:
-        env(REDIS_URL=server.url)
-        yield server
+def redis(shared_redis, env):
+    server = shared_redis.emptied()
+    env(REDIS_URL=server.url)
+    return server
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import dagster as dg
+import pytest
 
 from crawl_pipeline.definitions import crawl_tick, prune_history
 from crawl_pipeline.orchestration.scope import PROJECT_TAG
@@ -32,6 +33,7 @@ def test_only_our_finished_runs_go_and_failed_ones_stay_longer(instance):
     assert set(instance.get_run_ids()) == kept | {result.run_id}
 
 
+@pytest.mark.history
 def test_no_file_of_a_run_is_left_on_a_default_instance(env, tmp_path):
     env(HISTORY_KEEP_HOURS=AT_ONCE)
     write_list(pages(1))
@@ -42,7 +44,7 @@ def test_no_file_of_a_run_is_left_on_a_default_instance(env, tmp_path):
     assert list(tmp_path.rglob(f"{run_id}*")) == []
 
 
-def test_disk_use_levels_off(instance, env):
+def test_disk_use_levels_off(instance, env, history_engines):
     env(HISTORY_KEEP_HOURS=AT_ONCE, OUTBOX_MAX_MB=0.05, PAGE_REFRESH_MINUTES=AT_ONCE)
     write_list(pages(500))
     sizes = []
@@ -50,6 +52,7 @@ def test_disk_use_levels_off(instance, env):
         for _ in range(3):
             crawl_tick.execute_in_process(instance=instance)
         prune_history.execute_in_process(instance=instance)
+        history_engines.close()
         sizes.append(sum(path.stat().st_size for path in Path(".crawl-pipeline").rglob("*")))
     # Nine more runs would leave over a megabyte.
     assert sizes[-1] - sizes[1] < 50_000

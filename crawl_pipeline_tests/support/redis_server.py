@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from crawl_pipeline_tests.support.processes import (
     free_port,
@@ -49,6 +51,42 @@ def redis_server(*options, tls=False):
     ):
         wait_for(lambda: is_listening(port), every=0.01)
         yield RedisServer(port, process, client)
+
+
+class SharedRedis:
+    """One server for many tests. It is replaced after a test has stopped or reconfigured it."""
+
+    def __init__(self):
+        self._stack = ExitStack()
+        self._start()
+
+    def emptied(self):
+        if self._setup() != self._first_setup:
+            self.close()
+            self._start()
+        client = self._server.client
+        client.client_kill_filter(_type="normal", skipme=True)
+        client.flushall()
+        client.script_flush()
+        client.acl_log_reset()
+        client.config_resetstat()
+        return self._server
+
+    def close(self):
+        self._stack.close()
+
+    def _start(self):
+        self._server = self._stack.enter_context(redis_server())
+        self._first_setup = self._setup()
+        assert self._first_setup
+
+    def _setup(self):
+        options = {"protocol": 2, "socket_timeout": 5, "retry": Retry(NoBackoff(), 0)}
+        try:
+            with redis.Redis("127.0.0.1", self._server.port, **options) as probe:
+                return probe.config_get(), probe.acl_list()
+        except redis.RedisError:
+            return None
 
 
 @contextmanager

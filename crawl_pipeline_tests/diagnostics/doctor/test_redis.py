@@ -60,10 +60,11 @@ def learn():
 
 def test_nothing_is_written_and_a_running_tick_keeps_its_lease(doctor, redis):
     redis.client.set(LEASE_KEY, "run 7", px=500_000)
+    changes = redis.client.info("persistence")["rdb_changes_since_last_save"]
     found = doctor()
     assert (found.exit_code, found.status("redis.rights")) == (0, "ok")
     assert "held by run 7" in found.said("last_tick")
-    assert redis.client.info("persistence")["rdb_changes_since_last_save"] == 1
+    assert redis.client.info("persistence")["rdb_changes_since_last_save"] == changes
 
 
 def test_the_documented_acl_passes_and_runs_a_tick(doctor, env, redis, grant, caplog):
