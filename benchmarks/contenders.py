@@ -29,15 +29,15 @@ def ours() -> Timed:
     from crawl_pipeline.features import Settings
     from crawl_pipeline.settings import load
     from crawl_pipeline.support.collector import collector_paused
-    from crawl_pipeline.tick.backends import Backends
+    from crawl_pipeline.tick.backends import backends_for_run
     from crawl_pipeline.tick.load import load_inputs
-    from crawl_pipeline.tick.plan import RunOptions
+    from crawl_pipeline.tick.options import RunOptions
     from crawl_pipeline.tick.run import carry_out, plan_tick
 
     def steps() -> None:
         with collector_paused():
             inputs = load_inputs(load(Settings))
-        with closing(Backends(inputs.settings)) as backends:
+        with closing(backends_for_run(inputs.settings)) as backends:
             carry_out(plan_tick(inputs, RunOptions(), backends), backends)
 
     return steps

@@ -25,9 +25,9 @@ from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, system_clock
 from crawl_pipeline.support.collector import collector_paused
-from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.backends import backends_for_run
 from crawl_pipeline.tick.load import load_inputs
-from crawl_pipeline.tick.plan import RunOptions
+from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.run import carry_out, plan_tick
 from crawl_pipeline_tests.support.news import event
 from crawl_pipeline_tests.support.samples import realistic_pages
@@ -96,7 +96,7 @@ def _idle_tick_seconds(
         with collector_paused():
             own = {"PUBLISHERS_PATH": path, "PAGE_INTERVALS": intervals}
             inputs = load_inputs(load(Settings, {**variables, **own}))
-        with closing(Backends(inputs.settings, clock=lambda: now_ms)) as backends:
+        with closing(backends_for_run(inputs.settings, clock=lambda: now_ms)) as backends:
             plan = plan_tick(inputs, RunOptions(), backends)
             report = carry_out(plan, backends)
         seconds = time.perf_counter() - started
@@ -118,7 +118,7 @@ def _store_state(keys: list[str], variables: Mapping[str, object], now_ms: int) 
         encode_summary(Flag.OBSERVED_FOR_A_DAY, minute, (72, 25, 25), rng.lognormal(mean, 1, 48))
         for mean in rng.normal(-1, 1.5, 1_000)
     ]
-    with closing(open_store(load(Settings, variables))) as store:
+    with closing(open_store(load(Settings, variables).store)) as store:
         store.put_many({EVENT_SPAN_KEY: EventSpan(minute, minute).encode()}, DAY_MS)
         for start in range(0, len(keys), len(summaries)):
             part = keys[start : start + len(summaries)]

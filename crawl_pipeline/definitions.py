@@ -1,11 +1,11 @@
 """What Dagster loads, and what a team merges into definitions of its own."""
 
 from collections.abc import Mapping
-from typing import cast
 
 import dagster as dg
 
 from crawl_pipeline.features import Settings, enabled_features
+from crawl_pipeline.features.protocol import FailureReporter
 from crawl_pipeline.orchestration import assets, jobs
 from crawl_pipeline.orchestration.failures import dead_run_sensor
 from crawl_pipeline.orchestration.resources import DEFAULT_QUEUES, chosen_queues
@@ -13,16 +13,9 @@ from crawl_pipeline.orchestration.schedules import prune_schedule, tick_schedule
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.orchestration.sensors import status_sensor
 from crawl_pipeline.settings import load_usable, read_variables
-from crawl_pipeline.settings.groups import OWN_QUEUES
+from crawl_pipeline.tick.health import declared_checks
 
-__all__ = [
-    "build_definitions",
-    "crawl_backfill",
-    "crawl_tick",
-    "crawl_tick_schedule",
-    "defs",
-    "prune_history",
-]
+__all__ = ["build_definitions", "defs"]
 
 
 def build_definitions(
@@ -44,34 +37,33 @@ def build_definitions(
     # An import opens no file. Whatever starts Dagster has put `.env` into the environment.
     given = read_variables(env_file=False) if settings is None else settings
     # A bad setting fails each run, which names it. A location that did not load would be idle.
-    usable, _ = load_usable(Settings, {**given, OWN_QUEUES: scope.has_own_queues})
-    features, is_dev = enabled_features(usable), usable.environment == "dev"
+    usable, _ = load_usable(Settings, given)
+    features, is_dev = enabled_features(usable), usable.queue.environment == "dev"
 
     tick, prune = jobs.tick_job(scope, queues), jobs.prune_job(scope)
     all_jobs = [tick, jobs.backfill_job(scope, queues), prune, jobs.explain_job(scope)]
     all_jobs += [jobs.pause_job(scope), jobs.resume_job(scope)]
     schedules = [
-        tick_schedule(scope, tick, usable.tick_minutes, is_dev),
+        tick_schedule(scope, tick, usable.plan.tick_minutes, is_dev),
         prune_schedule(scope, prune),
     ]
-    if usable.discoveries_subscription:
+    if usable.learning.discoveries_subscription:
         from crawl_pipeline.orchestration.learning import learning_definitions
 
         learn, learn_schedule = learning_definitions(scope, is_dev)
         all_jobs.append(learn)
         schedules.append(learn_schedule)
-    sensors = (
-        [dead_run_sensor(scope, all_jobs)] if any(f.reports_failures for f in features) else []
-    )
+    checks = assets.queue_checks(scope, declared_checks(features, usable.spend.has_cap))
+    sensors = [status_sensor(scope, set(checks.check_keys))]
+    if any(isinstance(feature, FailureReporter) for feature in features):
+        sensors.append(dead_run_sensor(scope, all_jobs))
     return dg.Definitions(
-        assets=assets.queue_assets(scope, usable.max_tick_age_minutes),
-        asset_checks=[assets.declared_checks(scope, features, usable.has_cap)],
+        assets=assets.queue_assets(scope, usable.plan.max_tick_age_minutes),
+        asset_checks=[checks],
         jobs=all_jobs,
         schedules=schedules,
-        sensors=[*sensors, status_sensor(scope, usable.max_tick_age_minutes)],
+        sensors=sensors,
     )
 
 
 defs = build_definitions()
-crawl_tick, crawl_backfill, prune_history = cast(list[dg.JobDefinition], defs.jobs)[:3]
-crawl_tick_schedule = cast(list[dg.ScheduleDefinition], defs.schedules)[0]

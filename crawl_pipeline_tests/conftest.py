@@ -73,7 +73,7 @@ def env(monkeypatch, tmp_path):
                 monkeypatch.setenv(name, str(value))
 
     monkeypatch.chdir(tmp_path)
-    set_variables(**dict.fromkeys(name.upper() for name in Settings.model_fields))
+    set_variables(**dict.fromkeys(Settings.names()))
     set_variables(
         DAGSTER_DISABLE_TELEMETRY="true",
         # Or each program that a test starts would compile the package again.
@@ -204,8 +204,9 @@ def cli(request, monkeypatch):
     """The command, in this process. Unless the test is about it, its history stays in memory."""
     if "instance" not in request.fixturenames and not request.node.get_closest_marker("history"):
         history = request.getfixturevalue("history_in_memory")
-        # A first tick reads the list's earlier sizes from the assets' events.
-        history.wipe_assets(history.get_asset_keys())
+        # Tests share a Redis too, so an earlier test's copy would be restored into it.
+        with history.run_storage.connect() as connection:
+            connection.execute(sqlalchemy.text("DELETE FROM kvs"))
         monkeypatch.setattr(
             "crawl_pipeline.orchestration.instance.home.open_instance_with_room", lambda _: history
         )

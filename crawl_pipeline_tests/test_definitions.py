@@ -136,7 +136,7 @@ def test_learning_joins_its_set_only_when_it_is_on(sentry):
     dg.Definitions.validate_loadable(dg.Definitions.merge(stage, set_named(None, **settings)))
     job = stage.resolve_schedule_def("stage_learn_yields_schedule").job
     assert (job.name, job.tags["crawl_pipeline/project"]) == ("stage_learn_yields", "stage")
-    assert job.name in [watched.name for watched in stage.sensors[0]._monitored_jobs]
+    assert job.name in [watched.name for watched in stage.sensors[1]._monitored_jobs]
 
     script = "import sys, crawl_pipeline.definitions; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

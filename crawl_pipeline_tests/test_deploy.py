@@ -56,9 +56,9 @@ def test_the_services_get_whole_settings():
     )
     for name in ("code", "daemon", "webserver"):
         assert needed <= set(SERVICES[name]["environment"])
-    assert not load(Settings, SERVICES["code"]["environment"]).uses_outbox
+    assert not load(Settings, SERVICES["code"]["environment"]).queue.uses_outbox
     variables = POD_VARIABLES | {"REDIS_URL": "redis://from-a-secret"}
-    assert load(Settings, variables).topic("pages").endswith("/prod-crawl-article-discovery")
+    assert load(Settings, variables).queue.topic("pages").endswith("/prod-crawl-article-discovery")
 
 
 def test_the_image_copies_what_exists_and_does_not_run_as_root():
@@ -152,7 +152,7 @@ def test_the_manuals_commands_give_each_topic_subscriptions_of_its_own_that_neve
     )
     created = re.findall(r"subscriptions create (\S+) --topic=(\S+) (.*)", printed)
     settings = load(Settings, POD_VARIABLES | {"REDIS_URL": "redis://from-a-secret"})
-    topics = [settings.topic(kind).rpartition("/")[2] for kind in ("pages", "live_articles")]
+    topics = [settings.queue.topic(kind).rpartition("/")[2] for kind in ("pages", "live_articles")]
     assert {topic for _, topic, _ in created} == {t + end for t in topics for end in ("", "-dead")}
     # The existing workers read a subscription with its topic's own name.
     assert [name for name, _, _ in created] == [topic for _, topic, _ in created]

@@ -95,7 +95,7 @@ def test_what_the_first_release_wrote_opens_whole(store, request, cli, corpus, e
 def test_the_first_releases_rules_mean_the_same():
     settings = load(Settings, {"CADENCE_RULES_PATH": VERSION_1 / "rules.toml"})
     pages = load_list(VERSION_1 / "publishers.json").items["pages"]
-    cadences = Cadences(pages, 20 * MINUTE, load_rules(settings)).at(START_MS)
+    cadences = Cadences(pages, 20 * MINUTE, load_rules(settings.plan)).at(START_MS)
     assert [(cadence.interval_ms, cadence.rule) for cadence in cadences] == [
         (20 * MINUTE, None),
         (60.5 * MINUTE, "german nights"),
@@ -141,13 +141,14 @@ def test_functions_keep_their_arguments(function, parameters):
 
 
 def test_dagsters_names_are_there():
-    for name in ("crawl_tick", "crawl_backfill", "prune_history", "crawl_tick_schedule"):
-        assert getattr(definitions, name).name == name
-    assert definitions.defs.resolve_schedule_def("prune_history_schedule")
+    for name in ("crawl_tick", "crawl_backfill", "prune_history", "explain_url", "pause_sending"):
+        assert definitions.defs.resolve_job_def(name)
+    for name in ("crawl_tick_schedule", "prune_history_schedule"):
+        assert definitions.defs.resolve_schedule_def(name)
     assets = {key.to_user_string() for key in definitions.defs.resolve_all_asset_keys()}
     assert assets == {"crawl_article_discovery", "crawl_article"}
     config = {"dry_run": True, "force": True, "surface": "US", "topic": "food", "url": "u"}
-    for job in (definitions.crawl_tick, definitions.crawl_backfill):
+    for job in map(definitions.defs.resolve_job_def, ("crawl_tick", "crawl_backfill")):
         assert dg.validate_run_config(job, {"ops": {"compute_due_items": {"config": config}}})
         assert job.tags["crawl_pipeline/writes_markers"] == "true"
 
@@ -178,7 +179,7 @@ def test_commands_keep_their_flags(command, flags):
 
 def test_settings_keep_their_names():
     released = json.loads((VERSION_1 / "surface.json").read_text())["settings"]
-    assert set(released) <= {field.alias for field in Settings.model_fields.values()}
+    assert set(released) <= Settings.names()
 
 
 def key_paths(value, path=""):

@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from crawl_pipeline.cli.block import block, unblock
 from crawl_pipeline.cli.dev import dev
 from crawl_pipeline.cli.diff import diff
 from crawl_pipeline.cli.doctor import doctor
@@ -32,6 +33,8 @@ from crawl_pipeline.cli.yields import yields
         spend,
         pause,
         resume,
+        block,
+        unblock,
         explain,
         simulate,
         tail,

@@ -26,6 +26,7 @@ def dev(port: int) -> None:
 
     with output.plain_errors(), suppress(KeyboardInterrupt):
         settings = load(Settings)
+        settings.check_services(needs_pubsub=True)
         pages = load_inputs(settings).items["pages"]
 
         from crawl_pipeline.orchestration.backfill import sync_partitions
@@ -35,14 +36,14 @@ def dev(port: int) -> None:
         from crawl_pipeline.orchestration.scope import Scope
 
         _require_free(dev_server.HOST, port)
-        with open_instance_with_room(settings) as instance:
-            if settings.environment == "dev":
+        with open_instance_with_room(settings.history) as instance:
+            if settings.queue.environment == "dev":
                 click.echo("ENVIRONMENT=dev: no first tick, and the schedule starts stopped.")
                 sync_partitions(instance, Scope(), pages)
             else:
                 # A failed service is no reason to stop: the next tick tries again.
                 try:
-                    print_report(run_recorded_tick(instance, dagster_home(settings)))
+                    print_report(run_recorded_tick(instance, dagster_home(settings.history)))
                 except ServiceError as error:
                     output.print_error(error)
         del pages

@@ -14,12 +14,12 @@ def explain(url: str, as_json: bool) -> None:
     from crawl_pipeline.diagnostics.explain import explain, in_words
     from crawl_pipeline.features import Settings
     from crawl_pipeline.settings import load
-    from crawl_pipeline.tick.backends import Backends
+    from crawl_pipeline.tick.backends import backends_for_command
     from crawl_pipeline.tick.load import load_inputs
 
     with output.plain_errors(as_json), collector_paused():
         inputs = load_inputs(load(Settings))
-        with closing(Backends(inputs.settings)) as backends:
+        with closing(backends_for_command(inputs.settings)) as backends:
             result = explain(url, inputs, backends)
     if as_json:
         output.print_json(result)

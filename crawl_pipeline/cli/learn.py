@@ -1,4 +1,4 @@
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -24,19 +24,18 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     Each FILE has article-discoveries events, as JSON lines or CSV, and may be gzipped. Only url,
     source_url and crawled_at are needed. Giving the same events again changes nothing.
     """
-    from crawl_pipeline.features import LearnerSettings
+    from crawl_pipeline.features import Settings
     from crawl_pipeline.features.learning.event_file import read_events
-    from crawl_pipeline.features.learning.record import Recorder
+    from crawl_pipeline.features.learning.record import Recorder, own_store
     from crawl_pipeline.settings import load
-    from crawl_pipeline.state import open_store
 
     with (
         output.plain_errors(as_json),
-        closing(open_store(settings := load(LearnerSettings))) as store,
+        own_store(settings := load(Settings)) as store,
         output.progress() as progress,
     ):
         recorder, task = Recorder(store), progress.add_task("")
-        listed, mostly_unlisted = _listed_page_keys(settings.publishers_path), []
+        listed, mostly_unlisted = _listed_page_keys(settings.plan.publishers_path), []
         for number, path in enumerate(files, 1):
             reading = f"Reading file {number} of {len(files)}"
             progress.reset(task, total=path.stat().st_size, description=reading)

@@ -33,15 +33,16 @@ def finite(_context: click.Context, _option: click.Parameter, value: float | Non
 
 
 def _price_or_setting(context: click.Context, _: click.Parameter, text: str | None) -> float | None:
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.settings.groups import PriceSettings
+    from crawl_pipeline.settings import load, read_variables
+    from crawl_pipeline.settings.groups import SpendSettings
 
+    name = "PRICE_PER_1000"
     if text is None:
         # Click handles the options that were given before those that were not, so --json is known.
         with plain_errors(context.params.get("as_json", False)):
-            return load(PriceSettings).price_per_1000
+            return load(SpendSettings, {name: read_variables().get(name)}).price_per_1000
     try:
-        return load(PriceSettings, {"PRICE_PER_1000": text}).price_per_1000
+        return load(SpendSettings, {name: text}).price_per_1000
     except SettingsError:
         raise click.BadParameter("must be a number from 0 to a billion, such as 1.50") from None
 

@@ -13,51 +13,69 @@ from crawl_pipeline.cli import output
 from crawl_pipeline.support.clock import system_clock
 
 if TYPE_CHECKING:
+    from crawl_pipeline.state.owner import Claim
     from crawl_pipeline.state.store import StateStore
+
+reason_option = click.option("--reason", metavar="TEXT", help="Why, for whoever finds it stopped.")
+until_option = click.option(
+    "--until", metavar="TIME", help="When it ends, such as 2027-03-01T08:00:00Z."
+)
+for_option = click.option(
+    "--for", "lasting", metavar="DURATION", help="How long it lasts, such as 90m or 2h."
+)
 
 
 @click.command()
-@click.option("--reason", metavar="TEXT", help="Why, for whoever finds it paused.")
-@click.option("--until", metavar="TIME", help="When to resume, such as 2027-03-01T08:00:00Z.")
-def pause(reason: str | None, until: str | None) -> None:
+@reason_option
+@until_option
+@for_option
+def pause(reason: str | None, until: str | None, lasting: str | None) -> None:
     """Stop every run from sending jobs, at once. Jobs already queued are still fetched."""
-    from crawl_pipeline.state.pause import pause_sending, read_pause
+    from crawl_pipeline.state.stops import end_of_stop, new_stop
+    from crawl_pipeline.tick.stopping import pause_sending
 
-    with _store() as store:
-        earlier = read_pause(store, system_clock())
-        click.echo(pause_sending(store, system_clock(), _user(), reason, until))
-        if earlier:
-            click.echo(f"This replaces an earlier pause: {earlier}")
+    with operators_store() as store:
+        now_ms = system_clock()
+        order = new_stop(operator_name(), now_ms, reason, end_of_stop(until, lasting, now_ms))
+        click.echo(pause_sending(store, order))
 
 
 @click.command()
 def resume() -> None:
-    """End a pause. The next tick sends what is due, as after an outage."""
-    from crawl_pipeline.state.pause import resume_sending
+    """End a pause. The next tick sends what is due, as after an outage. Blocks stay."""
+    from crawl_pipeline.tick.stopping import resume_sending
 
-    with _store() as store:
-        ended = resume_sending(store, system_clock())
-        click.echo(
-            f"Resumed. It was paused{ended.details}." if ended else "Sending was not paused."
-        )
+    with operators_store() as store:
+        click.echo(resume_sending(store, operators_claim(), operator_name(), system_clock()))
 
 
 @contextmanager
-def _store() -> Iterator["StateStore"]:
+def operators_store() -> Iterator["StateStore"]:
     """Open the store, and afterwards say which one it was."""
     from crawl_pipeline.settings import load
-    from crawl_pipeline.settings.groups import StoreSettings
+    from crawl_pipeline.settings.store import StoreSettings
     from crawl_pipeline.state import open_store
-    from crawl_pipeline.state.pause import unused_store_warning
+    from crawl_pipeline.state.owner import read_owner
+    from crawl_pipeline.tick.stopping import store_warnings
 
     with output.plain_errors(), closing(open_store(load(StoreSettings))) as store:
         yield store
-        output.print_fields({"Store": store.description})
-        if warning := unused_store_warning(store, system_clock()):
+        output.print_fields({"Store": store.description, "Owner": read_owner(store) or "none yet"})
+        for warning in store_warnings(store, operators_claim(), system_clock()):
             output.print_warning(warning)
 
 
-def _user() -> str:
+def operators_claim() -> "Claim":
+    """A bad setting is left out, since it must not keep anyone from stopping the crawl."""
+    from crawl_pipeline.settings import load_usable, read_variables
+    from crawl_pipeline.settings.groups import QueueSettings
+    from crawl_pipeline.state.owner import Claim
+
+    settings, _ = load_usable(QueueSettings, read_variables())
+    return Claim.of_command(settings)
+
+
+def operator_name() -> str:
     try:
         name = getpass.getuser()
     except (KeyError, OSError):

@@ -37,7 +37,7 @@ def run_replay(path: Path, settings: LearningSettings, wanted: ReplayOutput) -> 
     warnings += replay.trace.warnings
     if replay.warm_up_days < WARM_UP_DAYS:
         warnings.append(f"The file is too short for {WARM_UP_DAYS} days of warm-up.")
-    if settings.cadence_rules_path:
+    if settings.plan.cadence_rules_path:
         warnings.append("The rules are left out: a source has no surface, topic or host.")
     for warning in warnings:
         output.print_warning(warning)
@@ -66,7 +66,7 @@ def _print_result(result: dict[str, Any], settings: LearningSettings) -> None:
         f"{settings.floor_minutes:g} to {settings.ceiling_minutes:g} minutes."
     )
     output.print_table(
-        ["", f"fixed {settings.page_refresh_minutes:g} min", "Nutch-style", "learnt"],
+        ["", f"fixed {settings.plan.page_refresh_minutes:g} min", "Nutch-style", "learnt"],
         [
             [label, *(format(result[name][figure], style) for name in STRATEGIES)]
             for figure, (label, style) in _FIGURES.items()

@@ -110,8 +110,8 @@ def simulate(
             from crawl_pipeline.cli.replay import ReplayOutput, run_replay
 
             tried = settings.get("proposed", settings["current"])
-            return run_replay(replay, tried, ReplayOutput(svg, price, as_json))
-        loaded = load_list(settings["current"].publishers_path)
+            return run_replay(replay, tried.learning, ReplayOutput(svg, price, as_json))
+        loaded = load_list(settings["current"].plan.publishers_path)
         trials = {name: list_inputs(loaded, each) for name, each in settings.items()}
         if start_ms is None:
             start_ms = system_clock() // DAY_MS * DAY_MS
@@ -192,10 +192,9 @@ def _figures(outcome: "Outcome", price: float | None) -> dict[str, Any]:
 
 
 def _cap_figures(inputs: "ListInputs", start_ms: int) -> dict[str, int | None]:
-    from crawl_pipeline.planning.allowance import typical_daily_cap
+    from crawl_pipeline.tick.spending import caps_of
 
-    settings = inputs.settings
-    cap = typical_daily_cap(settings.max_jobs_per_day, settings.max_jobs_per_month, start_ms)
+    cap = caps_of(inputs.settings.spend).typical_day(start_ms)
     demand = None if cap is None else round(inputs.jobs_per_day(start_ms))
     return {"cap_per_day": cap, "jobs_per_day_without_cap": demand}
 

@@ -4,54 +4,52 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.contracts.problems import MessageValidationError
 from crawl_pipeline.support.clock import SECOND_MS, duration
 from crawl_pipeline.support.collector import collector_paused
-from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import printable
 
 
 @click.command()
 @output.json_option
 def status(as_json: bool) -> None:
-    """Show health, any pause, today's jobs, and what is due.
+    """Show health, any pause or block, today's jobs, and what is due.
 
-    Exits 1 if no tick has succeeded lately, so it can serve as a health probe.
+    Exits 1 if the crawl stands still and nobody paused it, so it can serve as a health probe.
     """
-    from crawl_pipeline.diagnostics.status import health, next_tick
+    from crawl_pipeline.diagnostics.status import read_status
     from crawl_pipeline.features import Settings
     from crawl_pipeline.settings import load
-    from crawl_pipeline.tick.backends import Backends
+    from crawl_pipeline.tick.backends import backends_for_command
 
-    with output.plain_errors(as_json), closing(Backends(settings := load(Settings))) as backends:
-        result = health(backends)
-        notes: list[str] = []
-        try:
-            with collector_paused():
-                found, notes = next_tick(settings, backends)
-            result |= found
-        except (MessageValidationError, SettingsError) as error:
-            result["error"] = str(error)
+    with (
+        output.plain_errors(as_json),
+        closing(backends_for_command(load(Settings))) as backends,
+        collector_paused(),
+    ):
+        found = read_status(backends)
+    standstills = dict.fromkeys(p.message for p in found.problems if p.severity == "standstill")
     if as_json:
-        output.print_json(result)
+        output.print_json(found.fields)
     else:
-        _print_status(result, notes)
-    if "error" in result:
-        output.fail(result["error"], output.BAD_INPUT)
-    if not result["healthy"]:
-        output.fail(
-            f"No tick has succeeded in the last {result['max_age_minutes']:g} minutes. Check that "
-            "the daemon and crawl_tick_schedule are running, and look at the latest run.",
-            output.SERVICE_FAILED,
-        )
+        _print_status(found.fields, found.notes)
+        warnings = [p.message for p in found.problems] + found.fields.get("warnings", [])
+        shown = [*standstills, *(p.message for p in found.problems if p.check == "not_paused")]
+        for warning in dict.fromkeys(warnings):
+            if warning not in shown:
+                output.print_warning(warning)
+    if "error" in found.fields:
+        output.fail(found.fields["error"], output.BAD_INPUT)
+    if standstills:
+        output.fail("\n".join(standstills), output.SERVICE_FAILED)
 
 
 def _print_status(result: dict[str, Any], notes: list[str]) -> None:
-    from crawl_pipeline.state.pause import Pause
+    from crawl_pipeline.sources.stored_blocks import block_in_words
+    from crawl_pipeline.state.stops import Pause, Stop
     from crawl_pipeline.tick.spending import Today
 
-    if pause := result["paused"] and str(Pause(**result["paused"])):
-        click.echo(f"PAUSED. {pause}\n")
+    if result["paused"]:
+        click.echo(f"PAUSED. {Pause(**result['paused'])}\n")
     last_tick = "none"
     if last := result["last_tick"]:
         run = f", run {printable(last['run_id'])}" if last["run_id"] else ""
@@ -66,9 +64,13 @@ def _print_status(result: dict[str, Any], notes: list[str]) -> None:
     )
     if "counts" in result:
         output.print_counts(result["counts"], always=("listed", "due", "overdue"))
-    output.print_fields({"Store": result["markers"], "Queue": result["queue"]})
-    if notes:
-        click.echo("\n".join(["", *notes]))
-    for warning in result.get("warnings", ()):
-        if warning != pause:
-            output.print_warning(warning)
+    output.print_fields(
+        {
+            "Store": result["markers"],
+            "Owner": result["owner"] or "none yet",
+            "Queue": result["queue"] or "not in these settings",
+        }
+    )
+    blocks = [block_in_words(target, Stop(**stop)) for target, stop in result["blocks"].items()]
+    if blocks or notes:
+        click.echo("\n".join(["", *blocks, *notes]))

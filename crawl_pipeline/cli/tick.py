@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,8 +18,14 @@ if TYPE_CHECKING:
 @click.option(
     "--url", metavar="U", multiple=True, help="Only the page or live article with this URL."
 )
+@click.option("--adopt", is_flag=True, help="Take the store over from its recorded owner.")
+@click.option(
+    "--discard-copy",
+    is_flag=True,
+    help="Forget Dagster's copy of the count, the pause and the blocks.",
+)
 @output.json_option
-def tick(as_json: bool, dry_run: bool, force: bool, **filters: tuple[str, ...]) -> None:
+def tick(as_json: bool, **config: Any) -> None:
     """Run one tick, and record it in the run history.
 
     Repeat --surface, --topic or --url to choose several.
@@ -32,7 +38,8 @@ def tick(as_json: bool, dry_run: bool, force: bool, **filters: tuple[str, ...]) 
     from crawl_pipeline.settings.groups import HistorySettings
 
     # Mask secrets, since the run history stores the config. Filters accept a masked URL.
-    chosen = {name: list(map(masked_filter, values)) for name, values in filters.items() if values}
+    for name in ("surface", "topic", "url"):
+        config[name] = list(map(masked_filter, config[name])) or None
     with output.plain_errors(as_json):
         try:
             # The run checks the other settings, so that a bad one shows in the history.
@@ -40,11 +47,11 @@ def tick(as_json: bool, dry_run: bool, force: bool, **filters: tuple[str, ...]) 
             instance = open_instance_with_room(settings)
         except ExpectedError as error:
             # There is no run yet to report it.
-            report_failure(error, step=None if dry_run else "load")
+            report_failure(error, step=None if config["dry_run"] else "load")
             raise
         with instance:
             home = dagster_home(settings)
-            report = run_recorded_tick(instance, home, dry_run=dry_run, force=force, **chosen)
+            report = run_recorded_tick(instance, home, **config)
     print_report(report, as_json)
     if report.error:
         raise SystemExit(output.SERVICE_FAILED)

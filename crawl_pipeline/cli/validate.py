@@ -1,5 +1,6 @@
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -13,7 +14,7 @@ from crawl_pipeline.contracts.problems import MessageValidationError, Problem
 from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS
 from crawl_pipeline.support.clock import system_clock, timestamp
 from crawl_pipeline.support.collector import collector_paused
-from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.wording import counted, masked, printable, quoted
 
 if TYPE_CHECKING:
@@ -43,10 +44,11 @@ def validate(file: str | None, strict: bool, as_json: bool) -> None:
 
     with output.plain_errors(as_json):
         settings = load(Settings)
+        settings.check_services(needs_pubsub=False)
         check_clients(settings, enabled_features(settings))
     with collector_paused():
-        outcome = _check(Path(file or settings.publishers_path), settings)
-    name = masked(file or str(settings.publishers_path))
+        outcome = _check(Path(file or settings.plan.publishers_path), settings)
+    name = masked(file or str(settings.plan.publishers_path))
     errors, warnings = outcome.errors, outcome.warnings
     is_ok = not errors and not (strict and warnings)
 
@@ -59,13 +61,31 @@ def validate(file: str | None, strict: bool, as_json: bool) -> None:
         output.print_json({"ok": is_ok, "file": name, **outcome.summary, **problems})
     elif outcome.summary:
         _print_summary(name, outcome.summary)
-    for warning in warnings if not as_json else ():
-        output.print_warning(warning)
+    if not as_json:
+        for warning in warnings:
+            output.print_warning(warning)
+    if not settings.names_a_queue:
+        click.echo(_without_a_queue(settings), err=True)
     for error in errors:
         output.print_error(error)
     if errors or warnings:
         click.echo(f"{name}: {_totals(outcome)}.", err=True)
     raise SystemExit(0 if is_ok else output.BAD_INPUT)
+
+
+def _without_a_queue(settings: "Settings") -> str:
+    """Redis alone is right for a set with its own queues. The store knows if this is one."""
+    from crawl_pipeline.state import open_store
+    from crawl_pipeline.state.owner import read_owner
+
+    note = (
+        "Pub/Sub is not set. Unless the scheduler has its own queues, a tick needs PROJECT_ID or "
+        "PUBSUB_EMULATOR_HOST."
+    )
+    with suppress(ServiceError), closing(open_store(settings.store)) as store:
+        if owner := read_owner(store):
+            return f"{store.description} belongs to {owner}. {note}"
+    return note
 
 
 def _check(path: Path, settings: "Settings") -> _Outcome:
@@ -76,7 +96,7 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
     from crawl_pipeline.tick.report import pages_by_surface_and_topic
 
     try:
-        rules, errors = load_rules(settings), []
+        rules, errors = load_rules(settings.plan), []
     except SettingsError as error:
         rules, errors = (), [Problem("", str(error))]
     try:
@@ -84,11 +104,8 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
             loaded, document = load_with_document(path)
             inputs = ListInputs(settings, enabled_features(settings), loaded, rules)
             now_ms = system_clock()
-            of_features = [w for f in inputs.features for w in f.warnings(inputs.pages, now_ms)]
-            of_settings = [
-                Problem("", w, kind="setting")
-                for w in inputs.interval_warnings(now_ms) + of_features
-            ]
+            advice = [w for each in inputs.advisers for w in each.warnings(inputs.pages, now_ms)]
+            of_settings = [Problem("", w, kind="setting") for w in settings.warnings + advice]
             warnings, counts = _sample(chain(of_settings, inputs.problems(document, now_ms)))
     except MessageValidationError as error:
         return _Outcome(error.problems + errors)
@@ -128,7 +145,7 @@ def _dated_rules(inputs: "ListInputs", now_ms: int) -> dict[str, Any]:
         for rule, _, _ in effects
         if rule.interval_ms and rule.interval_ms < policy.interval_ms
     ]
-    if rows and inputs.settings.has_cap:
+    if rows and inputs.settings.spend.has_cap:
         notes.append("The figures of dated rules are before the cap, which still holds.")
     return {"dated_rules": rows, "notes": notes} if rows else {}
 

@@ -37,7 +37,7 @@ _HEADINGS = {
 @click.option("--csv", "as_csv", is_flag=True, help="Print every page as CSV, for a spreadsheet.")
 def yields(as_json: bool, as_csv: bool) -> None:
     """Rank pages by fetches per new article, and name broken ones."""
-    from crawl_pipeline.features import LearnerSettings
+    from crawl_pipeline.features import Settings
     from crawl_pipeline.features.learning.yields import yields_report
     from crawl_pipeline.settings import load
     from crawl_pipeline.state import open_store
@@ -46,9 +46,9 @@ def yields(as_json: bool, as_csv: bool) -> None:
     if as_json and as_csv:
         raise click.UsageError("Give --json or --csv, not both.")
     with output.plain_errors(as_json), collector_paused():
-        inputs = load_inputs(load(LearnerSettings))
-        with closing(open_store(inputs.settings)) as store:
-            report = yields_report(inputs.pages, store, inputs.settings, system_clock())
+        inputs = load_inputs(load(Settings))
+        with closing(open_store(inputs.settings.store)) as store:
+            report = yields_report(inputs.pages, store, inputs.settings.learning, system_clock())
     if as_json:
         output.print_json(report)
         return

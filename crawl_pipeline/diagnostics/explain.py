@@ -1,41 +1,53 @@
 """Why a URL is or is not due, and when it will next be sent."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind
 from crawl_pipeline.contracts.keys import page_enqueued_key
-from crawl_pipeline.features import Settings, all_features
-from crawl_pipeline.features.protocol import Feature
+from crawl_pipeline.features import Settings, diagnostics
+from crawl_pipeline.features.protocol import Explained, Explainer
 from crawl_pipeline.planning.addresses import address_of, near_matches
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.planner import DueQuery, Planner
+from crawl_pipeline.planning.rules import rules_by_url
 from crawl_pipeline.planning.selection import Selection, select
-from crawl_pipeline.state.pause import Pause
+from crawl_pipeline.sources.stored_blocks import block_in_words
+from crawl_pipeline.state.last_tick import HealthProblem
+from crawl_pipeline.state.owner import read_owner
+from crawl_pipeline.state.stops import Pause, Stop
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp
 from crawl_pipeline.support.wording import masked, printable, quoted
 from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.health import read_problems
 from crawl_pipeline.tick.load import TickInputs
-from crawl_pipeline.tick.plan import LOOK_ONLY, TickPlan
+from crawl_pipeline.tick.options import LOOK_ONLY
+from crawl_pipeline.tick.plan import TickPlan
+from crawl_pipeline.tick.record import with_own_cap
 from crawl_pipeline.tick.run import plan_tick
-
-_ONCE = {"capped": "once the cap has room", "held": "once workers take up or pass its last job"}
 
 
 def explain(url: str, inputs: TickInputs, backends: Backends) -> dict[str, Any]:
     """A URL can be both a page and a live article, so there may be two entries."""
     plan = plan_tick(inputs, LOOK_ONLY, backends)
+    problems, pause = with_own_cap(read_problems(backends), plan), plan.stored.pause
     listed: Items = {**inputs.loaded.items, "live_articles": plan.listed["live_articles"]}
     found = select(listed, Selection.of(url=url))
-    entries = [_entry(item, kind, plan, backends) for kind in KINDS for item in found[kind]]
-    head = {"url": masked(url), "paused": plan.pause and asdict(plan.pause)}
+    entries = [_entry(item, kind, plan, problems) for kind in KINDS for item in found[kind]]
+    alone = Planner([Item(url, "")], plan.inputs.policy("live_articles"))
+    (cadence,) = alone.cadences_at(DueQuery(plan.planned_at_ms))
+    owner = read_owner(backends.store)
+    covering = [rule.name for rule in rules_by_url(alone.policy.rules)(url)]
+    head = {
+        "url": masked(url),
+        "paused": pause.as_json() if pause else None,
+        "blocks": {t: stop.as_json() for t, stop in plan.stored.blocks.items() if t in covering},
+        "owner": str(owner) if owner else None,
+        "problems": [problem.model_dump() for problem in problems],
+    }
     if entries:
         return {**head, "listed": True, **entries[0], "also": entries[1:]}
     near = near_matches(url, [item.url for kind in KINDS for item in listed[kind]])
-    (cadence,) = Planner([Item(url, "")], inputs.policy("live_articles")).cadences_at(
-        plan.planned_at_ms
-    )
     return {
         **head,
         "listed": False,
@@ -47,14 +59,19 @@ def explain(url: str, inputs: TickInputs, backends: Backends) -> dict[str, Any]:
     }
 
 
-def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[str, Any]:
+def _entry(item: Item, kind: Kind, plan: TickPlan, problems: list[HealthProblem]) -> dict[str, Any]:
     inputs, decided = plan.inputs, plan.decisions[kind]
     if is_excluded := item not in decided.items:
-        alone = Planner([item], inputs.policy(kind))
-        decided = alone.decide(backends.store.read([item.key]), decided.now_ms)
+        markers = plan.context.store.read([item.key])
+        decided = Planner([item], inputs.policy(kind)).find_due(markers, DueQuery(decided.now_ms))
     verdict, reason, cadence, sent_ms = decided.of(item)
     due = None if is_excluded else plan.next_due(item, kind)
-    if verdict == Verdict.DUE and (not due or due.due_ms > decided.now_ms):
+    caveat = due.caveat if due else None
+    if any(problem.queue == kind and _keeps_ticks_from_sending(problem) for problem in problems):
+        caveat = "ticks are failing or have stopped, and nothing is sent until that is fixed"
+        if verdict == Verdict.DUE:
+            reason = f"It is due, but {caveat}."
+    elif verdict == Verdict.DUE and (not due or due.due_ms > decided.now_ms):
         reason = "It is due now, but a rule pauses or slows it before the next tick."
     entry: dict[str, Any] = {
         "kind": kind.removesuffix("s"),
@@ -64,24 +81,43 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, backends: Backends) -> dict[s
         "interval_minutes": cadence.interval_ms and cadence.interval_ms / MINUTE_MS,
         "set_by": cadence.set_by,
         "rule": cadence.rule,
-        "state": "excluded" if is_excluded else verdict.name.lower(),
+        "state": "excluded" if is_excluded else verdict.state,
         "why": "PUBLISHER_PAGE_LIMIT leaves it out." if is_excluded else reason,
         "next_due": due and timestamp(due.due_ms),
         "next_tick": due and timestamp(due.tick_ms),
-        "next_due_estimate": due and due.caveat,
+        "next_due_estimate": caveat if due else None,
     }
-    for feature in all_features(inputs.settings, inputs.features):
-        feature.explain(entry, item, inputs.pages, plan.context)
+    cap = plan.cap.get("pages")
+    asked = Explained(item, inputs.pages, cap.slowdown.minimum_ms if cap else 0, plan.context)
+    for explainer in _explainers(inputs.settings):
+        explainer.explain(entry, asked)
     return entry
+
+
+def _keeps_ticks_from_sending(problem: HealthProblem) -> bool:
+    is_stopped = problem.check == "on_time" and problem.severity == "standstill"
+    return is_stopped or problem.check == "published"
+
+
+def _explainers(settings: Settings) -> list[Explainer]:
+    return [feature for feature in diagnostics(settings) if isinstance(feature, Explainer)]
 
 
 def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = False) -> str:
     url = printable(result["url"])
     lines = [f"PAUSED. {Pause(**result['paused'])}"] if result["paused"] else []
+    lines += [f"BLOCKED. {block_in_words(t, Stop(**stop))}" for t, stop in result["blocks"].items()]
+    others = (problem for problem in result["problems"] if problem["check"] != "not_paused")
+    lines += dict.fromkeys(f"PROBLEM. {problem['message']}" for problem in others)
+    if result["owner"] and not settings.names_a_queue:
+        lines.append(f"The store belongs to {result['owner']}.")
     if result["listed"]:
-        features, entries = all_features(settings), (result, *result["also"])
-        is_paused = bool(result["paused"])
-        lines += [_entry_in_words(url, e, features, ascii_only, is_paused) for e in entries]
+        for entry in (result, *result["also"]):
+            fields = _fields(entry, is_paused=bool(result["paused"]))
+            for explainer in _explainers(settings):
+                fields |= explainer.explain_fields(entry, ascii_only)
+            lines.append(f"{url} is listed as a {entry['kind'].replace('_', ' ')}.")
+            lines += [f"{name + ':':14} {value}" for name, value in fields.items() if value]
         return "\n".join(lines)
     lines += [f"{url} is not listed."]
     lines += [f"The same address is listed as {printable(twin)}" for twin in result["same_address"]]
@@ -92,19 +128,19 @@ def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = F
     return "\n".join(lines)
 
 
-def _next_due_in_words(entry: dict[str, Any], is_paused: bool) -> str:
+def _next_due_in_words(entry: Mapping[str, Any], is_paused: bool) -> str:
     if not entry["next_due"]:
         return "not before sending is resumed" if is_paused else "never"
-    if entry["state"] in _ONCE:
-        return _ONCE[entry["state"]]
+    if entry["state"] == "held":
+        return "once workers take up or pass its last job"
+    if entry["state"] == "capped":
+        return f"once the cap has room, and not before {entry['next_due']}"
     if why := entry["next_due_estimate"]:
         return f"{entry['next_due']}. This is an estimate: {why}."
     return f"{entry['next_due']}, so the tick at {entry['next_tick']} sends it at the latest."
 
 
-def _entry_in_words(
-    url: str, entry: dict[str, Any], features: Sequence[Feature], ascii_only: bool, is_paused: bool
-) -> str:
+def _fields(entry: Mapping[str, Any], *, is_paused: bool) -> dict[str, str]:
     source = {
         "setting": f"{entry['kind'].upper()}_REFRESH_MINUTES",
         "cap": "the cap",
@@ -113,7 +149,7 @@ def _entry_in_words(
         f"{round(minutes, 2):g} minutes" if (minutes := entry["interval_minutes"]) else "none"
     )
     contexts = ", ".join(f"{c['surface_id']}/{c['topic']}" for c in entry["contexts"])
-    fields = {
+    return {
         "Contexts": printable(contexts, limit=600),
         "Marker key": entry["marker_key"],
         "Last sent": entry["last_enqueued"] or "no record",
@@ -121,7 +157,3 @@ def _entry_in_words(
         "State": f"{entry['state']}. {entry['why']}",
         "Next due": _next_due_in_words(entry, is_paused),
     }
-    for feature in features:
-        fields |= feature.explain_fields(entry, ascii_only)
-    lines = [f"{name + ':':14} {value}" for name, value in fields.items() if value]
-    return "\n".join([f"{url} is listed as a {entry['kind'].replace('_', ' ')}.", *lines])

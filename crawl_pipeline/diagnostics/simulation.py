@@ -1,10 +1,10 @@
 """The real planner and cap on a virtual clock."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 
 from crawl_pipeline.contracts.items import KINDS, ContextSet, Item, Kind, shared_by_surface
 from crawl_pipeline.planning.addresses import site_of
-from crawl_pipeline.planning.allowance import Allowance, cap_for_today
 from crawl_pipeline.planning.cadence import Cadence
-from crawl_pipeline.planning.cap import CapEffect, fit_to_cap
+from crawl_pipeline.planning.decide import Advice, Options, State, decide
+from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.planning.policy import NO_SLOWDOWN
-from crawl_pipeline.settings.groups import PlanSettings
-from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, to_date
+from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, duration, to_date
 from crawl_pipeline.tick.load import ListInputs
+from crawl_pipeline.tick.spending import caps_of
 
 Name = TypeVar("Name")
 _WITHOUT_RULE: dict[Kind, str] = {"pages": "(no rule)", "live_articles": "(live articles)"}
@@ -36,93 +35,79 @@ class Sent(NamedTuple):
 
 
 def caveats(inputs: ListInputs, start_ms: int) -> Iterator[str]:
-    for feature in inputs.features:
-        yield from filter(None, [feature.forecast_caveat(inputs.pages, start_ms)])
-        yield from feature.warnings(inputs.pages, start_ms)
+    if source := inputs.article_source:
+        yield f"Live articles are left out. {source.title} supplies them."
+    if proposer := inputs.proposer:
+        even = duration(proposer.mean_interval_ms(inputs.pages, start_ms))
+        yield (
+            f"What was learnt is not read, so pages have the even interval of {even}. "
+            "--replay shows what learning gains."
+        )
+    yield from inputs.settings.learning.warnings
+    for adviser in inputs.advisers:
+        yield from adviser.warnings(inputs.pages, start_ms)
 
 
 class _VirtualQueue:
-    """One kind's markers. For speed, the planner is asked only about items that may be due."""
+    """One kind's markers, also kept as an array, so that few items need the planner's loop."""
 
-    def __init__(self, kind: Kind, planner: Planner) -> None:
-        self._kind, self._planner = kind, planner
+    def __init__(self, planner: Planner) -> None:
         self.markers: list[float | None] = [None] * len(planner.items)
+        self._tolerance_ms = planner.policy.tolerance_ms
         self._sent_ms = np.full(len(planner.items), -np.inf)
         self._cadences: Sequence[Cadence] | None = None
-        self._last_tick_ms: int | None = None
 
-    def tick(self, now_ms: int, proposals: Sequence[int] | None, cap: CapEffect | None) -> Sent:
-        slowdown = cap.slowdown if cap else NO_SLOWDOWN
-        cadences = self._planner.cadences_at(now_ms, proposals, slowdown)
+    def candidates(self, cadences: Sequence[Cadence], now_ms: int) -> list[int]:
         if cadences is not self._cadences:
             self._cadences = cadences
             self._intervals_ms = np.array([cadence.interval_ms or np.nan for cadence in cadences])
-        ends_ms = self._sent_ms + self._intervals_ms
-        decided = self._planner.decide(
-            self.markers,
-            now_ms,
-            since_last_tick_ms=self._last_tick_ms and now_ms - self._last_tick_ms,
-            intervals_ms=proposals,
-            slowdown=slowdown,
-            among=np.flatnonzero(ends_ms <= now_ms + self._planner.policy.tolerance_ms).tolist(),
-        )
-        order = (decided.limited_to(cap.room) if cap else decided).sending_order
-        markers, marker = self.markers, float(now_ms)
-        for index in order:
+        is_due = self._sent_ms + self._intervals_ms <= now_ms + self._tolerance_ms
+        indexes: list[int] = np.flatnonzero(is_due).tolist()
+        return indexes
+
+    def send(self, kind: Kind, decided: Decisions) -> Sent:
+        markers, marker = self.markers, float(decided.now_ms)
+        for index in decided.sending_order:
             markers[index] = marker
-        indexes = np.array(order, np.intp)
-        waited_ms = now_ms - self._sent_ms[indexes]
+        indexes = np.array(decided.sending_order, np.intp)
+        waited_ms = marker - self._sent_ms[indexes]
         waited_ms[np.isinf(waited_ms)] = 0
-        self._sent_ms[indexes] = self._last_tick_ms = now_ms
-        return Sent(self._kind, indexes, waited_ms, cadences)
-
-
-class _VirtualLedger:
-    """It starts with the simulation, so the caps apply pro rata to the first day and month."""
-
-    def __init__(self, settings: PlanSettings, start_ms: int) -> None:
-        self._caps = settings.max_jobs_per_day, settings.max_jobs_per_month
-        self._start_ms = start_ms
-        self._days: defaultdict[date, Counter[Kind]] = defaultdict(Counter)
-
-    def allowance(self, now_ms: int) -> Allowance | None:
-        today = to_date(now_ms)
-        first = today.replace(day=1)
-        earlier = sum(jobs.total() for day, jobs in self._days.items() if first <= day < today)
-        cap = cap_for_today(*self._caps, self._start_ms, earlier, now_ms)
-        spent = self._days[today]
-        return None if cap is None else Allowance(cap, spent.total(), spent)
-
-    def add(self, tick: list[Sent], now_ms: int) -> None:
-        self._days[to_date(now_ms)].update({sent.kind: len(sent.indexes) for sent in tick})
+        self._sent_ms[indexes] = marker
+        return Sent(kind, indexes, waited_ms, decided.cadences)
 
 
 def replay(inputs: ListInputs, times_ms: range) -> Iterator[list[Sent]]:
-    """Yield what is sent at each time, starting with no markers."""
+    """Yield what is sent at each time, starting with no markers and a new ledger."""
     planners = {kind: inputs.planner(kind) for kind in KINDS}
-    queues = {kind: _VirtualQueue(kind, planner) for kind, planner in planners.items()}
+    queues = {kind: _VirtualQueue(planner) for kind, planner in planners.items()}
     markers = {kind: queue.markers for kind, queue in queues.items()}
-    ledger = _VirtualLedger(inputs.settings, times_ms.start) if inputs.settings.has_cap else None
-    proposer = inputs.proposer
+    caps, proposer = caps_of(inputs.settings.spend), inputs.proposer
+    ledger: Counter[date] = Counter()
+    served_at_ms: dict[Kind, int] = {}
 
     @lru_cache(1)
-    def proposals_for(hour: int, min_mean_ms: int) -> dict[Kind, list[int] | None]:
-        if not proposer:
-            return {}
-        return {
-            "pages": proposer.propose_intervals(inputs.pages, hour * HOUR_MS, min_mean_ms, None)
-        }
+    def proposals_for(hour: int, min_mean_ms: int) -> list[int] | None:
+        if proposer is None:
+            return None
+        return proposer.propose_intervals(inputs.pages, hour * HOUR_MS, min_mean_ms, None)
 
-    for now_ms in times_ms:
-        cap: dict[Kind, CapEffect] = {}
-        if ledger and (allowance := ledger.allowance(now_ms)):
-            mean_ms = proposer.mean_interval_ms(inputs.pages, now_ms) if proposer else None
-            cap = fit_to_cap(allowance, planners, markers, now_ms, mean_ms)
-        proposals = proposals_for(now_ms // HOUR_MS, cap["pages"].slowdown.minimum_ms if cap else 0)
-        tick = [queue.tick(now_ms, proposals.get(k), cap.get(k)) for k, queue in queues.items()]
-        if ledger:
-            ledger.add(tick, now_ms)
-        yield tick
+    def tick_at(now_ms: int) -> list[Sent]:
+        allowance = caps.allowance(ledger, times_ms.start, now_ms)
+        plan = decide(
+            planners,
+            State(now_ms, markers, served_at_ms, allowance),
+            Options(candidates=lambda kind, cadences: queues[kind].candidates(cadences, now_ms)),
+            Advice(
+                proposer.mean_interval_ms(inputs.pages, now_ms) if proposer else None,
+                partial(proposals_for, now_ms // HOUR_MS),
+            ),
+        )
+        tick = [queues[kind].send(kind, decided) for kind, decided in plan.decisions.items()]
+        ledger[to_date(now_ms)] += sum(len(sent.indexes) for sent in tick)
+        served_at_ms.update(dict.fromkeys(KINDS, now_ms))
+        return tick
+
+    return map(tick_at, times_ms)
 
 
 class Totals(NamedTuple):

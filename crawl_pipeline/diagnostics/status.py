@@ -1,58 +1,79 @@
 """Is the scheduler healthy, and what is due?"""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from crawl_pipeline.features import Settings
-from crawl_pipeline.state.heartbeat import read_heartbeat
+from crawl_pipeline.contracts.problems import MessageValidationError
+from crawl_pipeline.state.last_tick import HealthProblem, read_last_tick
 from crawl_pipeline.state.lease import lease_holder
-from crawl_pipeline.state.pause import read_pause
+from crawl_pipeline.state.owner import require_owner
+from crawl_pipeline.state.stops import read_blocks, read_pause
 from crawl_pipeline.support.clock import SECOND_MS, timestamp
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.health import read_problems
 from crawl_pipeline.tick.load import load_inputs
-from crawl_pipeline.tick.plan import LOOK_ONLY
+from crawl_pipeline.tick.options import LOOK_ONLY
+from crawl_pipeline.tick.plan import TickPlan
+from crawl_pipeline.tick.record import with_own_cap
 from crawl_pipeline.tick.run import carry_out, plan_tick
 
 # These say something only about a real run.
 _HIDDEN_COUNTS = ("selected", "published", "failed", "deferred", "skipped", "maybe_repeated")
 
 
-def health(backends: Backends) -> dict[str, Any]:
-    """It needs no list, so it answers while the list is broken."""
-    settings, now_ms = backends.settings, backends.clock()
-    max_age_minutes = settings.max_tick_age_minutes
-    heartbeat = read_heartbeat(backends.store)
-    pause, today = read_pause(backends.store, now_ms), backends.meter.today()
+@dataclass
+class Status:
+    # What `status --json` prints.
+    fields: dict[str, Any]
+    problems: list[HealthProblem]
+    notes: list[str] = field(default_factory=list)
+
+
+def read_status(backends: Backends) -> Status:
+    """If the list is broken, it still answers, with `error` in place of the counts."""
+    status = Status(_stored_fields(backends), read_problems(backends))
+    try:
+        plan = plan_tick(load_inputs(backends.settings), LOOK_ONLY, backends)
+    except (MessageValidationError, SettingsError) as error:
+        status.fields["error"] = str(error)
+    else:
+        status.fields |= _next_tick(plan, backends)
+        status.problems, status.notes = with_own_cap(status.problems, plan), plan.context.notes
+    status.fields["healthy"] = all(p.severity != "standstill" for p in status.problems)
+    status.fields["problems"] = [problem.model_dump() for problem in status.problems]
+    return status
+
+
+def _stored_fields(backends: Backends) -> dict[str, Any]:
+    store, now_ms = backends.store, backends.clock()
+    owner, last = require_owner(store, backends.claim), read_last_tick(store)
+    pause, today = read_pause(store, now_ms), backends.meter.today()
+    last_success = None
+    if last.at_ms is not None:
+        last_success = {
+            "at": timestamp(last.at_ms),
+            "age_seconds": round((now_ms - last.at_ms) / SECOND_MS),
+            **last.model_dump(include={"run_id", "pages", "live_articles"}),
+        }
     return {
-        "paused": pause and asdict(pause),
-        "healthy": bool(heartbeat and heartbeat.is_recent(now_ms, max_age_minutes)),
-        "max_age_minutes": max_age_minutes,
-        "last_tick": heartbeat
-        and {
-            "at": timestamp(heartbeat.at_ms),
-            "age_seconds": round((now_ms - heartbeat.at_ms) / SECOND_MS),
-            "run_id": heartbeat.run_id,
-            "pages": heartbeat.pages,
-            "live_articles": heartbeat.live_articles,
-        },
-        "today": today and asdict(today),
-        "lease_holder": lease_holder(backends.store),
-        "markers": backends.store.description,
-        "queue": backends.describe_queue(),
+        "paused": pause.as_json() if pause else None,
+        "blocks": {target: stop.as_json() for target, stop in read_blocks(store, now_ms).items()},
+        "max_age_minutes": backends.settings.plan.max_tick_age_minutes,
+        "last_tick": last_success,
+        "today": asdict(today) if today else None,
+        "lease_holder": lease_holder(store),
+        "owner": str(owner) if owner else None,
+        "markers": store.description,
+        "queue": backends.queue.description if backends.settings.names_a_queue else None,
     }
 
 
-def next_tick(settings: Settings, backends: Backends) -> tuple[dict[str, Any], list[str]]:
-    """Return what a tick would find now, and the features' notes on it."""
-    plan = plan_tick(load_inputs(settings), LOOK_ONLY, backends)
+def _next_tick(plan: TickPlan, backends: Backends) -> dict[str, Any]:
     report = carry_out(plan, backends).as_json()
     counts = {
         kind: {name: number for name, number in of.items() if name not in _HIDDEN_COUNTS}
         for kind, of in report["counts"].items()
     }
-    shown: dict[str, Any] = {
-        name: report[name]
-        for name in (*plan.context.sections, "by_block", "warnings")
-        if name in report
-    }
-    return {"counts": counts, **shown}, plan.context.notes
+    names = (*plan.context.sections, "by_block", "warnings")
+    return {"counts": counts, **{name: report[name] for name in names if name in report}}

@@ -8,13 +8,13 @@ from itertools import chain
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import ContextSet
+from crawl_pipeline.features import ForecastSettings
 from crawl_pipeline.planning.addresses import address_of, site_of
-from crawl_pipeline.planning.allowance import typical_daily_cap
 from crawl_pipeline.planning.cadence import Cadences
-from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.sources.list_file import LoadedList
 from crawl_pipeline.support.wording import masked
 from crawl_pipeline.tick.load import list_inputs
+from crawl_pipeline.tick.spending import caps_of
 
 Contexts = frozenset[tuple[str, str]]
 
@@ -105,7 +105,7 @@ class Diff:
 
 
 def compare(
-    old_list: LoadedList, new_list: LoadedList, settings: PlanSettings, now_ms: int
+    old_list: LoadedList, new_list: LoadedList, settings: ForecastSettings, now_ms: int
 ) -> Diff:
     old, new = (_summarise(loaded, settings, now_ms) for loaded in (old_list, new_list))
     old_only = {url: contexts for url, contexts in old.contexts.items() if url not in new.contexts}
@@ -126,7 +126,7 @@ def compare(
     )
 
 
-def _summarise(loaded: LoadedList, settings: PlanSettings, now_ms: int) -> ListSummary:
+def _summarise(loaded: LoadedList, settings: ForecastSettings, now_ms: int) -> ListSummary:
     pages = loaded.items["pages"]
     distinct: dict[ContextSet, Contexts] = {
         shared: frozenset(shared.pairs) for shared in {page.context_set for page in pages}
@@ -134,7 +134,7 @@ def _summarise(loaded: LoadedList, settings: PlanSettings, now_ms: int) -> ListS
     pairs = {pair for contexts in distinct.values() for pair in contexts}
     inputs = list_inputs(loaded, settings)
     jobs = round(inputs.jobs_per_day(now_ms))
-    cap = typical_daily_cap(settings.max_jobs_per_day, settings.max_jobs_per_month, now_ms)
+    cap = caps_of(settings.spend).typical_day(now_ms)
     rules = [rule for rule in inputs.rules if not rule.has_ended(now_ms)]
     idle = Cadences([*chain(*loaded.items.values())], 0, rules).unmatched_rules()
     return ListSummary(

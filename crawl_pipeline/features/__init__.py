@@ -1,56 +1,49 @@
 """The one list of optional features. Of a feature that is off, a tick imports only the settings."""
 
-from collections.abc import Mapping, Sequence
-from importlib import import_module
+from collections.abc import Mapping
 
-from crawl_pipeline.features.corpus.settings import CorpusSettings
-from crawl_pipeline.features.learning.settings import LearningSettings
-from crawl_pipeline.features.monitoring.settings import MonitoringSettings
-from crawl_pipeline.features.protocol import Feature, Step
-from crawl_pipeline.features.watching.settings import WatchingSettings
+from crawl_pipeline.features.protocol import Examiner, FailureReporter, Feature, Step
+from crawl_pipeline.features.settings import ForecastSettings, Settings
 from crawl_pipeline.settings import load_usable, read_variables
-from crawl_pipeline.settings.groups import CoreSettings, PlanSettings
 from crawl_pipeline.support.errors import SettingsError
 
-# Each folder has a `feature.py` with this class, and a group of settings with `is_on`.
-_FEATURES = (
-    ("corpus", "Corpus", CorpusSettings),
-    ("learning", "Learning", LearningSettings),
-    ("watching", "Watching", WatchingSettings),
-    ("monitoring", "Monitoring", MonitoringSettings),
-)
+__all__ = ["ForecastSettings", "Settings", "diagnostics", "enabled_features", "report_failure"]
 
 
-class ForecastSettings(CorpusSettings, LearningSettings):
-    """All that `simulate`, `diff` and `import` check, since they touch no service."""
+def enabled_features(settings: Settings | ForecastSettings) -> tuple[Feature, ...]:
+    features: list[Feature] = []
+    if settings.corpus.is_on():
+        from crawl_pipeline.features.corpus.feature import Corpus
+
+        features.append(Corpus(settings.corpus))
+    if settings.learning.page_intervals == "learnt":
+        from crawl_pipeline.features.learning.feature import Learning
+
+        features.append(Learning(settings.learning))
+    if isinstance(settings, Settings) and settings.watching.is_on():
+        from crawl_pipeline.features.watching.feature import Holding, Watching
+
+        watcher = Holding if settings.watching.worker_watch == "hold" else Watching
+        features.append(watcher(settings.watching))
+    if isinstance(settings, Settings) and settings.monitoring.is_on():
+        from crawl_pipeline.features.monitoring.feature import Monitoring
+
+        features.append(Monitoring(settings.monitoring))
+    return tuple(features)
 
 
-class Settings(WatchingSettings, CoreSettings, ForecastSettings, MonitoringSettings):
-    """The settings of the core and of every feature."""
+def diagnostics(settings: Settings) -> tuple[Examiner, ...]:
+    """For `doctor` and `explain`, which also show what a feature would find if it were on."""
+    from crawl_pipeline.features.corpus.doctor import CorpusDiagnostics
+    from crawl_pipeline.features.learning.diagnostics import LearningDiagnostics
+    from crawl_pipeline.features.monitoring.feature import Monitoring
+    from crawl_pipeline.features.watching.doctor import WatchingDiagnostics
 
-
-class LearnerSettings(Settings):
-    """For recording and showing yields. That needs no Pub/Sub, as a set may have its own queues."""
-
-    sends_jobs = False
-
-
-def enabled_features(settings: PlanSettings) -> tuple[Feature, ...]:
-    return tuple(
-        _make(folder, name, settings)
-        for folder, name, group in _FEATURES
-        if isinstance(settings, group) and group.is_on(settings)  # type: ignore[arg-type]
-    )
-
-
-def all_features(settings: Settings, made: Sequence[Feature] = ()) -> tuple[Feature, ...]:
-    """For `doctor` and `explain`, which also show what a feature would find if it were on.
-
-    The instances in `made` are reused, so that they keep what they computed during the run.
-    """
-    by_name = {type(feature).__name__: feature for feature in made}
-    return tuple(
-        by_name.get(name) or _make(folder, name, settings) for folder, name, _ in _FEATURES
+    return (
+        CorpusDiagnostics(settings.corpus),
+        LearningDiagnostics(settings.learning),
+        WatchingDiagnostics(settings.watching),
+        Monitoring(settings.monitoring),
     )
 
 
@@ -70,11 +63,7 @@ def report_failure(
             variables = read_variables()
         except SettingsError:
             variables = read_variables(env_file=False)
-    features = enabled_features(load_usable(Settings, variables)[0])
-    outcomes = [feature.report_failure(error, run_id, step) for feature in features]
+    settings, _ = load_usable(Settings, variables)
+    reporters = [f for f in enabled_features(settings) if isinstance(f, FailureReporter)]
+    outcomes = [reporter.report_failure(error, run_id, step) for reporter in reporters]
     return any(outcomes)
-
-
-def _make(folder: str, name: str, settings: PlanSettings) -> Feature:
-    feature: Feature = getattr(import_module(f"{__name__}.{folder}.feature"), name)(settings)
-    return feature

@@ -1,11 +1,11 @@
-"""How an optional feature takes part. The core calls these methods, and knows no feature by name.
+"""The roles that an optional feature can have. The core knows no feature by name.
 
-A feature overrides the methods that concern it. The defaults do nothing.
+A feature has a role by having its methods, so the core finds them with `isinstance`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from crawl_pipeline.contracts.items import Item, Items, Kind
 from crawl_pipeline.planning.decisions import Decisions
@@ -67,82 +67,112 @@ class DoctorContext(NamedTuple):
     bad_variables: frozenset[str]
 
 
-class Feature:
+class Explained(NamedTuple):
+    """An item that `explain` was asked about, and what a tick would find now."""
+
+    item: Item
+    pages: Planner
+    # The least mean interval that the cap leaves for pages.
+    min_mean_ms: int
+    run: RunContext
+
+
+# In a tick. These objects exist only while their feature is on.
+
+
+class Feature(Protocol):
     """One is made for each run. Making one must be cheap, and must touch no service."""
 
-    # Its name in messages, with a capital letter: "<title> failed".
-    title: ClassVar[str]
-    checks: Mapping[str, DeclaredCheck] = {}
+    @property
+    def title(self) -> str:
+        """Its name in messages, with a capital letter: "<title> failed"."""
 
-    # These tell the core what the feature does with the current settings.
-    supplies_live_articles = False
-    # The shortest and longest interval that it proposes, if it proposes any.
-    proposal_bounds_ms: tuple[int, int] | None = None
-    holds_items = False
-    reports_failures = False
-    # Whether `items_to_hold` needs the decisions for the whole list, even in a filtered run.
-    reads_decisions = False
+    @property
+    def checks(self) -> Mapping[str, DeclaredCheck]: ...
 
-    # Before a run
 
+@runtime_checkable
+class ArticleSource(Feature, Protocol):
     def check_settings(self) -> None:
         """Raise a SettingsError for a bad value that validation cannot see, such as a bad key."""
 
-    def warnings(self, pages: Planner, now_ms: int) -> list[str]:
-        """Warn of settings that are valid, but probably do not do what the user intended."""
-        return []
-
-    # In a tick
-
     def live_articles(self, run: RunContext) -> list[Item]:
         """Return the articles that replace those of the list."""
-        return []
 
-    def mean_interval_ms(self, pages: Planner, now_ms: int) -> int | None:
+
+@runtime_checkable
+class IntervalProposer(Feature, Protocol):
+    # The shortest and the longest interval that it proposes.
+    bounds_ms: tuple[int, int]
+
+    def mean_interval_ms(self, pages: Planner, now_ms: int) -> int:
         """Return the mean of the intervals that it will propose, for forecasts."""
-        return None
 
     def propose_intervals(
         self, pages: Planner, now_ms: int, min_mean_ms: int, run: RunContext | None
-    ) -> list[int] | None:
+    ) -> list[int]:
         """Return an interval for each page, with a mean of at least `min_mean_ms`.
 
         In a simulation `run` is None, so there is no store to read.
         """
-        return None
 
-    def items_to_hold(self, due: Mapping[Kind, Decisions], run: RunContext) -> set[Item]:
-        """Return the due items that this tick should not send."""
-        return set()
 
+@runtime_checkable
+class Watcher(Feature, Protocol):
+    def watch(self, due: Mapping[Kind, Decisions], run: RunContext) -> None:
+        """Look at what is due on the whole list, and add what it finds to the report."""
+
+
+@runtime_checkable
+class Holder(Watcher, Protocol):
+    def items_to_hold(self) -> set[Item]:
+        """Return those of the watched items that this tick should not send."""
+
+
+@runtime_checkable
+class ReportReader(Feature, Protocol):
     def read_report(
         self, report: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunContext
     ) -> None:
-        """Take the finished report, a dry run's too, in the form that `tick --json` prints."""
+        """Take a run's figures, a dry run's too, in the form that `tick --json` prints."""
 
+
+@runtime_checkable
+class FailureReporter(Feature, Protocol):
     def report_failure(self, error: Exception | str, run_id: str | None, step: Step | None) -> bool:
         """Return whether the failure was sent anywhere. `step` is None unless it was a tick."""
-        return False
 
-    # In `simulate`, `explain` and `doctor`
 
-    def forecast_caveat(self, pages: Planner, now_ms: int) -> str | None:
-        """Say what a simulation cannot know about this feature."""
-        return None
+@runtime_checkable
+class Adviser(Feature, Protocol):
+    def warnings(self, pages: Planner, now_ms: int) -> list[str]:
+        """Warn of settings that are valid, but probably do not do what the user intended."""
 
-    def explain(self, entry: dict[str, Any], item: Item, pages: Planner, run: RunContext) -> None:
+
+# In `doctor` and `explain`, which also show what a feature would find if it were on.
+
+
+class Examiner(Protocol):
+    def doctor(self, found: DoctorContext) -> Iterator[Check]: ...
+
+
+@runtime_checkable
+class StoreUser(Protocol):
+    title: str
+
+    def redis_keys(self) -> Mapping[str, Sequence[str]]:
+        """Return the key patterns that `doctor` tries, by the name of the check."""
+
+
+@runtime_checkable
+class Subscriber(Protocol):
+    def subscriptions(self, project: str | None) -> list[Subscription]: ...
+
+
+@runtime_checkable
+class Explainer(Protocol):
+    def explain(self, entry: dict[str, Any], asked: Explained) -> None:
         """Add to an item's entry in `explain`."""
 
     def explain_fields(self, entry: Mapping[str, Any], ascii_only: bool) -> dict[str, str]:
         """Return the lines that show what `explain` added, as label and text."""
-        return {}
-
-    def redis_keys(self) -> Mapping[str, Sequence[str]]:
-        """Return the key patterns that `doctor` tries, by the name of the check."""
-        return {}
-
-    def subscriptions(self, project: str | None) -> list[Subscription]:
-        return []
-
-    def doctor(self, found: DoctorContext) -> Iterator[Check]:
-        yield from ()

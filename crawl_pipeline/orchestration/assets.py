@@ -1,32 +1,27 @@
 """The two queues in the Catalog, with their freshness and their checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
 from datetime import timedelta
 from typing import Any
 
 import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
-from crawl_pipeline.features.protocol import DeclaredCheck, Feature
+from crawl_pipeline.features.protocol import DeclaredCheck
+from crawl_pipeline.orchestration.dagster_internals import AssetCheckEvaluation
 from crawl_pipeline.orchestration.metadata import table
-from crawl_pipeline.orchestration.queue_health import Problems, read_health
 from crawl_pipeline.orchestration.scope import Scope
+from crawl_pipeline.state.last_tick import HealthProblem
 from crawl_pipeline.support.errors import ExpectedError
+from crawl_pipeline.tick.health import failure_problems, read_problems
 from crawl_pipeline.tick.load import load_inputs
 
-# The UI shows a description above a failure too, where "All is well" would read as the result.
-CHECKS = {
-    "published": DeclaredCheck(KINDS, "Fails if a tick could not send and mark its jobs."),
-    "list_valid": DeclaredCheck(KINDS, "Fails if the list, the rules or a setting is bad."),
-    "list_size": DeclaredCheck(
-        ("pages",), "Fails if the list loses a fifth of its pages, or doubles, in an hour."
-    ),
-    "not_paused": DeclaredCheck(KINDS, "Fails while sending is paused."),
-    "within_cap": DeclaredCheck(KINDS, "Warns while a cap slows anything."),
-    "on_time": DeclaredCheck(KINDS, "Fails if ticks stop, or an item is over two ticks late."),
-}
-
 _NAMES: dict[Kind, str] = {"pages": "crawl_article_discovery", "live_articles": "crawl_article"}
+
+
+def queue_key(scope: Scope, kind: Kind) -> dg.AssetKey:
+    return dg.AssetKey(scope.name(_NAMES[kind]))
 
 
 def queue_assets(scope: Scope, stale_after_minutes: float) -> list[dg.AssetSpec]:
@@ -43,16 +38,8 @@ def queue_assets(scope: Scope, stale_after_minutes: float) -> list[dg.AssetSpec]
     ]
 
 
-def checks_of(features: Sequence[Feature], has_cap: bool) -> dict[str, DeclaredCheck]:
-    core = {name: check for name, check in CHECKS.items() if has_cap or name != "within_cap"}
-    return core | {name: check for f in features for name, check in f.checks.items()}
-
-
-def declared_checks(
-    scope: Scope, features: Sequence[Feature], has_cap: bool
-) -> dg.AssetChecksDefinition:
+def queue_checks(scope: Scope, checks: Mapping[str, DeclaredCheck]) -> dg.AssetChecksDefinition:
     """Declare the checks that ticks evaluate. The Catalog shows only declared checks."""
-    checks = checks_of(features, has_cap)
     specs = [
         dg.AssetCheckSpec(name, asset=queue_key(scope, kind), description=check.description)
         for name, check in checks.items()
@@ -61,16 +48,13 @@ def declared_checks(
 
     @dg.multi_asset_check(name=scope.name("queue_checks"), specs=specs, can_subset=True)
     def by_hand(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
-        # A skipped check would replace a failed one, and turn its queue green.
-        current: Problems = {"list_valid": None}
+        problems = [p for p in current_problems(scope) if p.check != "list_valid"]
         try:
             load_inputs(scope.settings())
         except ExpectedError as error:
-            current = failed_tick_problems(str(error), is_loading=True)
+            problems += failure_problems(str(error), is_loading=True)
         for key in context.selected_asset_check_keys:
-            problems = read_health(context.instance, key.asset_key).problems | current
-            if key.name in problems:
-                yield dg.AssetCheckResult(**_result(key.asset_key, key.name, problems[key.name]))
+            yield dg.AssetCheckResult(**_result(scope, key, problems))
         context.log.info(
             "Checked the list, the rules and the settings. The other results are the last "
             f"tick's. For new ones, launch {scope.name('crawl_tick')}."
@@ -79,36 +63,36 @@ def declared_checks(
     return by_hand
 
 
-def failed_tick_problems(cause: str, *, is_loading: bool) -> Problems:
-    remedy = "Nothing is sent until this is fixed. `crawl-pipeline validate` checks it."
-    return {
-        "list_valid": f"{cause}\n{remedy}" if is_loading else None,
-        "published": unsent_problem(cause),
-        "on_time": "The tick cannot send what is due. The check `published` has the cause.",
-    }
+def current_problems(scope: Scope) -> list[HealthProblem]:
+    try:
+        backends = scope.backends()
+    except ExpectedError as error:
+        return failure_problems(str(error), is_loading=True)
+    with closing(backends):
+        return read_problems(backends)
 
 
-def unsent_problem(cause: str) -> str:
-    return f"{cause}\nOnce that is fixed, the next tick sends what is due."
+def check_keys(scope: Scope, names: Collection[str], kind: Kind) -> list[dg.AssetCheckKey]:
+    return [dg.AssetCheckKey(queue_key(scope, kind), name) for name in names]
 
 
-def evaluations(queue: dg.AssetKey, problems: Problems) -> Iterator[dg.AssetCheckEvaluation]:
-    for name, problem in problems.items():
-        yield dg.AssetCheckEvaluation(**_result(queue, name, problem))
+def evaluation(
+    scope: Scope, key: dg.AssetCheckKey, problems: Sequence[HealthProblem]
+) -> AssetCheckEvaluation:
+    """The check passes unless it is among the problems."""
+    return AssetCheckEvaluation(**_result(scope, key, problems))
 
 
-def _result(queue: dg.AssetKey, name: str, problem: str | None) -> dict[str, Any]:
+def _result(
+    scope: Scope, key: dg.AssetCheckKey, problems: Sequence[HealthProblem]
+) -> dict[str, Any]:
+    by_key = {dg.AssetCheckKey(queue_key(scope, p.queue), p.check): p for p in problems}
+    result = {"asset_key": key.asset_key, "check_name": key.name, "passed": key not in by_key}
+    if key not in by_key:
+        return result | {"severity": dg.AssetCheckSeverity.ERROR, "metadata": {}}
+    problem = by_key[key]
     # The UI drops the line breaks of plain text, and Markdown could let the list's text add links.
-    lines = [(line,) for line in (problem or "").splitlines()]
-    return {
-        "asset_key": queue,
-        "check_name": name,
-        "passed": not problem,
-        "metadata": {"problem": table(("problem",), lines)} if problem else {},
-        # Only an error shows in the Catalog's list. A cap that slows the crawl is not a fault.
-        "severity": dg.AssetCheckSeverity["WARN" if name == "within_cap" else "ERROR"],
-    }
-
-
-def queue_key(scope: Scope, kind: Kind) -> dg.AssetKey:
-    return dg.AssetKey(scope.name(_NAMES[kind]))
+    lines = table(("problem",), [(line,) for line in problem.message.splitlines()])
+    # Only an error shows in the Catalog's list.
+    severity = dg.AssetCheckSeverity["WARN" if problem.severity == "warning" else "ERROR"]
+    return result | {"severity": severity, "metadata": {"problem": lines}}

@@ -6,7 +6,7 @@ import dagster as dg
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.orchestration.dagster_internals import backfill_created_at, tag_run
-from crawl_pipeline.orchestration.run_tags import BACKFILL_TAG, config_at
+from crawl_pipeline.orchestration.run_tags import config_at
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.planning.selection import Selection, surfaces_of
 from crawl_pipeline.support.clock import SECOND_MS
@@ -15,11 +15,12 @@ from crawl_pipeline.support.errors import SettingsError
 LIVE_ARTICLES_PARTITION = "live_articles"
 CUTOFF_TAG = "crawl_pipeline/backfill_cutoff_ms"
 PARTITIONS_NAME = "crawl_surfaces"
-TICK_COMPLETED = (
+INCLUDE_COMPLETED_HINT = (
     'Under "Launch backfill", tick Completed, or partitions that have run before are left out.'
 )
 
 _PARTITION_TAG = "dagster/partition"
+_BACKFILL_TAG = "dagster/backfill"
 _ROOT_BACKFILL_TAG = "dagster/root_backfill_id"
 
 # "Open in Launchpad" copies a run's config but not its partition, so the config repeats it.
@@ -67,11 +68,11 @@ def pin_cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
 
 def _cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
     # A re-executed backfill has a new creation time, so use that of the original backfill.
-    if backfill_id := run.tags.get(_ROOT_BACKFILL_TAG) or run.tags.get(BACKFILL_TAG):
+    if backfill_id := run.tags.get(_ROOT_BACKFILL_TAG) or run.tags.get(_BACKFILL_TAG):
         if created_at := backfill_created_at(instance, backfill_id):
             return _to_ms(created_at)
         # `dagster job backfill` submits its runs before it stores the backfill.
-        of_backfill = dg.RunsFilter(tags={BACKFILL_TAG: backfill_id})
+        of_backfill = dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id})
         for earliest in instance.get_run_records(of_backfill, limit=1, ascending=True):
             return _to_ms(earliest.create_timestamp.timestamp())
 

@@ -2,11 +2,13 @@
 
 import shutil
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 
 import dagster as dg
+from dagster import AssetCheckEvaluation as AssetCheckEvaluation
+from dagster import InMemoryIOManager as InMemoryIOManager
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 
 _PARTITION_SET_TAG = "dagster/partition_set"
@@ -27,6 +29,24 @@ def count_for_partition(instance: dg.DagsterInstance, run: dg.DagsterRun, counts
         wanted = present.removesuffix(_DRY_RUN_SUFFIX) + ("" if counts else _DRY_RUN_SUFFIX)
         if wanted != present:
             tag_run(instance, run.run_id, {_PARTITION_SET_TAG: wanted})
+
+
+def shown_result(
+    instance: dg.DagsterInstance, key: dg.AssetCheckKey
+) -> AssetCheckEvaluation | None:
+    """Return None if the check has no result, or if its last run skipped it."""
+    record = instance.get_latest_asset_check_evaluation_record(key)
+    result = record.evaluation if record else None
+    return result if isinstance(result, AssetCheckEvaluation) else None
+
+
+def read_values(instance: dg.DagsterInstance, keys: set[str]) -> Mapping[str, str]:
+    """Read from Dagster's key-value table, which every kind of storage has."""
+    return instance.daemon_cursor_storage.get_cursor_values(keys)
+
+
+def write_values(instance: dg.DagsterInstance, values: Mapping[str, str]) -> None:
+    instance.daemon_cursor_storage.set_cursor_values(values)
 
 
 def backfill_created_at(instance: dg.DagsterInstance, backfill_id: str) -> float | None:

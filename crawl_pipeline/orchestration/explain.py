@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any
 
 import dagster as dg
+from pydantic import Field
 
 from crawl_pipeline.diagnostics.explain import explain, in_words
 from crawl_pipeline.orchestration.dagster_internals import tag_run
@@ -14,20 +15,22 @@ from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import masked, printable
-from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.load import load_inputs
+
+
+class ExplainConfig(dg.Config):
+    url: str = Field(description="A page's or live article's URL, as listed.")
 
 
 @dg.op(
     name="explain",
     description="Says why a URL was not sent, and when it is next due.",
-    config_schema={"url": dg.Field(str, description="A page's or live article's URL, as listed.")},
     out=dg.Out(dict),
 )
 def explain_op(
-    context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]
+    context: dg.OpExecutionContext, config: ExplainConfig, scope: dg.ResourceParam[Scope]
 ) -> Iterator[dg.Output[dict[str, Any]]]:
-    url = context.op_config["url"]
+    url = config.url
     tag_run(context.instance, context.run.run_id, {"url": printable(url)})
     result = guarded(context, lambda: _explain(url, scope))
     words = in_words(result, scope.settings())
@@ -40,7 +43,5 @@ def explain_op(
 def _explain(url: str, scope: Scope) -> dict[str, Any]:
     if not url.strip():
         raise SettingsError("Set `url` in the Launchpad to the URL that you want explained.")
-    with collector_paused():
-        inputs = load_inputs(scope.settings())
-        with closing(Backends(inputs.settings)) as backends:
-            return explain(url, inputs, backends)
+    with collector_paused(), closing(scope.backends()) as backends:
+        return explain(url, load_inputs(backends.settings), backends)

@@ -11,7 +11,7 @@ from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.instance.pruning import prune
 from crawl_pipeline.orchestration.resources import (
     DEFAULT_QUEUES,
-    MarkersResource,
+    BackendsResource,
     outputs_in_memory,
 )
 from crawl_pipeline.orchestration.scope import PROJECT_TAG, WRITER_TAG, Scope
@@ -50,7 +50,7 @@ def backfill_job(scope: Scope, queues: object) -> dg.JobDefinition:
         "crawl_backfill",
         {"queues": queues, "partition": backfill.PARTITION_RESOURCE},
         description="Sends a surface, or the live articles, again now. Each item goes out once. "
-        + backfill.TICK_COMPLETED,
+        + backfill.INCLUDE_COMPLETED_HINT,
         config=dg.PartitionedConfig(partitions, run_config_for_partition_key_fn=config_for),
         # A waiting tick goes before the rest of a long backfill.
         tags={"dagster/priority": "-1"},
@@ -70,7 +70,8 @@ def explain_job(scope: Scope) -> dg.JobDefinition:
 
 def pause_job(scope: Scope) -> dg.JobDefinition:
     description = "Stops every run from sending jobs. Jobs already queued are still fetched."
-    config = {"ops": {"pause": {"config": dict.fromkeys(pause.PAUSE_CONFIG)}}}
+    # Empty strings open with their quotes, without which YAML would drop all after a #.
+    config = {"ops": {"pause": {"config": dict.fromkeys(["by", "reason", "until", "for"], "")}}}
     return side_job(
         scope, "pause_sending", description, pause.pause, MAX_TICK_SECONDS, config, _FIRST_IN_QUEUE
     )
@@ -111,7 +112,7 @@ def _writer_job(
         scope,
         name,
         lambda: ops.publish_jobs(ops.compute_due_items(ops.load_publishers())),
-        {"markers": MarkersResource(), **resources},
+        {"backends": BackendsResource(), **resources},
         tags={**scope.tag(WRITER_TAG), "dagster/max_runtime": str(MAX_TICK_SECONDS), **tags},
         **options,
     )

@@ -13,7 +13,7 @@ from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.jobs import side_job
 from crawl_pipeline.orchestration.schedules import default_status
 from crawl_pipeline.orchestration.scope import Scope
-from crawl_pipeline.state import open_store
+from crawl_pipeline.state.owner import require_owner
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.errors import ExpectedError
@@ -49,9 +49,9 @@ def record_yields(
 ) -> Iterator[dg.Output[None]]:
     from crawl_pipeline.features.learning.subscription import record_backlog
 
-    settings = guarded(context, scope.settings)
-    with closing(guarded(context, lambda: open_store(settings))) as store:
-        run_id = context.run.run_id
+    with closing(backends := guarded(context, scope.backends)):
+        settings, store, run_id = backends.settings, backends.store, context.run.run_id
+        guarded(context, lambda: require_owner(store, backends.claim))
         counts = guarded(context, lambda: record_backlog(settings, store, run_id, PULL_SECONDS))
         try:
             yields, warnings = _yields(settings, store)
@@ -67,7 +67,7 @@ def record_yields(
 
 def _yields(settings: Settings, store: StateStore) -> tuple[dict[str, Any], list[str]]:
     inputs = load_inputs(settings)
-    report = yields_report(inputs.pages, store, settings, system_clock())
+    report = yields_report(inputs.pages, store, settings.learning, system_clock())
     tables = {
         "costliest_pages": report["pages"],
         "costliest_hosts": report["hosts"],

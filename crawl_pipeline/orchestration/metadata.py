@@ -7,7 +7,9 @@ from typing import Any
 import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS
+from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.tick.load import TickInputs
+from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.report import MAX_GROUPS, Report
 
 
@@ -21,13 +23,13 @@ def of_inputs(inputs: TickInputs) -> dict[str, Any]:
     }
 
 
-def of_plan(report: Report) -> dict[str, Any]:
-    return {
-        "selection": report.selection,
-        "markers": report.markers,
-        **_numbers(report, "due", "deferred", "bad_markers"),
-        "pages_paused": report.counts["pages"].paused,
-    }
+def of_plan(plan: TickPlan, store: str) -> dict[str, Any]:
+    shown: dict[str, Any] = {"selection": str(plan.options.selection), "markers": store}
+    for kind, decided in plan.decisions.items():
+        shown[f"{kind}_due"] = decided.due
+        shown[f"{kind}_deferred"] = decided.count(Verdict.DEFERRED)
+        shown[f"{kind}_bad_markers"] = len(decided.bad_markers)
+    return shown | {"pages_paused": plan.decisions["pages"].count(Verdict.PAUSE_RULE)}
 
 
 def of_outcome(report: Report) -> dict[str, Any]:

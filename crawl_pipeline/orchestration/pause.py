@@ -4,57 +4,63 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 
 import dagster as dg
+from pydantic import Field
 
+from crawl_pipeline.contracts.items import KINDS
+from crawl_pipeline.orchestration.assets import evaluation, queue_key
+from crawl_pipeline.orchestration.copy import DagsterCopy
 from crawl_pipeline.orchestration.failures import guarded
-from crawl_pipeline.orchestration.queue_events import pause_events
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.state import open_store
-from crawl_pipeline.state.pause import (
-    pause_sending,
-    read_pause,
-    resume_sending,
-    unused_store_warning,
-)
+from crawl_pipeline.state.copy import save
+from crawl_pipeline.state.stops import Pause, end_of_stop, new_stop, read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
-
-PAUSE_CONFIG = {
-    "reason": dg.Field(dg.Noneable(str), None, description="Why, for whoever finds it paused."),
-    "until": dg.Field(
-        dg.Noneable(str), None, description="When to resume, such as 2027-03-01T08:00:00Z."
-    ),
-}
+from crawl_pipeline.tick.health import on_queues
+from crawl_pipeline.tick.stopping import pause_sending, resume_sending, store_warnings
 
 
-@dg.op(description="Stops every run from sending jobs.", config_schema=PAUSE_CONFIG, out={})
-def pause(context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]) -> Iterator[object]:
+class PauseConfig(dg.Config):
+    by: str | None = Field("", description="Your name, for whoever finds it paused.")
+    reason: str | None = Field("", description="Why. Keep the quotes: YAML drops all after a #.")
+    until: str | None = Field("", description="When to resume, such as 2027-03-01T08:00:00Z.")
+    lasting: str | None = Field("", alias="for", description="Or how long, such as 90m or 2h.")
+
+
+@dg.op(description="Stops every run from sending jobs.", out={})
+def pause(
+    context: dg.OpExecutionContext, config: PauseConfig, scope: dg.ResourceParam[Scope]
+) -> Iterator[object]:
     def start(store: StateStore, now_ms: int) -> str:
-        earlier, config = read_pause(store, now_ms), context.op_config
-        by = f"the run {context.run.run_id}"
-        paused = pause_sending(store, now_ms, by, config["reason"], config["until"] or None)
-        return f"{paused} This replaces an earlier pause: {earlier}" if earlier else str(paused)
+        by = (config.by or "").strip() or f"the run {context.run.run_id}"
+        end_ms = end_of_stop(config.until or None, config.lasting or None, now_ms)
+        return pause_sending(store, new_stop(by, now_ms, config.reason, end_ms))
 
-    yield from _change_pause(context, scope, start)
+    yield from guarded(context, lambda: _change_pause(context, scope, start))
 
 
 @dg.op(description="Ends a pause.", out={})
 def resume(context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]) -> Iterator[object]:
     def end(store: StateStore, now_ms: int) -> str:
-        ended = resume_sending(store, now_ms)
-        return f"Resumed. It was paused{ended.details}." if ended else "Sending was not paused."
+        return resume_sending(store, scope.claim(), f"the run {context.run.run_id}", now_ms)
 
-    yield from _change_pause(context, scope, end)
+    yield from guarded(context, lambda: _change_pause(context, scope, end))
 
 
 def _change_pause(
     context: dg.OpExecutionContext, scope: Scope, change: Callable[[StateStore, int], str]
-) -> Iterator[object]:
-    now_ms = system_clock()
-    with closing(guarded(context, lambda: open_store(scope.store_settings()))) as store:
-        outcome = guarded(context, lambda: change(store, now_ms))
-        warning = guarded(context, lambda: unused_store_warning(store, now_ms))
-        yield from pause_events(context, guarded(context, lambda: read_pause(store, now_ms)))
+) -> list[object]:
+    """Return the new results of `not_paused`: the next tick may be far off, or fail early."""
+    now_ms, claim = system_clock(), scope.claim()
+    with closing(open_store(scope.store_settings())) as store:
+        outcome = change(store, now_ms)
+        copy = DagsterCopy(context.instance, scope.prefix, claim, store)
+        save([Pause.parse(store.get(Pause.key))], copy)
         context.log.info(f"Store: {store.description}")
-    if warning:
-        context.log.warning(warning)
+        for warning in store_warnings(store, claim, now_ms):
+            context.log.warning(warning)
+        paused = read_pause(store, now_ms)
     context.log.info(outcome)
+    problems = on_queues("not_paused", str(paused) if paused else None)
+    keys = [dg.AssetCheckKey(queue_key(scope, kind), "not_paused") for kind in KINDS]
+    return [evaluation(scope, key, problems) for key in keys]

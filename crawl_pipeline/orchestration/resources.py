@@ -5,32 +5,46 @@ bad setting fails that op with the same message as the command line gives.
 """
 
 from collections.abc import Mapping
+from contextlib import closing
 
 import dagster as dg
 from pydantic import PrivateAttr
 
-from crawl_pipeline.features import Settings
+from crawl_pipeline.orchestration.copy import DagsterCopy
+from crawl_pipeline.orchestration.dagster_internals import InMemoryIOManager
 from crawl_pipeline.orchestration.run_tags import tag_start
-from crawl_pipeline.queues import JobQueue
+from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.stored import save_copy
 
 DEFAULT_QUEUES = dg.ResourceDefinition.none_resource("Pub/Sub, or the outbox in local mode.")
 
 
-class MarkersResource(dg.ConfigurableResource[None]):
-    """Opens the run's store and queue once, and releases the lease when the run ends."""
+class BackendsResource(dg.ConfigurableResource[None]):
+    """Holds a run's store, lease and queue. At its end, saves the copy and releases the lease."""
 
     _opened: Backends | None = PrivateAttr(None)
 
-    def open(self, settings: Settings, run_id: str, queues: JobQueue | None) -> Backends:
-        self._opened = self._opened or Backends(settings, run_id, own_queue=queues)
+    @property
+    def opened(self) -> Backends | None:
+        return self._opened
+
+    def open(self, context: dg.OpExecutionContext) -> Backends:
+        if self._opened is None:
+            scope: Scope = context.resources.scope
+            backends = scope.backends(context.resources.queues, context.run.run_id)
+            backends.copy = DagsterCopy(
+                context.instance, scope.prefix, backends.claim, backends.store
+            )
+            self._opened = backends
         return self._opened
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
-        if self._opened:
-            self._opened.close()
-        self._opened = None
+        backends, self._opened = self._opened, None
+        if backends:
+            with closing(backends):
+                save_copy(backends)
 
 
 @dg.io_manager(description="Passes outputs in memory, so that a stale plan is never replayed.")
@@ -38,7 +52,7 @@ def outputs_in_memory(context: dg.InitResourceContext) -> dg.IOManager:
     """Like `mem_io_manager`, whose error for a partial re-execution advises storing the outputs."""
     instance, run = context.instance, context.run
 
-    class Outputs(dg.InMemoryIOManager):
+    class Outputs(InMemoryIOManager):
         def load_input(self, context: dg.InputContext) -> object:
             try:
                 return super().load_input(context)

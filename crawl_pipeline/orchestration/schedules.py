@@ -7,7 +7,7 @@ import dagster as dg
 from crawl_pipeline.orchestration.dagster_internals import history_folder
 from crawl_pipeline.orchestration.instance.disk import full_disk_error
 from crawl_pipeline.orchestration.jobs import MAX_TICK_SECONDS
-from crawl_pipeline.orchestration.run_tags import kind_of
+from crawl_pipeline.orchestration.run_tags import requested_options
 from crawl_pipeline.orchestration.scope import WRITER_TAG, Scope
 
 _UNFINISHED = [
@@ -51,7 +51,7 @@ def _tick_unless_busy(instance: dg.DagsterInstance, scope: Scope) -> dg.RunReque
     )
     for run in (record.dagster_run for record in instance.get_run_records(recent)):
         # A run that is re-executed by hand keeps the schedule's tag.
-        if not run.parent_run_id and kind_of(run) == "tick":
+        if not run.parent_run_id and requested_options(run).is_real_tick:
             return dg.SkipReason(f"The tick in run {run.run_id} is still {run.status.value}.")
     return dg.RunRequest()
 

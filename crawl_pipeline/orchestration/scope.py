@@ -5,9 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from crawl_pipeline.features import Settings
-from crawl_pipeline.settings import load, read_variables
-from crawl_pipeline.settings.groups import OWN_QUEUES, StoreSettings
+from crawl_pipeline.queues import ConfiguredQueue, JobQueue, OwnQueue
+from crawl_pipeline.settings import load, load_usable, read_variables
+from crawl_pipeline.settings.groups import QueueSettings
+from crawl_pipeline.settings.store import StoreSettings
+from crawl_pipeline.state.owner import Claim
 from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.tick.backends import Backends, backends_for_run
 
 # Each of our runs has one of these tags, because another project may use the same job names.
 WRITER_TAG = "crawl_pipeline/writes_markers"
@@ -29,17 +33,27 @@ class Scope:
             raise SettingsError(f"prefix={self.prefix!r}: use 1 to 40 of a-z A-Z 0-9 _, not 'true'")
 
     def settings(self) -> Settings:
-        return load(Settings, self._current_variables())
+        return load(Settings, self.current_variables())
+
+    def backends(self, queues: JobQueue | None = None, run_id: str | None = None) -> Backends:
+        """`queues` is the caller's own resource, which only a job that sends has."""
+        own_queue = OwnQueue(queues, self.prefix) if self.has_own_queues else None
+        return backends_for_run(self.settings(), own_queue=own_queue, run_id=run_id)
 
     def store_settings(self) -> StoreSettings:
-        return load(StoreSettings, self._current_variables())
+        return load(StoreSettings, self.current_variables())
 
-    def _current_variables(self) -> dict[str, object]:
-        variables = dict(read_variables() if self.variables is None else self.variables)
-        if self.has_own_queues:
+    def claim(self) -> Claim:
+        """A bad setting is left out, since it must not keep anyone from stopping the crawl."""
+        settings, _ = load_usable(QueueSettings, self.current_variables())
+        queue = OwnQueue(None, self.prefix) if self.has_own_queues else ConfiguredQueue(settings)
+        return Claim(settings.environment or "", queue.name)
+
+    def current_variables(self) -> Mapping[str, object]:
+        variables = read_variables() if self.variables is None else self.variables
+        if self.has_own_queues and str(variables.get("JOB_SINK")).strip() == "pubsub":
             # JOB_SINK then only chooses the markers, and needs none of Pub/Sub's settings.
-            is_outbox = str(variables.get("JOB_SINK")).strip() == "outbox"
-            variables |= {OWN_QUEUES: True, "JOB_SINK": "outbox" if is_outbox else None}
+            return {**variables, "JOB_SINK": None}
         return variables
 
     def name(self, bare_name: str) -> str:

@@ -3,18 +3,22 @@
 from calendar import monthrange
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import NamedTuple
 
-from crawl_pipeline.contracts.items import Kind
-from crawl_pipeline.support.clock import DAY_MS, to_datetime
+from crawl_pipeline.support.clock import DAY_MS, midnight_ms, to_date
+
+# If no day in so many has room for a job, no later one has either.
+_DAYS_AHEAD = 63
 
 
 @dataclass(frozen=True)
 class Allowance:
     # Today's cap, after the monthly spread and pro rata.
     cap: int
-    # Today's whole count. After a crash it can be more than the sum of `spent_by_queue`.
     spent: int
-    spent_by_queue: Mapping[Kind, int]
+    # The next midnight after which the caps allow a job.
+    renews_ms: int
     # The cap is reduced because the ledger began after the start of the day or the month.
     is_pro_rata: bool = False
 
@@ -23,39 +27,79 @@ class Allowance:
         return max(0, self.cap - self.spent)
 
 
-def typical_daily_cap(per_day: int | None, per_month: int | None, now_ms: int) -> int | None:
-    """Return the cap for a whole day, if the month's earlier days each used their share."""
-    midnight_ms = now_ms - now_ms % DAY_MS
-    return cap_for_today(per_day, per_month, midnight_ms, 0, midnight_ms)
+class BillingMonth(NamedTuple):
+    first: date
+    last: date
+
+    @property
+    def start_ms(self) -> int:
+        return midnight_ms(self.first)
+
+    @property
+    def end_ms(self) -> int:
+        return midnight_ms(self.last) + DAY_MS
+
+    def jobs(self, days: Mapping[date, int]) -> int:
+        """Days after today count too: they have jobs if the clock was set back."""
+        return sum(jobs for day, jobs in days.items() if self.first <= day <= self.last)
 
 
-def cap_for_today(
-    per_day: int | None,
-    per_month: int | None,
-    ledger_start_ms: int,
-    spent_on_other_days: int,
-    now_ms: int,
-) -> int | None:
-    """Return the lower of the daily cap and today's share of the monthly one, if either is set.
+@dataclass(frozen=True)
+class Caps:
+    per_day: int | None = None
+    per_month: int | None = None
+    billing_day: int = 1
 
-    What was sent before the ledger began is unknown, so a cap shrinks to the part of its period
-    that the ledger covers. The result is the same all day.
-    """
-    today = to_datetime(now_ms)
-    day_start_ms = now_ms - now_ms % DAY_MS
-    month_start_ms = day_start_ms - (today.day - 1) * DAY_MS
-    month_ms = monthrange(today.year, today.month)[1] * DAY_MS
-    month_end_ms = month_start_ms + month_ms
+    def month_starting_in(self, day: date) -> BillingMonth:
+        """Return the billing month that starts in this day's calendar month."""
+        next_month = day.replace(day=28) + timedelta(days=4)
+        return BillingMonth(self._start_in(day), self._start_in(next_month) - timedelta(days=1))
 
-    ledger_start_ms = min(ledger_start_ms, now_ms)
-    today_from_ms = max(day_start_ms, ledger_start_ms)
-    today_ms = day_start_ms + DAY_MS - today_from_ms
+    def month_of(self, day: date) -> BillingMonth:
+        if day < self._start_in(day):
+            day = day.replace(day=1) - timedelta(days=1)
+        return self.month_starting_in(day)
 
-    caps = []
-    if per_day is not None:
-        caps.append(per_day * today_ms // DAY_MS)
-    if per_month is not None:
-        covered_ms = month_end_ms - max(month_start_ms, ledger_start_ms)
-        left = max(0, per_month * covered_ms // month_ms - spent_on_other_days)
-        caps.append(left * today_ms // (month_end_ms - today_from_ms))
-    return min(caps, default=None)
+    def allowance(
+        self, days: Mapping[date, int], ledger_start_ms: int, now_ms: int
+    ) -> Allowance | None:
+        """`days` has the ledger's totals. Return None if no cap is set."""
+        today, start_ms = to_date(now_ms), min(ledger_start_ms, now_ms)
+        if (cap := self._cap_on(today, days, start_ms)) is None:
+            return None
+        later = (today + timedelta(days=n) for n in range(1, _DAYS_AHEAD))
+        renews = next((day for day in later if self._cap_on(day, days, start_ms)), None)
+        return Allowance(
+            cap,
+            days.get(today, 0),
+            midnight_ms(renews or today + timedelta(days=_DAYS_AHEAD)),
+            is_pro_rata=cap != self._cap_on(today, days, 0),
+        )
+
+    def typical_day(self, now_ms: int) -> int | None:
+        """Return the cap for a whole day, if the month's earlier days each used their share."""
+        today = to_date(now_ms)
+        return self._cap_on(today, {}, midnight_ms(today))
+
+    def month_limit(self, month: BillingMonth, ledger_start_ms: int) -> int | None:
+        """What was sent before the ledger began is unknown, so only the rest of a month counts."""
+        if self.per_month is None:
+            return None
+        covered_ms = month.end_ms - max(month.start_ms, ledger_start_ms)
+        return self.per_month * covered_ms // (month.end_ms - month.start_ms)
+
+    def _cap_on(self, day: date, days: Mapping[date, int], ledger_start_ms: int) -> int | None:
+        """Return the lower of the daily cap and the day's share of what is left of the month."""
+        from_ms = max(midnight_ms(day), ledger_start_ms)
+        covered_ms, month = midnight_ms(day) + DAY_MS - from_ms, self.month_of(day)
+        caps = []
+        if self.per_day is not None:
+            caps.append(self.per_day * covered_ms // DAY_MS)
+        if (limit := self.month_limit(month, ledger_start_ms)) is not None:
+            left = max(0, limit - month.jobs(days) + days.get(day, 0))
+            caps.append(left * covered_ms // (month.end_ms - from_ms))
+        return min(caps, default=None)
+
+    def _start_in(self, day: date) -> date:
+        _, days_in_month = monthrange(day.year, day.month)
+        return day.replace(day=min(self.billing_day, days_in_month))

@@ -2,15 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Container, Sequence
-from functools import lru_cache
-from itertools import groupby
+from collections.abc import Container, Iterable, Sequence
+from functools import cache, cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeVar
 
 from crawl_pipeline.contracts.items import NO_CONTEXTS, ContextSet, Item
+from crawl_pipeline.planning.periods import change_ticks
 from crawl_pipeline.planning.rules import Rule, rules_by_url
-
-_MINUTES_A_DAY = 24 * 60
 
 Value = TypeVar("Value")
 
@@ -38,19 +37,29 @@ class Match(NamedTuple):
 
     def cadences(self, default: Cadence) -> list[Cadence]:
         """Return the candidates. The item takes the shortest."""
-        return [*filter(None, [self.by_rule]), *[default] * self.has_default]
+        cadences = [self.by_rule] if self.by_rule else []
+        return [*cadences, default] if self.has_default else cadences
 
     def is_paused_by(self, rule_names: Container[str]) -> bool:
         if self.has_default or self.by_rule is None:
             return False
         return self.by_rule.set_by == "rule" and self.by_rule.rule in rule_names
 
+    @property
+    def is_running(self) -> bool:
+        return self.has_default or bool(self.by_rule and self.by_rule.interval_ms)
+
 
 class Period(NamedTuple):
-    """A run of ticks in which no rule starts or ends, with a match for each group of items."""
+    """The ticks from `start` up to but not including `end`, in which an item has one match."""
 
-    times_ms: range
-    matches: list[Match]
+    start: int
+    end: int
+    match: Match
+
+
+# An item's periods, in order. Only pause rules are named, so that many items have the same one.
+Schedule = tuple[Period, ...]
 
 
 class _Group(NamedTuple):
@@ -66,8 +75,6 @@ class Cadences:
         self._rules = tuple(rules)
         self._timed_rules = {r for r in rules if r.hours or r.dates_ms}
         self._matches: dict[frozenset[Rule], list[Match]] = {}
-        # A simulation with a cap asks about the rest of the day again on every tick.
-        self.matches_at = lru_cache(2 * _MINUTES_A_DAY)(self._matches_at)
         self._groups: dict[_Group, int] = {}
         if rules:
             rules_for, groups = rules_by_url(self._rules), self._groups
@@ -80,21 +87,44 @@ class Cadences:
             self._groups[_Group(NO_CONTEXTS, ())] = 0
             self.group_of_item, self.group_sizes = [0] * len(items), [len(items)]
 
-    def _matches_at(self, now_ms: int) -> list[Match]:
+    def matches_at(self, now_ms: int) -> list[Match]:
         """Return a match for each group, as the same list whenever the same rules are active."""
         inactive = frozenset(rule for rule in self._timed_rules if not rule.is_active(now_ms))
         if inactive not in self._matches:
-            self._matches[inactive] = [_match(group, inactive) for group in self._groups]
+            self._matches[inactive] = [_match(each, inactive) for each in self._rules_by_context]
         return self._matches[inactive]
 
-    def periods(self, times_ms: range) -> list[Period]:
-        if not self._timed_rules:
-            return [Period(times_ms, self.matches_at(times_ms.start))]
-        periods = []
-        for matches, run in groupby(times_ms, self.matches_at):
-            times = list(run)
-            periods.append(Period(range(times[0], times[-1] + 1, times_ms.step), matches))
-        return periods
+    def schedules(self, times_ms: range) -> list[Schedule]:
+        """Return one for each group. It depends only on that group's own few rules."""
+        changes = {rule: change_ticks(rule, times_ms) for rule in self._timed_rules}
+
+        @cache
+        def schedule_of(rules_by_context: tuple[tuple[Rule, ...], ...]) -> Schedule:
+            timed = {rule for rules in rules_by_context for rule in rules if rule in changes}
+            starts = sorted({0}.union(*(changes[rule] for rule in timed)))
+            periods: list[Period] = []
+            for start, end in pairwise([*starts, len(times_ms)]):
+                inactive = {rule for rule in timed if not rule.is_active(times_ms[start])}
+                match = _without_name(_match(rules_by_context, inactive))
+                if periods and periods[-1].match == match:
+                    start = periods.pop().start
+                periods.append(Period(start, end, match))
+            return tuple(periods)
+
+        return [schedule_of(tuple(dict.fromkeys(each))) for each in self._rules_by_context]
+
+    @cached_property
+    def _rules_by_context(self) -> list[list[tuple[Rule, ...]]]:
+        """For each group, the rules and blocks that may apply to each of its contexts."""
+        return [
+            [
+                tuple(rule for rule in group.url_rules if rule.covers_context(*pair))
+                for pair in group.context_set.pairs
+            ]
+            # A live article has no contexts, and only blocks apply to it.
+            or [tuple(rule for rule in group.url_rules if rule.is_block)]
+            for group in self._groups
+        ]
 
     def at(self, now_ms: int) -> list[Cadence]:
         """Return each item's cadence, given the fixed interval as the default."""
@@ -107,24 +137,26 @@ class Cadences:
 
     def unmatched_rules(self) -> list[Rule]:
         """Return the rules and blocks that match no item at any time."""
-        matched = {
-            rule
-            for context_set, url_rules in self._groups
-            for rule in url_rules
-            if rule.is_block or any(rule.covers_context(*pair) for pair in context_set.pairs)
-        }
+        matched = {rule for group in self._rules_by_context for rules in group for rule in rules}
         return [rule for rule in self._rules if rule not in matched]
 
 
-def _match(group: _Group, inactive: frozenset[Rule]) -> Match:
-    rules = [rule for rule in group.url_rules if rule not in inactive]
-    if blocks := [rule for rule in rules if rule.is_block]:
-        # The item waits for the block that ends last.
-        last = max(blocks, key=lambda block: block.until_ms or math.inf)
-        return Match(Cadence(None, "block", last.name), has_default=False)
-    winners = [
-        next((rule for rule in rules if rule.covers_context(*pair)), None)
-        for pair in group.context_set.pairs
-    ]
-    ruled = [Cadence(rule.interval_ms, "rule", rule.name) for rule in winners if rule]
-    return Match(shortest(ruled), None in winners) if ruled else Match(None, has_default=True)
+def _match(rules_by_context: Iterable[tuple[Rule, ...]], inactive: Container[Rule]) -> Match:
+    ruled, has_default = [], False
+    for rules in rules_by_context:
+        active = [rule for rule in rules if rule not in inactive]
+        if blocks := [rule for rule in active if rule.is_block]:
+            # The item waits for the block that ends last.
+            last = max(blocks, key=lambda block: block.until_ms or math.inf)
+            return Match(Cadence(None, "block", last.name), has_default=False)
+        if active:
+            ruled.append(Cadence(active[0].interval_ms, "rule", active[0].name))
+        else:
+            has_default = True
+    return Match(shortest(ruled) if ruled else None, has_default)
+
+
+def _without_name(match: Match) -> Match:
+    if match.by_rule and match.by_rule.interval_ms:
+        return Match(Cadence(match.by_rule.interval_ms, "rule"), match.has_default)
+    return match

@@ -3,91 +3,83 @@
 It is worked out again on every tick from the count and the markers, so errors do not add up.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.planning.allowance import Allowance
-from crawl_pipeline.planning.forecast import Forecast, shortest_that_fits
-from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.planning.policy import NO_SLOWDOWN, Policy, Slowdown
-from crawl_pipeline.support.clock import DAY_MS
+from crawl_pipeline.planning.forecast import RestOfDay, shortest_that_fits
+from crawl_pipeline.planning.policy import NO_SLOWDOWN, Slowdown
+from crawl_pipeline.support.clock import DAY_MS, HOUR_MS
 
 # The default interval grows to this many times its setting before the faster rules are slowed.
 MAX_DEFAULT_FACTOR = 6
 
 
-class CapEffect(NamedTuple):
+@dataclass(frozen=True)
+class CapEffect:
     """What the cap does to one queue for the rest of the day."""
 
     # The jobs that the queue would send with no cap, and those that it may send.
     demand: int
     room: int
-    slowdown: Slowdown
+    # The most that this tick may send.
+    limit: int
+    slowdown: Slowdown = NO_SLOWDOWN
+    # When sending restarts, if the queue has work and may send nothing for an hour or more.
+    stopped_until_ms: int | None = None
+
+    @property
+    def is_slowed(self) -> bool:
+        return self.demand > self.room
 
 
-def fit_to_cap(
-    allowance: Allowance,
-    planners: Mapping[Kind, Planner],
-    markers: Mapping[Kind, Sequence[float | None]],
-    now_ms: int,
-    proposed_ms: int | None = None,
-) -> dict[Kind, CapEffect]:
-    """`proposed_ms` is the mean of the intervals that a feature proposes for pages, if one does."""
-    midnight_ms = (now_ms // DAY_MS + 1) * DAY_MS
-    proposed = {"pages": proposed_ms, "live_articles": None}
-    jobs = {
-        kind: Forecast(planners[kind], now_ms, midnight_ms).jobs_from(markers[kind], proposed[kind])
-        for kind in KINDS
-    }
-    demand = {kind: jobs[kind](NO_SLOWDOWN) for kind in KINDS}
+def fit_to_cap(allowance: Allowance, days: Mapping[Kind, RestOfDay]) -> dict[Kind, CapEffect]:
+    """Each queue is guaranteed half of what is left, and may use what the other will not need."""
+    pages, articles, left = days["pages"], days["live_articles"], allowance.left
     return {
-        kind: CapEffect(
-            demand[kind], room, _slowdown(planners[kind].policy, jobs[kind], room, proposed[kind])
-        )
-        for kind, room in _room_of_each_queue(allowance, demand).items()
+        "pages": _effect(pages, max(left - left // 2, left - articles.demand), allowance),
+        "live_articles": _effect(articles, max(left // 2, left - pages.demand), allowance),
     }
 
 
-def _room_of_each_queue(allowance: Allowance, demand: Mapping[Kind, int]) -> dict[Kind, int]:
-    """Each queue is guaranteed half of the cap, and may use what the other will not need today."""
-    spent = {kind: allowance.spent_by_queue.get(kind, 0) for kind in KINDS}
-    # What a crash left unattributed comes out of both halves.
-    shared = allowance.left + sum(spent.values())
-    halves = shared - shared // 2, shared // 2
-    return {
-        kind: max(
-            0, min(allowance.left, max(half, shared - spent[other] - demand[other]) - spent[kind])
-        )
-        for kind, other, half in zip(KINDS, reversed(KINDS), halves, strict=True)
-    }
+def _effect(day: RestOfDay, room: int, allowance: Allowance) -> CapEffect:
+    demand, an_hour_on_ms = day.demand, day.now_ms + HOUR_MS
+    if not room:
+        # In a day's last minutes nothing more may be due, and yet a month's cap lasts for days.
+        has_work = demand or (allowance.renews_ms > day.end_ms and day.has_running_items)
+        is_stopped = has_work and allowance.renews_ms >= an_hour_on_ms
+        return CapEffect(demand, 0, 0, stopped_until_ms=allowance.renews_ms if is_stopped else None)
+    if demand <= room:
+        return CapEffect(demand, room, room)
+
+    slowdown = _slowdown_that_fits(day, room)
+    next_job_ms = day.first_job_ms(slowdown) or allowance.renews_ms
+    if next_job_ms < an_hour_on_ms or (day.first_job_ms(NO_SLOWDOWN) or 0) >= an_hour_on_ms:
+        return CapEffect(demand, room, room, slowdown)
+    if room * HOUR_MS < day.end_ms - day.now_ms:
+        return CapEffect(demand, room, 0, stopped_until_ms=next_job_ms)
+    # Items that were sent together fall due together, so an interval that fits would leave the
+    # queue idle for hours. Until they have drifted apart, share the room out among the ticks.
+    if room >= day.ticks:
+        return CapEffect(demand, room, room // day.ticks)
+    is_its_tick = day.now_ms // day.policy.tick_ms % (day.ticks // room) == 0
+    return CapEffect(demand, room, 1 if is_its_tick else 0)
 
 
-def _slowdown(
-    policy: Policy, jobs: Callable[[Slowdown], int], room: int, proposed_ms: int | None
-) -> Slowdown:
-    default_ms, tick_ms = proposed_ms or policy.interval_ms, policy.tick_ms
-    longest_default_ms = max(default_ms, MAX_DEFAULT_FACTOR * policy.interval_ms)
+def _slowdown_that_fits(day: RestOfDay, room: int) -> Slowdown:
+    if day.paced_jobs(NO_SLOWDOWN) <= room:
+        return NO_SLOWDOWN
+    default_ms, tick_ms = day.proposed_ms or day.policy.interval_ms, day.policy.tick_ms
+    longest_default_ms = max(default_ms, MAX_DEFAULT_FACTOR * day.policy.interval_ms)
 
     def slowdown_to(interval_ms: int) -> Slowdown:
-        return Slowdown(
-            min(interval_ms, longest_default_ms), max(1, interval_ms / longest_default_ms)
-        )
+        factor = max(1, interval_ms / longest_default_ms)
+        return Slowdown(min(interval_ms, longest_default_ms), factor)
 
     longest_ms = max(MARKER_LIFETIME_DAYS * DAY_MS, default_ms + tick_ms)
     intervals_ms = range((default_ms // tick_ms + 1) * tick_ms, longest_ms + 1, tick_ms)
-    # Items that were never sent are due at any interval. Only the limit on each tick stops those.
-    target = max(room, jobs(slowdown_to(longest_ms)))
-    if jobs(NO_SLOWDOWN) <= target:
-        return NO_SLOWDOWN
-
-    def jobs_at(interval_ms: int) -> int:
-        return jobs(slowdown_to(interval_ms))
-
-    interval_ms = shortest_that_fits(intervals_ms, jobs_at, target)
-    if room and not jobs_at(interval_ms):
-        # Items sent together fall due together, and may be more than any day has room for.
-        # Let them fall due once more: the limit on each tick then sends the stalest.
-        interval_ms = shortest_that_fits(intervals_ms, jobs_at, jobs_at(interval_ms - tick_ms))
-    return slowdown_to(interval_ms)
+    return slowdown_to(
+        shortest_that_fits(intervals_ms, lambda ms: day.paced_jobs(slowdown_to(ms)), room)
+    )

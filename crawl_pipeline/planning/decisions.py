@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -19,16 +19,20 @@ OVERDUE_AFTER_TICKS = 2
 
 
 class Verdict(IntEnum):
-    """In lower case, these are the states that `explain` shows."""
-
     WAITING = 0
     DUE = 1
     DEFERRED = 2
     HELD = 3
-    PAUSED = 4
+    PAUSE_RULE = 4
     BLOCKED = 5
     CAPPED = 6
-    STOPPED = 7
+    SENDING_PAUSED = 7
+
+    @property
+    def state(self) -> str:
+        """Its name in `explain` and in JSON."""
+        renamed = {Verdict.PAUSE_RULE: "paused", Verdict.SENDING_PAUSED: "stopped"}
+        return renamed.get(self, self.name.lower())
 
 
 _REASONS = {
@@ -36,11 +40,12 @@ _REASONS = {
     Verdict.DUE: "The next tick sends it.",
     Verdict.DEFERRED: "It is due, but pacing sends {sent:,} of {due:,} first.",
     Verdict.HELD: "It is due, but its last job still waits for a worker, or was just taken up.",
-    Verdict.PAUSED: "The rule {rule} pauses it.",
+    Verdict.PAUSE_RULE: "The rule {rule} pauses it.",
     Verdict.BLOCKED: "The block {rule} stops it.",
-    Verdict.CAPPED: "It is due, but today's cap leaves no room for it.",
-    Verdict.STOPPED: "It is due, but sending is paused.",
+    Verdict.CAPPED: "The cap leaves no room for its next job.",
+    Verdict.SENDING_PAUSED: "It is due, but sending is paused.",
 }
+_OWN_TICK = "It has no marker, and markers were lost, so it waits for its own tick."
 _BAD_MARKER = " Its marker is not a time, or lies too far ahead, and counts as absent."
 
 
@@ -68,6 +73,10 @@ class Decisions:
     # Those of `due_at` that pacing lets through, in order. None stands for all.
     admitted: list[int] | None = None
     max_late_ms: float = math.inf
+    # For each item that lost its marker, the tick that it waits for.
+    own_tick_ms: dict[int, int] = field(default_factory=dict)
+    # While the cap stops the whole queue, when each of its capped items falls due.
+    capped_due_at: list[float] = field(default_factory=list)
 
     def only(self, items: Sequence[Item]) -> "Decisions":
         """Keep the decisions for some of the items."""
@@ -92,6 +101,9 @@ class Decisions:
         order = self.sending_order
         return replace(self._settling(order[jobs:], rest), admitted=order[:jobs])
 
+    def stopped_by_cap(self) -> "Decisions":
+        return replace(self.limited_to(0), capped_due_at=list(self.due_at.values()))
+
     def _settling(self, indexes: list[int], verdict: Verdict) -> "Decisions":
         if not indexes:
             return self
@@ -105,7 +117,6 @@ class Decisions:
     def sending_order(self) -> list[int]:
         if self.admitted is not None:
             return self.admitted
-        # The stalest go first, so that no item starves if every tick is cut short.
         return sorted(self.due_at, key=self.due_at.__getitem__)
 
     @cached_property
@@ -121,16 +132,18 @@ class Decisions:
 
     @property
     def due(self) -> int:
-        kept_back = Verdict.HELD, Verdict.CAPPED, Verdict.STOPPED
+        kept_back = Verdict.HELD, Verdict.CAPPED, Verdict.SENDING_PAUSED
         return len(self.due_at) + sum(map(self.settled.count, kept_back))
 
     @property
     def overdue(self) -> int:
-        return sum(ms > OVERDUE_AFTER_TICKS * self.policy.tick_ms for ms in self._lateness_ms)
+        late = sum(ms > OVERDUE_AFTER_TICKS * self.policy.tick_ms for ms in self._lateness_ms)
+        return late + len(self.capped_due_at)
 
     @property
     def late_ms(self) -> float:
-        return max(0, max(self._lateness_ms, default=0))
+        capped = [self.now_ms - ms for ms in self.capped_due_at if ms != NEVER_SENT]
+        return max([0, *self._lateness_ms, *capped])
 
     @cached_property
     def _lateness_ms(self) -> list[float]:
@@ -158,7 +171,9 @@ class Decisions:
         return self.verdicts.count(verdict)
 
     def by_rule(self, verdict: Verdict) -> Counter[str]:
-        columns = zip(self.verdicts, self.cadences, strict=True) if verdict in self.verdicts else ()
+        if verdict not in self.verdicts:
+            return Counter()
+        columns = zip(self.verdicts, self.cadences, strict=True)
         return Counter(cadence.rule or "" for own, cadence in columns if own == verdict)
 
     def of(self, item: Item) -> Decision:
@@ -167,6 +182,8 @@ class Decisions:
         reason = _REASONS[verdict].format(
             sent=len(self.sending_order), due=self.due, rule=quoted(cadence.rule or "")
         )
+        if verdict == Verdict.DEFERRED and index in self.own_tick_ms:
+            reason = _OWN_TICK
         if index in self.bad_markers:
             return Decision(verdict, reason + _BAD_MARKER, cadence, None)
         marker = self.markers[index]

@@ -5,19 +5,16 @@ Everything here counts in ticks. One item stands for all those that the rules tr
 
 import math
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from crawl_pipeline.planning.cadence import Cadence, Match
+from crawl_pipeline.planning.cadence import Cadence, Match, Schedule
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.planning.policy import NO_SLOWDOWN, Slowdown
+from crawl_pipeline.planning.policy import NO_SLOWDOWN, Policy, Slowdown
 from crawl_pipeline.support.clock import DAY_MS
-
-# An item's match in each period of the forecast.
-Schedule = tuple[Match, ...]
 
 # An item whose days never repeat is averaged over so many.
 _MAX_DAYS = 400
@@ -35,111 +32,162 @@ class _Span(NamedTuple):
 
 
 def shortest_that_fits(intervals_ms: range, jobs_at: Callable[[int], float], jobs: float) -> int:
-    """Return the shortest interval that sends at most `jobs`, or the longest if none does."""
+    """Return the shortest interval that sends at most `jobs`, or the longest if none does.
+
+    The cap and learning's budget both find their interval with this.
+    """
     place = bisect_left(intervals_ms, True, key=lambda interval_ms: jobs_at(interval_ms) <= jobs)
     return intervals_ms[min(place, len(intervals_ms) - 1)]
 
 
 class Forecast:
-    """For the ticks from `start_ms` up to `end_ms`, which is a day later unless given.
+    """The steady state: what a day sends if every day is like the 24 hours from `start_ms`.
 
     `proposed_ms` is the mean of the intervals that a feature proposes in place of the fixed one.
     """
 
-    def __init__(self, planner: Planner, start_ms: int, end_ms: int | None = None) -> None:
+    def __init__(self, planner: Planner, start_ms: int) -> None:
         self._planner, self._policy, self._start_ms = planner, planner.policy, start_ms
-        tick_ms = self._policy.tick_ms
-        first_ms = start_ms // tick_ms * tick_ms
-        times_ms = range(first_ms, first_ms + DAY_MS if end_ms is None else end_ms, tick_ms)
-        self.periods = planner.cadences.periods(times_ms)
-        self._schedules: list[Schedule] = list(zip(*(p.matches for p in self.periods), strict=True))
+        first_ms = start_ms - start_ms % self._policy.tick_ms
+        self.times_ms = range(first_ms, first_ms + DAY_MS, self._policy.tick_ms)
+        # One for each of the planner's groups of items.
+        self.schedules = planner.cadences.schedules(self.times_ms)
 
     def jobs_per_day(self, proposed_ms: int | None = None) -> float:
-        """The steady state: what a day sends if every day is like this one."""
-        columns = self._planner.cadences.group_sizes, self.jobs_per_day_by_group(proposed_ms)
-        return sum(size * jobs for size, jobs in zip(*columns, strict=True))
+        jobs = self._jobs_by_schedule(proposed_ms)
+        return sum(size * jobs[schedule] for schedule, size in self._sizes.items())
 
     def jobs_per_day_by_group(self, proposed_ms: int | None = None) -> list[float]:
-        """The same for one item of each of `planner.cadences`' groups."""
-        spans = {each: self._spans(each, proposed_ms) for each in set(self._schedules)}
-        if self._policy.paced and len(self.periods) > 1:
+        """The same for one item of each group."""
+        jobs = self._jobs_by_schedule(proposed_ms)
+        return [jobs[schedule] for schedule in self.schedules]
+
+    def _jobs_by_schedule(self, proposed_ms: int | None) -> dict[Schedule, float]:
+        spans_of = _span_maker(self._policy, proposed_ms, NO_SLOWDOWN)
+        spans = {schedule: spans_of(schedule) for schedule in self._sizes}
+        if self._policy.paced:
             spans = self._with_backlogs(spans)
-        jobs = {schedule: _steady_state(_joined(of)) for schedule, of in spans.items()}
-        return [jobs[schedule] for schedule in self._schedules]
-
-    def jobs_from(
-        self, markers: Sequence[float | None], proposed_ms: int | None = None
-    ) -> Callable[[Slowdown], int]:
-        """Return a function that counts the jobs from these markers on, under any slowdown."""
-        last_sent: dict[Schedule, Counter[float]] = {each: Counter() for each in self._schedules}
-        of_group, tick_of = [last_sent[each] for each in self._schedules], cache(self._tick_of)
-        groups = self._planner.cadences.group_of_item
-        for (group, marker), items in Counter(zip(groups, markers, strict=True)).items():
-            of_group[group][tick_of(marker)] += items
-
-        def jobs(slowdown: Slowdown) -> int:
-            total = 0
-            for schedule, by_tick in last_sent.items():
-                spans = self._spans(schedule, proposed_ms, slowdown)
-                total += sum(items * _play(spans, tick)[0] for tick, items in by_tick.items())
-            return total
-
-        return jobs
-
-    def _tick_of(self, marker: float | None) -> float:
-        if marker is None or not 0 <= marker <= self._start_ms + self._policy.interval_ms:
-            return -math.inf
-        return round((marker - self._start_ms) / self._policy.tick_ms)
-
-    def _spans(
-        self, schedule: Schedule, proposed_ms: int | None, slowdown: Slowdown = NO_SLOWDOWN
-    ) -> list[_Span]:
-        policy, default = self._policy, Cadence(self._policy.interval_ms)
-        if proposed_ms is not None:
-            default = Cadence(max(proposed_ms, slowdown.minimum_ms), "proposal")
-        spans = []
-        for period, match in zip(self.periods, schedule, strict=True):
-            interval_ms, set_by, _ = policy.cadence(match, default, slowdown)
-            interval: float = policy.ticks_between_jobs(interval_ms) if interval_ms else 0
-            if interval_ms and set_by == "proposal":
-                # A mean of whole ticks need not be whole.
-                interval = interval_ms / policy.tick_ms
-            spans.append(_Span(len(period.times_ms), interval))
-        return spans
+        return {schedule: _steady_state(_joined(day)) for schedule, day in spans.items()}
 
     @cached_property
     def _sizes(self) -> Counter[Schedule]:
         sizes: Counter[Schedule] = Counter()
-        for schedule, size in zip(self._schedules, self._planner.cadences.group_sizes, strict=True):
+        for schedule, size in zip(self.schedules, self._planner.cadences.group_sizes, strict=True):
             sizes[schedule] += size
         return sizes
 
     def _with_backlogs(self, spans: dict[Schedule, list[_Span]]) -> dict[Schedule, list[_Span]]:
         """When a pause ends or an interval shrinks, pacing sends the overdue items in turn."""
-        daily_pauses = self._planner.daily_pauses(self._start_ms)
-        pauses = dict(zip(self._schedules, daily_pauses, strict=True))
+        pauses = dict(zip(self.schedules, self._planner.daily_pauses(self._start_ms), strict=True))
         tick_ms = self._policy.tick_ms
-        for place in range(len(self.periods)):
-            rounds = {
-                schedule: pauses[schedule].round_ms(of[place].interval * tick_ms) / tick_ms
-                for schedule, of in spans.items()
-                if of[place].interval
-            }
-            rates = {schedule: self._sizes[schedule] / ticks for schedule, ticks in rounds.items()}
-            overdue = [
-                schedule
-                for schedule in rounds
-                if spans[schedule][place].interval
-                < (spans[schedule][place - 1].interval or math.inf)
-            ]
-            # A tick's share is rounded up, and the overdue items get what that adds.
-            rate, spare = sum(rates[s] for s in overdue), -round(sum(rates.values()), 6) % 1
-            for schedule in overdue:
-                backlog_ticks = rounds[schedule] * rate / (rate + spare)
-                spans[schedule][place] = spans[schedule][place]._replace(
-                    backlog_ticks=backlog_ticks
-                )
+        rate_changes = [0.0] * (len(self.times_ms) + 1)
+        # By the tick at which they start: the spans that start overdue, and their jobs a tick.
+        backlogs = defaultdict(list)
+        overdue_rates: defaultdict[int, float] = defaultdict(float)
+        for schedule, day in spans.items():
+            for place, (period, span) in enumerate(zip(schedule, day, strict=True)):
+                if not span.interval:
+                    continue
+                round_ticks = pauses[schedule].round_ms(span.interval * tick_ms) / tick_ms
+                rate = self._sizes[schedule] / round_ticks
+                rate_changes[period.start] += rate
+                rate_changes[period.end] -= rate
+                if span.interval < (day[place - 1].interval or math.inf):
+                    backlogs[period.start].append((day, place, round_ticks))
+                    overdue_rates[period.start] += rate
+        total_rates = list(accumulate(rate_changes))
+        for start, overdue in backlogs.items():
+            # A tick's share is rounded up to a whole job. The backlog gets the difference, and
+            # so clears a little sooner than one round.
+            spare, rate = -round(total_rates[start], 6) % 1, overdue_rates[start]
+            for day, place, round_ticks in overdue:
+                day[place] = day[place]._replace(backlog_ticks=round_ticks * rate / (rate + spare))
         return spans
+
+
+class RestOfDay:
+    """What a queue will send from its markers, between now and midnight UTC."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        markers: Sequence[float | None],
+        now_ms: int,
+        proposed_ms: int | None = None,
+    ) -> None:
+        self.policy, self.now_ms, self.proposed_ms = planner.policy, now_ms, proposed_ms
+        self.end_ms = now_ms - now_ms % DAY_MS + DAY_MS
+        tick_ms = self.policy.tick_ms
+        self._times_ms = range(now_ms - now_ms % tick_ms, self.end_ms, tick_ms)
+        self.ticks = len(self._times_ms)
+
+        # For each schedule, how many items were last sent at each tick, counted from now.
+        schedules, tick_of = planner.cadences.schedules(self._times_ms), cache(self._tick_of)
+        self._last_sent: dict[Schedule, Counter[float]] = {each: Counter() for each in schedules}
+        of_group = [self._last_sent[schedule] for schedule in schedules]
+        pairs = zip(planner.cadences.group_of_item, markers, strict=True)
+        for (group, marker), items in Counter(pairs).items():
+            of_group[group][tick_of(marker)] += items
+
+    @cached_property
+    def demand(self) -> int:
+        """The jobs with no cap, if each item goes as soon as it is due."""
+        spans_of = _span_maker(self.policy, self.proposed_ms, NO_SLOWDOWN)
+        return sum(_jobs(spans_of(each), by_tick) for each, by_tick in self._last_sent.items())
+
+    @property
+    def has_running_items(self) -> bool:
+        in_use = (schedule for schedule, by_tick in self._last_sent.items() if by_tick)
+        return any(period.match.is_running for schedule in in_use for period in schedule)
+
+    def paced_jobs(self, slowdown: Slowdown) -> float:
+        """Pacing sends no more than its share, however many items are overdue or new."""
+        spans_of, due, shares = _span_maker(self.policy, self.proposed_ms, slowdown), 0, 0.0
+        for schedule, by_tick in self._last_sent.items():
+            spans = spans_of(schedule)
+            due += _jobs(spans, by_tick)
+            shares += by_tick.total() * sum(s.ticks / s.interval for s in spans if s.interval)
+        return min(due, shares)
+
+    def first_job_ms(self, slowdown: Slowdown) -> int | None:
+        """Return the time of the next tick that has a job, if there is one today."""
+        spans_of, firsts = _span_maker(self.policy, self.proposed_ms, slowdown), []
+        for schedule, by_tick in self._last_sent.items():
+            stalest = min(by_tick, default=math.inf)
+            for period, span in zip(schedule, spans_of(schedule), strict=True):
+                first = max(period.start, stalest + span.interval)
+                if span.interval and first <= period.end - 1:
+                    firsts.append(math.ceil(first))
+        return self._times_ms[min(firsts)] if firsts else None
+
+    def _tick_of(self, marker: float | None) -> float:
+        if marker is None or not 0 <= marker <= self.now_ms + self.policy.interval_ms:
+            return -math.inf
+        return round((marker - self.now_ms) / self.policy.tick_ms)
+
+
+def _span_maker(
+    policy: Policy, proposed_ms: int | None, slowdown: Slowdown
+) -> Callable[[Schedule], list[_Span]]:
+    default = Cadence(policy.interval_ms)
+    if proposed_ms is not None:
+        default = Cadence(max(proposed_ms, slowdown.minimum_ms), "proposal")
+
+    @cache
+    def interval_in_ticks(match: Match) -> float:
+        cadence = policy.cadence(match, default, slowdown)
+        if not cadence.interval_ms:
+            return 0
+        if cadence.set_by == "proposal":
+            # A mean of whole ticks need not be whole.
+            return cadence.interval_ms / policy.tick_ms
+        return policy.ticks_between_jobs(cadence.interval_ms)
+
+    return lambda schedule: [_Span(p.end - p.start, interval_in_ticks(p.match)) for p in schedule]
+
+
+def _jobs(spans: Sequence[_Span], last_sent: Counter[float]) -> int:
+    return sum(items * _play(spans, tick)[0] for tick, items in last_sent.items())
 
 
 def _joined(spans: Sequence[_Span]) -> tuple[_Span, ...]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.cap import CapEffect
 from crawl_pipeline.planning.decisions import Decisions, Verdict
-from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.planner import DueQuery, Planner
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, USUAL_LATENESS_MS, Policy
 from crawl_pipeline.planning.rules import rules_by_url
 from crawl_pipeline.support.clock import DAY_MS, YEAR_9999_MS
@@ -27,14 +27,18 @@ def next_due(item: Item, decided: Decisions, cap: CapEffect | None) -> NextDue |
     """Return None if no tick will ever send the item."""
     verdict, _, cadence, marker = decided.of(item)
     now_ms, slowdown = decided.now_ms, cap.slowdown if cap else NO_SLOWDOWN
+    if verdict == Verdict.DEFERRED and (
+        own_ms := decided.own_tick_ms.get(decided.items.index(item))
+    ):
+        return NextDue(own_ms, own_ms, None)
+    if cap and cap.stopped_until_ms:
+        now_ms = cap.stopped_until_ms
     policy = replace(decided.policy, rules=rules_by_url(decided.policy.rules)(item.url))
     proposals = [cadence.interval_ms or 0] if cadence.set_by == "proposal" else None
     planner = Planner([item], policy)
 
     def is_due(at_ms: int) -> bool:
-        return bool(
-            planner.find_due([marker], at_ms, intervals_ms=proposals, slowdown=slowdown).due
-        )
+        return bool(planner.find_due([marker], DueQuery(at_ms, proposals, slowdown)).due)
 
     longest_ms = max(policy.longest_interval_ms, policy.ceiling_ms or 0, slowdown.minimum_ms)
     horizon_ms = now_ms + round(2 * longest_ms * slowdown.factor)
@@ -49,7 +53,7 @@ def next_due(item: Item, decided: Decisions, cap: CapEffect | None) -> NextDue |
     matches = (planner.cadences.matches_at(ms)[0] for ms in (now_ms, tick_ms))
     caveats = {
         "it is held until workers take up or pass its last job": verdict == Verdict.HELD,
-        "the cap sets its interval anew at each tick": cap and cap.demand > cap.room,
+        "the cap sets its interval anew at each tick": cap and cap.is_slowed,
         "its interval changes with the time of day and with what the page publishes": (
             policy.ceiling_ms and any(match.has_default for match in matches)
         ),

@@ -3,13 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import accumulate, groupby
 from typing import NamedTuple
 from zlib import crc32
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.addresses import site_of
-from crawl_pipeline.planning.cadence import Cadence, Cadences
+from crawl_pipeline.planning.cadence import Cadence, Cadences, Schedule
 from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
 from crawl_pipeline.support.clock import DAY_MS
 
@@ -37,21 +38,24 @@ class DailyPause(NamedTuple):
 def daily_pauses(cadences: Cadences, policy: Policy, midnight_ms: int) -> list[DailyPause]:
     """Return one for each group of items. Dated stops are left out, since they do not repeat."""
     names = {rule.name for rule in policy.rules if rule.hours and not rule.interval_ms}
-    pauses = [DailyPause()] * len(cadences.group_sizes)
     if not names:
-        return pauses
-    periods = cadences.periods(range(midnight_ms, midnight_ms + DAY_MS, policy.tick_ms))
-    for group in range(len(pauses)):
-        day = [
-            (len(times_ms) * policy.tick_ms, matches[group].is_paused_by(names))
-            for times_ms, matches in periods
-        ]
+        return [DailyPause()] * len(cadences.group_sizes)
+
+    @cache
+    def pause_in(schedule: Schedule) -> DailyPause:
         # Two days, so that a run over midnight is seen whole.
-        runs = groupby(day * 2, key=lambda period: period[1])
-        open_runs = [sum(ms for ms, _ in run) for is_paused, run in runs if not is_paused]
-        if open_runs:
-            pauses[group] = DailyPause(sum(open_runs) / (2 * DAY_MS), max(open_runs))
-    return pauses
+        runs = groupby(schedule * 2, key=lambda period: period.match.is_paused_by(names))
+        open_runs_ms = [
+            sum(period.end - period.start for period in run) * policy.tick_ms
+            for is_paused, run in runs
+            if not is_paused
+        ]
+        if not open_runs_ms:
+            return DailyPause()
+        return DailyPause(sum(open_runs_ms) / (2 * DAY_MS), max(open_runs_ms))
+
+    times_ms = range(midnight_ms, midnight_ms + DAY_MS, policy.tick_ms)
+    return list(map(pause_in, cadences.schedules(times_ms)))
 
 
 class Pacer:

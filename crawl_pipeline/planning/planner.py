@@ -1,7 +1,6 @@
-"""The one place that says what is due: items, markers and a time go in, and decisions come out."""
+"""What is due on one queue, and which of those items pacing lets through."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -12,7 +11,18 @@ from crawl_pipeline.planning.pacing import NEVER_SENT, DailyPause, Pacer, daily_
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, Policy, Slowdown
 from crawl_pipeline.support.clock import DAY_MS
 
-_STOPPED_BY = {"rule": Verdict.PAUSED, "block": Verdict.BLOCKED}
+_STOPPED_BY = {"rule": Verdict.PAUSE_RULE, "block": Verdict.BLOCKED}
+
+
+class DueQuery(NamedTuple):
+    now_ms: int
+    # An interval for each item, in place of the fixed one.
+    proposals: Sequence[int] | None = None
+    slowdown: Slowdown = NO_SLOWDOWN
+    # Also find the items that fall due by this later time.
+    by_ms: int | None = None
+    # Ignore the intervals, and find the items that were not sent since then.
+    resend_before_ms: float | None = None
 
 
 class _Chosen(NamedTuple):
@@ -36,14 +46,9 @@ class Planner:
         self._chosen = _Chosen(None, None, NO_SLOWDOWN, [], [])
         self._daily_pauses: dict[int, list[DailyPause]] = {}
 
-    def cadences_at(
-        self,
-        now_ms: int,
-        intervals_ms: Sequence[int] | None = None,
-        slowdown: Slowdown = NO_SLOWDOWN,
-    ) -> Sequence[Cadence]:
-        """`intervals_ms` proposes an interval for each item, in place of the fixed interval."""
-        matches, policy, last = self.cadences.matches_at(now_ms), self.policy, self._chosen
+    def cadences_at(self, query: DueQuery) -> Sequence[Cadence]:
+        intervals_ms, slowdown = query.proposals, query.slowdown
+        matches, policy, last = self.cadences.matches_at(query.now_ms), self.policy, self._chosen
         if last.matches is matches and last.proposals is intervals_ms and last.slowdown == slowdown:
             return last.cadences
         if intervals_ms is None:
@@ -61,23 +66,14 @@ class Planner:
         return cadences
 
     def find_due(
-        self,
-        markers: Sequence[float | None],
-        now_ms: int,
-        resend_before_ms: float | None = None,
-        *,
-        intervals_ms: Sequence[int] | None = None,
-        slowdown: Slowdown = NO_SLOWDOWN,
-        among: Sequence[int] | None = None,
+        self, markers: Sequence[float | None], query: DueQuery, among: Sequence[int] | None = None
     ) -> Decisions:
-        """Find the items whose interval has passed, or that were not sent since `resend_before_ms`.
-
-        A caller that knows the other items to be waiting may name those to look at, as `among`.
-        """
-        cadences = self.cadences_at(now_ms, intervals_ms, slowdown)
-        intervals = self._chosen.intervals
+        """A caller that knows the other items to be waiting may name those to look at."""
+        cadences, now_ms = self.cadences_at(query), query.now_ms
+        intervals, resend_before_ms = self._chosen.intervals, query.resend_before_ms
         # Floats, like the markers: this loop is most of a long simulation.
-        present_ms, horizon_ms = float(now_ms), float(now_ms + self.policy.tolerance_ms)
+        present_ms = float(now_ms)
+        horizon_ms = float(query.by_ms or now_ms + self.policy.tolerance_ms)
         verdicts = bytearray(len(self.items))
         due_at: dict[int, float] = {}
         bad_markers = []
@@ -101,28 +97,14 @@ class Planner:
             self.items, cadences, markers, now_ms, self.policy, verdicts, due_at, bad_markers
         )
 
-    def pace(self, due: Decisions, since_last_tick_ms: float | None) -> Decisions:
-        """With pacing on, keep this tick's share of the items that are due."""
-        if not self.policy.paced or not due.due_at:
-            return due
-        self._pacer.set_rates(due.cadences, self.daily_pauses(due.now_ms))
-        return replace(due, admitted=self._pacer.admit(due.due_at, due.now_ms, since_last_tick_ms))
-
-    def decide(
-        self,
-        markers: Sequence[float | None],
-        now_ms: int,
-        *,
-        since_last_tick_ms: float | None = None,
-        intervals_ms: Sequence[int] | None = None,
-        slowdown: Slowdown = NO_SLOWDOWN,
-        among: Sequence[int] | None = None,
-    ) -> Decisions:
-        """Find what is due and pace it, for a caller that holds nothing back in between."""
-        due = self.find_due(
-            markers, now_ms, intervals_ms=intervals_ms, slowdown=slowdown, among=among
-        )
-        return self.pace(due, since_last_tick_ms)
+    def pace(
+        self, found: Decisions, due_at: Mapping[int, float], since_last_tick_ms: float | None
+    ) -> list[int]:
+        """Return this tick's share of the items in `due_at`."""
+        if not due_at:
+            return []
+        self._pacer.set_rates(found.cadences, self.daily_pauses(found.now_ms))
+        return self._pacer.admit(due_at, found.now_ms, since_last_tick_ms)
 
     def daily_pauses(self, now_ms: int) -> list[DailyPause]:
         """For each group of items, how pause rules with hours shorten this UTC day."""

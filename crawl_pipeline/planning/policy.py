@@ -1,7 +1,6 @@
 """What the settings, the rules and the cap ask of one kind of item."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,15 +45,6 @@ class Policy:
     def cadence(self, match: Match, default: Cadence, slowdown: Slowdown = NO_SLOWDOWN) -> Cadence:
         """Return the shortest interval of an item's contexts."""
         return shortest([self._slowed(cadence, slowdown) for cadence in match.cadences(default)])
-
-    def lengthened_by_late_ticks(self) -> Iterator[tuple[int, int]]:
-        """Yield (interval, actual gap) where a late tick would lengthen it by over a quarter."""
-        rules = (rule.interval_ms for rule in self.rules)
-        # Proposed intervals already allow for a late tick, except for the shortest one.
-        for interval_ms in filter(None, [self.interval_ms, *rules, self.floor_ms]):
-            gap_ms = self.ticks_between_jobs(interval_ms + USUAL_LATENESS_MS) * self.tick_ms
-            if gap_ms - math.ceil(interval_ms / self.tick_ms) * self.tick_ms > interval_ms / 4:
-                yield interval_ms, gap_ms
 
     def _slowed(self, cadence: Cadence, slowdown: Slowdown) -> Cadence:
         interval_ms, set_by, rule = cadence

@@ -10,6 +10,9 @@ from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import masked
 
+# In the record of a store's owner, this takes the place of a Pub/Sub topic.
+OWN_QUEUES = "its own queues"
+
 # The errors which prove that none of an attempt's jobs arrived.
 Refusals = tuple[type[Exception], ...]
 # Wraps each attempt to send a batch, to count it. It raises a ServiceError to forbid the attempt.
@@ -33,14 +36,50 @@ class CountedQueue(Protocol):
     def close(self) -> None: ...
 
 
+class Destination(Protocol):
+    """Where a scheduler's jobs go. Nothing connects until it is opened."""
+
+    description: str
+    # What the store's owner is recorded under.
+    name: str
+
+    def open(self, run_id: str | None, resends: Resends) -> CountedQueue: ...
+
+
+class ConfiguredQueue:
+    """Pub/Sub or the outbox, as the settings say."""
+
+    def __init__(self, settings: QueueSettings) -> None:
+        self._settings = settings
+        self.description = describe_queue(settings)
+        self.name = "the outbox" if settings.uses_outbox else settings.topic("pages")
+
+    def open(self, run_id: str | None, resends: Resends) -> CountedQueue:
+        if self._settings.uses_outbox:
+            from crawl_pipeline.queues.outbox import Outbox
+
+            return Outbox(self._settings)
+
+        from crawl_pipeline.queues.pubsub import PubSubQueue
+
+        return PubSubQueue(self._settings, run_id, resends)
+
+
 class OwnQueue:
     """Counts each call of a user's queue as one attempt, which may have arrived if it fails.
 
     Any error becomes a ServiceError, so that the run still reports.
     """
 
-    def __init__(self, queue: JobQueue) -> None:
+    description = "the resource `queues`"
+
+    def __init__(self, queue: JobQueue | None, prefix: str | None) -> None:
+        """A job that sends nothing has no queue, and uses only the name."""
         self._queue = queue
+        self.name = f"{OWN_QUEUES} (prefix {prefix})" if prefix else OWN_QUEUES
+
+    def open(self, run_id: str | None, resends: Resends) -> CountedQueue:
+        return self
 
     def publish(self, kind: Kind, jobs: Sequence[bytes], attempt: Attempt) -> None:
         with attempt(()):
@@ -57,29 +96,18 @@ class OwnQueue:
             raise ServiceError(f"The resource `queues` failed to {method}: {cause}") from None
 
 
-def open_queue(settings: QueueSettings, run_id: str | None, resends: Resends) -> CountedQueue:
-    if settings.uses_outbox:
-        from crawl_pipeline.queues.outbox import Outbox
-
-        return Outbox(settings)
-
-    from crawl_pipeline.queues.pubsub import PubSubQueue
-
-    return PubSubQueue(settings, run_id, resends)
-
-
 def check_credentials_file(settings: QueueSettings) -> None:
     """With no file named there is nothing to check offline: Google asks the machine's metadata."""
-    is_real = not settings.uses_outbox and not settings.pubsub_emulator_host
-    if is_real and settings.google_application_credentials:
+    is_real = not settings.uses_outbox and not settings.pubsub.pubsub_emulator_host
+    if is_real and settings.pubsub.google_application_credentials:
         from crawl_pipeline.queues.credentials import find_credentials
 
-        find_credentials(settings)
+        find_credentials(settings.pubsub)
 
 
 def describe_queue(settings: QueueSettings) -> str:
     if settings.uses_outbox:
         return f"outbox at {settings.outbox_folder}"
-    emulator = settings.pubsub_emulator_host
+    emulator = settings.pubsub.pubsub_emulator_host
     service = f"Pub/Sub emulator at {emulator}" if emulator else "Pub/Sub"
     return f"{service}: {', '.join(settings.topic(kind) for kind in KINDS)}"

@@ -41,6 +41,11 @@ _ADVICE: tuple[tuple[type[Exception], str], ...] = (
     (exceptions.NotFound, CREATE_IT),
     (exceptions.PermissionDenied, "Check the IAM roles of these credentials."),
     (exceptions.Unauthenticated, "Check the Application Default Credentials."),
+    (exceptions.ResourceExhausted, "A quota is used up: check the project's Pub/Sub quotas."),
+    (
+        exceptions.FailedPrecondition,
+        "Check the project's billing, the topic's encryption key, and the regions that it allows.",
+    ),
 )
 
 

@@ -18,7 +18,7 @@ from crawl_pipeline.queues.connection import (
     within_deadline,
 )
 from crawl_pipeline.queues.stream import Stream
-from crawl_pipeline.settings.groups import QueueSettings
+from crawl_pipeline.settings.groups import PubSubSettings, QueueSettings
 
 TAIL_PREFIX = "crawl-pipeline-tail-"
 _MAX_MESSAGES = 50
@@ -53,14 +53,18 @@ def follow(settings: QueueSettings) -> Iterator[Iterator[tuple[Kind, bytes]]]:
 
     with ExitStack() as stack:
         for kind in KINDS:
-            path = stack.enter_context(_temporary_subscription(settings, settings.topic(kind)))
-            stream = Stream(settings, path, partial(arrive, kind), arrivals.put, _MAX_MESSAGES)
+            path = stack.enter_context(
+                _temporary_subscription(settings.pubsub, settings.topic(kind))
+            )
+            stream = Stream(
+                settings.pubsub, path, partial(arrive, kind), arrivals.put, _MAX_MESSAGES
+            )
             stack.callback(stream.stop)
         yield jobs()
 
 
 @contextmanager
-def _temporary_subscription(settings: QueueSettings, topic: str) -> Iterator[str]:
+def _temporary_subscription(settings: PubSubSettings, topic: str) -> Iterator[str]:
     path = f"projects/{settings.project}/subscriptions/{TAIL_PREFIX}{uuid.uuid4().hex}"
     with open_subscriber(settings) as client:
         with explained(f"subscribe to the topic {topic}"), suppress(AlreadyExists):

@@ -20,6 +20,7 @@ from crawl_pipeline.queues.connection import (
 )
 from crawl_pipeline.queues.resends import DELAYS_SECONDS, Resends
 from crawl_pipeline.settings.groups import QueueSettings
+from crawl_pipeline.support.errors import SendingStoppedError
 
 # How gRPC reports that the credentials gave no access token.
 _NO_TOKEN = "Getting metadata from plugin failed"
@@ -36,6 +37,8 @@ _REFUSALS = (
     exceptions.PermissionDenied,
     exceptions.Unauthenticated,
     exceptions.InvalidArgument,
+    exceptions.ResourceExhausted,
+    exceptions.FailedPrecondition,
 )
 
 
@@ -44,7 +47,7 @@ class PubSubQueue:
         self._resends = resends
         self._settings = settings
         self._attributes = {"run_id": run_id} if run_id else None
-        self._client = open_publisher(settings)
+        self._client = open_publisher(settings.pubsub)
         # Unlike the client's own method, this passes options on to gRPC.
         self._call = wrap_method(self._client.transport.publish)
 
@@ -58,7 +61,7 @@ class PubSubQueue:
             try:
                 self._send(request, kind, len(jobs), attempt)
             except exceptions.NotFound:
-                if not self._settings.pubsub_emulator_host:
+                if not self._settings.pubsub.pubsub_emulator_host:
                     raise
                 # An emulator starts with no topics.
                 for each_kind in KINDS:
@@ -67,6 +70,7 @@ class PubSubQueue:
 
     def _send(self, request: PublishRequest, kind: Kind, jobs: int, attempt: Attempt) -> None:
         give_up_at = time.monotonic() + connection.DEADLINE_SECONDS
+        last_error = None
         # The infinite delay makes the last failure raise.
         for delay in (*DELAYS_SECONDS, math.inf):
             self._wait_for_connection(give_up_at)
@@ -74,12 +78,18 @@ class PubSubQueue:
                 with attempt(_REFUSALS):
                     self._request(request, give_up_at - time.monotonic())
                 return
+            except SendingStoppedError:
+                # If a pause or the cap forbids a resend, the batch has still failed.
+                if last_error:
+                    raise last_error from None
+                raise
             except exceptions.GoogleAPIError as error:
                 has_time = time.monotonic() + delay + 1 < give_up_at
                 # A batch that certainly did not arrive cannot arrive twice.
                 repeated = 0 if isinstance(error, _REFUSALS) else jobs
                 if not (is_transient(error) and has_time and self._resends.allow(kind, repeated)):
                     raise
+                last_error = error
             time.sleep(delay)
 
     def _request(self, request: PublishRequest, timeout: float) -> None:

@@ -3,9 +3,9 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.support.text_file import NOT_A_PATH, is_address
@@ -65,10 +65,15 @@ Port = Annotated[int, Field(ge=1, le=65_535)]
 AbsolutePath = Annotated[Path, BeforeValidator(_absolute)]
 Host = Annotated[str, matching(HOST_PATTERN, "a bare host")]
 Topic = Annotated[str, matching(_TOPIC, "a topic's name, or projects/PROJECT/topics/NAME")]
+JobSink = Literal["pubsub", "outbox"]
+EmulatorHost = Annotated[
+    str, matching(r"[\w.:\[\]-]+:\d+", "a host and port, such as localhost:8085")
+]
+DEFAULT_HOME = Path(".crawl-pipeline")
 
 
 class ConflictError(ValueError):
-    """Settings that are valid one by one do not fit together."""
+    """Settings that are valid one by one do not fit together. Unsetting `variables` ends that."""
 
     def __init__(self, message: str, *variables: str) -> None:
         super().__init__(message)
@@ -76,8 +81,27 @@ class ConflictError(ValueError):
 
 
 class Variables(BaseModel):
-    """A group of settings. The field `tick_minutes` is read from the variable TICK_MINUTES."""
+    """A group of settings. The field `tick_minutes` is read from the variable TICK_MINUTES.
+
+    A field may be another group, which is read from the same variables.
+    """
 
     model_config = ConfigDict(
         alias_generator=str.upper, frozen=True, validate_default=True, defer_build=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pass_on_to_groups(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return values | {name.upper(): values for name in cls.groups()}
+
+    @classmethod
+    def groups(cls) -> dict[str, type["Variables"]]:
+        types = {name: field.annotation for name, field in cls.model_fields.items()}
+        return {n: t for n, t in types.items() if isinstance(t, type) and issubclass(t, Variables)}
+
+    @classmethod
+    def names(cls) -> set[str]:
+        """Return the name of each variable that it reads."""
+        own = {name.upper() for name in cls.model_fields if name not in cls.groups()}
+        return own.union(*(group.names() for group in cls.groups().values()))

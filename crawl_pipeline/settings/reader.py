@@ -4,15 +4,14 @@ import io
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from dotenv.parser import parse_stream
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource
 
-from crawl_pipeline.settings.fields import Variables
+from crawl_pipeline.settings.fields import ConflictError, Variables
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.text_file import UnreadableFileError, decode_with_encoding, read_bytes
 from crawl_pipeline.support.wording import quoted
@@ -78,14 +77,9 @@ def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Mo
     given = _without_blanks(variables)
     if not isinstance(outcome := _validate(model, given), list):
         return outcome, []
-    values, bad = {}, {name for fault in outcome for name in fault.variables}
-    for name, field in model.model_fields.items():
-        adapter = TypeAdapter(field.rebuild_annotation())
-        values[name] = adapter.validate_python(field.default)
-        if (text := given.get(variable := str(field.validation_alias))) and variable not in bad:
-            with suppress(ValidationError):
-                values[name] = adapter.validate_python(text)
-    return model.model_construct(**values), outcome
+    bad = {name for fault in outcome for name in fault.variables}
+    usable, _ = load_usable(model, {name: given[name] for name in given.keys() - bad})
+    return usable, outcome
 
 
 def _validate(model: type[Model], values: dict[str, str]) -> Model | list[Fault]:
@@ -97,20 +91,30 @@ def _validate(model: type[Model], values: dict[str, str]) -> Model | list[Fault]
     faults = []
     for each in errors:
         text = each["msg"].removeprefix("Value error, ").replace("Input should", "must")
-        if each["loc"]:
-            name = str(each["loc"][0])
+        if isinstance(cause := each.get("ctx", {}).get("error"), ConflictError):
+            faults.append(Fault(text, cause.variables))
+        else:
+            name = str(each["loc"][-1])
             shown = "" if name.endswith(_NEVER_ECHOED) else f"={quoted(values.get(name, ''))}"
             faults.append(Fault(f"{name}{shown}: {text.partition(', unable to')[0]}", (name,)))
-        else:
-            faults.append(Fault(text, each["ctx"]["error"].variables))
-    return faults
+    # Several groups may read one variable.
+    return list(dict.fromkeys(faults))
 
 
 def as_environment(settings: Variables) -> dict[str, str]:
     """Return the environment in which a child process, in any folder, gets these settings."""
-    paths = {name.upper(): str(value) for name, value in settings if isinstance(value, Path)}
     shell = {name: value for name, value in os.environ.items() if value.strip()}
-    return {**os.environ, **read_variables(), **shell, **paths}
+    return {**os.environ, **read_variables(), **shell, **_absolute_paths(settings)}
+
+
+def _absolute_paths(settings: Variables) -> dict[str, str]:
+    paths: dict[str, str] = {}
+    for name, value in settings:
+        if isinstance(value, Variables):
+            paths |= _absolute_paths(value)
+        elif isinstance(value, Path):
+            paths[name.upper()] = str(value)
+    return paths
 
 
 def _without_blanks(variables: Mapping[str, object]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """From the settings and the rules to the planner's policy."""
 
-from crawl_pipeline.contracts.items import Kind
-from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, minutes_to_ms
@@ -18,9 +18,17 @@ def policy_for(
     return Policy(
         interval_ms=minutes_to_ms(settings.refresh_minutes(kind)),
         tick_ms=settings.tick_minutes * MINUTE_MS,
-        tolerance_ms=round(settings.due_tolerance_seconds * SECOND_MS),
+        tolerance_ms=_tolerance_ms(settings, floor_ms),
         paced=settings.pacing == "even",
         rules=tuple(rule for rule in rules if kind == "pages" or rule.is_block),
         floor_ms=floor_ms,
         ceiling_ms=ceiling_ms,
     )
+
+
+def _tolerance_ms(settings: PlanSettings, floor_ms: int | None) -> int:
+    """Ticks start a little late, so with no tolerance a job would often wait one tick more."""
+    if settings.due_tolerance_seconds is not None:
+        return round(settings.due_tolerance_seconds * SECOND_MS)
+    shortest_ms = min(minutes_to_ms(settings.refresh_minutes(kind)) for kind in KINDS)
+    return min(USUAL_LATENESS_MS, shortest_ms // 2, (floor_ms or shortest_ms) // 2)

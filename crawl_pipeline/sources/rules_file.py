@@ -120,7 +120,7 @@ def _check_speed(rule: Rule, settings: PlanSettings) -> None:
             f"{interval} is faster than one tick. Raise it to TICK_MINUTES "
             f"({settings.tick_minutes}), or tick more often."
         )
-    if rule.interval_ms <= settings.due_tolerance_seconds * SECOND_MS:
+    if rule.interval_ms <= (settings.due_tolerance_seconds or 0) * SECOND_MS:
         raise RulesError(
             f"{interval} must be longer than DUE_TOLERANCE_SECONDS "
             f"({settings.due_tolerance_seconds:g}), or its pages would be due at every tick."

@@ -1,6 +1,6 @@
-"""What the scheduler stores: markers, the lease, the heartbeat, the ledger and the pause."""
+"""What the scheduler stores: markers, the lease, the last tick, the owner, the ledger and stops."""
 
-from crawl_pipeline.settings.groups import StoreSettings
+from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.state.store import StateStore
 
 

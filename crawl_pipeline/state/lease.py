@@ -55,6 +55,10 @@ class Lease:
             time.sleep(_POLL_SECONDS)
         self._renewer.start()
 
+    @property
+    def was_acquired(self) -> bool:
+        return self._renewer.ident is not None
+
     def confirm(self) -> None:
         """Raise if the lease was lost. Ask the store, as this process may have been suspended."""
         if not self._store.renew_lease(self._token, self._lifetime_ms, self._key):
@@ -65,7 +69,7 @@ class Lease:
             )
 
     def close(self) -> None:
-        if not self._renewer.ident or self._closing.is_set():
+        if not self.was_acquired or self._closing.is_set():
             return
         self._closing.set()
         try:

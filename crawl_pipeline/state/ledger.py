@@ -6,13 +6,13 @@ a run adds to once, at its end. After a crash the total is therefore ahead of th
 """
 
 import uuid
-from calendar import monthrange
 from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
+from crawl_pipeline.state.records import Record
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import DAY_MS, YEAR_9999_MS, to_date
 from crawl_pipeline.support.errors import ServiceError
@@ -28,33 +28,41 @@ UNATTRIBUTED = "unattributed"
 
 Dimension = Literal["queue", "run", "surface", "host"]
 _Jobs = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class DamagedLedgerError(ServiceError):
     """A record of the ledger cannot be understood. It is never overwritten."""
 
 
-class _Record(BaseModel):
-    version: Literal[1]
+class Totals(Record, frozen=True):
+    key = LEDGER_KEY
+    title = "the ledger's totals"
+
     # Makes each write unique, which `StateStore.update` needs to recognise its own.
     write_id: str = ""
-
-
-Record = TypeVar("Record", bound=_Record)
-
-
-class Totals(_Record):
     # The time of the first record. What was sent before it is unknown.
     start_ms: Annotated[int, Field(lt=YEAR_9999_MS)]
     days: dict[date, NonNegativeInt]
 
-    def on_other_days_of_month(self, today: date) -> int:
-        """Later days count too: they have jobs if the clock was set back."""
-        month = range(1, monthrange(today.year, today.month)[1] + 1)
-        return sum(self.days.get(today.replace(day=n), 0) for n in month if n != today.day)
+    def adding(self, jobs: int, today: date) -> Self:
+        days = self.days.copy()
+        # By count and not by age, so that a clock far ahead cannot erase the history.
+        while today not in days and len(days) > KEPT_DAYS:
+            del days[min(days)]
+        days[today] = max(0, days.get(today, 0) + jobs)
+        return self.model_copy(update={"days": days, "write_id": uuid.uuid4().hex})
+
+    def merged_with(self, other: Self) -> Self:
+        latest = sorted(self.days | other.days)[-KEPT_DAYS - 1 :]
+        days = {day: max(self.days.get(day, 0), other.days.get(day, 0)) for day in latest}
+        start_ms = min(self.start_ms, other.start_ms)
+        return self.model_copy(update={"days": days, "start_ms": start_ms})
 
 
-class Breakdown(_Record):
+class Breakdown(BaseModel, defer_build=True):
+    version: Literal[1]
+    write_id: str = ""
     # Each dimension's rows add up to the same number.
     rows: dict[Dimension, dict[str, _Jobs]]
     unacknowledged: NonNegativeInt
@@ -73,70 +81,58 @@ class Ledger:
 
     def __init__(self, store: StateStore) -> None:
         self._store = store
-        # A run adds to the totals for each batch, so it avoids decoding what it has just encoded.
-        self._last_encoded: dict[bytes, Totals] = {}
+        # What a run knows for certain, even if the store loses it a moment later.
+        self.last_written: Totals | None = None
 
     def totals(self, now_ms: int) -> Totals:
         """With no ledger yet, return an empty one that starts now."""
-        return self._totals(self._store.get_many([LEDGER_KEY])[0], now_ms)
+        return self._totals(self._store.get(LEDGER_KEY), now_ms)
 
     def breakdown(self, day: date) -> Breakdown:
-        return self._breakdown(self._store.get_many([breakdown_key(day)])[0], day)
+        return self._breakdown(self._store.get(breakdown_key(day)), day)
 
     def add(self, jobs: int, now_ms: int, check: Callable[[Totals], None] | None = None) -> None:
         """Add to the day's total. Atomically with that, `check` may refuse by raising."""
-        today = to_date(now_ms)
 
-        def change(stored: bytes | None) -> bytes:
+        def change(stored: bytes | None) -> Totals:
             totals = self._totals(stored, now_ms)
             if check:
                 check(totals)
-            # By count and not by age, so that a clock far ahead cannot erase the history.
-            while today not in totals.days and len(totals.days) > KEPT_DAYS:
-                del totals.days[min(totals.days)]
-            totals.days[today] = max(0, totals.days.get(today, 0) + jobs)
-            self._last_encoded = {(encoded := _encoded(totals)): totals}
-            return encoded
+            return totals.adding(jobs, to_date(now_ms))
 
-        self._store.update(LEDGER_KEY, change)
+        self.last_written = Totals.update(self._store, change)
 
     def add_breakdown(
         self, day: date, rows: Mapping[Dimension, Mapping[str, float]], unacknowledged: int
     ) -> None:
         def change(stored: bytes | None) -> bytes:
             breakdown = self._breakdown(stored, day)
+            breakdown.write_id = uuid.uuid4().hex
             breakdown.unacknowledged += unacknowledged
             for dimension, added in rows.items():
                 _merge(breakdown.rows.setdefault(dimension, {}), added)
-            return _encoded(breakdown)
+            return breakdown.model_dump_json().encode()
 
         self._store.update(breakdown_key(day), change, (KEPT_DAYS + 1) * DAY_MS)
 
-    def _totals(self, stored: bytes | None, now_ms: int) -> Totals:
+    def _totals(self, stored: str | bytes | None, now_ms: int) -> Totals:
         if stored is None:
-            return Totals(version=1, start_ms=now_ms, days={})
-        totals = self._last_encoded.pop(stored, None) or self._decoded(Totals, LEDGER_KEY, stored)
-        totals.start_ms = min(totals.start_ms, now_ms)
-        return totals
+            return self.last_written or Totals(start_ms=now_ms, days={})
+        return self._decoded(Totals, LEDGER_KEY, stored)
 
-    def _breakdown(self, stored: bytes | None, day: date) -> Breakdown:
+    def _breakdown(self, stored: str | bytes | None, day: date) -> Breakdown:
         if stored is None:
             return Breakdown(version=1, rows={}, unacknowledged=0)
         return self._decoded(Breakdown, breakdown_key(day), stored)
 
-    def _decoded(self, model: type[Record], key: str, stored: bytes) -> Record:
+    def _decoded(self, model: type[_Model], key: str, stored: str | bytes) -> _Model:
         try:
             return model.model_validate_json(stored)
         except ValidationError:
             raise DamagedLedgerError(
                 f"The ledger's key {key} in {self._store.description} is damaged, or a newer "
-                "crawl-pipeline wrote it. Upgrade, restore the key, or delete it to count afresh."
+                "crawl-pipeline wrote it. Upgrade, restore the key, or delete it."
             ) from None
-
-
-def _encoded(record: _Record) -> bytes:
-    record.write_id = uuid.uuid4().hex
-    return record.model_dump_json().encode()
 
 
 def _merge(rows: dict[str, float], added: Mapping[str, float]) -> None:

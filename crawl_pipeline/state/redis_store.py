@@ -3,6 +3,7 @@
 import logging
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -22,7 +23,7 @@ from crawl_pipeline.state.store import (
     StateStore,
     parse_marker,
 )
-from crawl_pipeline.support.errors import AccessDeniedError, ServiceError, StoreTimeoutError
+from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ _SET_ALL = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', 
 # Compare and set, where an empty string is an absent key. The client repeats a call whose reply
 # was lost, and that repeat must not look like a conflict, or the change would be applied twice.
 _REPLACE = """
-local stored = redis.call('GET', KEYS[1]) or ''
+local stored = redis.call('MGET', KEYS[1])[1] or ''
 if stored ~= ARGV[1] then return stored == ARGV[2] end
 if ARGV[2] == '' then return redis.call('DEL', KEYS[1]) + 1 end
 return redis.call('SET', KEYS[1], unpack(ARGV, 2))
@@ -74,7 +75,6 @@ _DENIED = r"NoPermissionError|no permissions|ACL failure|user executing the scri
 _ADVICE = {
     r"OutOfMemoryError|\bOOM ": "It is full: give it more memory.",
     r"ReadOnlyError|READONLY ": "It is read-only: point REDIS_URL at the primary.",
-    r"WRONGTYPE": "Another program has replaced one of the crawl-pipeline:* keys: delete that key.",
     r"AuthenticationError": "Check the password in REDIS_URL.",
     _DENIED: (
         "Its ACL denies this user a command or a key. "
@@ -103,7 +103,11 @@ class RedisStore(StateStore):
         self._client: Any = None
         self._connecting = threading.Lock()
         self._last_written: dict[str, bytes | None] = {}
+        self._timeout_message, self._silent_until = "", 0.0
         redis_url.check_options(self._url)
+        nodes = sorted(f"{seed.hostname}:{seed.port or 6379}" for seed in self._seeds)
+        database = redis.connection.parse_url(self._url).get("db", 0)
+        self.identity = f"{','.join(nodes)}/{database}/{prefix}"
 
     def read(self, keys: Sequence[str]) -> list[float | None]:
         return self._in_chunks(self._read, keys)
@@ -111,6 +115,11 @@ class RedisStore(StateStore):
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
         with self.connected() as client:
             client.eval(_SET_ALL, len(keys), *self._prefixed(keys), at_ms, MARKER_LIFETIME_MS)
+
+    def get(self, key: str) -> str | None:
+        with self.connected() as client:
+            value = _get(client, self.prefix + key)
+        return None if value is None else value.decode(errors="replace")
 
     def put(self, key: str, value: str) -> None:
         with self.connected() as client:
@@ -128,7 +137,7 @@ class RedisStore(StateStore):
         with self.connected() as client:
             for _ in range(_UPDATE_TRIES):
                 # The key usually holds what we last wrote. If not, the script refuses the write.
-                stored = self._last_written.pop(key, None) or client.get(key)
+                stored = self._last_written.pop(key, None) or _get(client, key)
                 changed = change(stored)
                 if client.eval(_REPLACE, 1, key, stored or b"", changed or b"", *expiry):
                     self._last_written[key] = changed
@@ -166,6 +175,12 @@ class RedisStore(StateStore):
                 if (limit := memory.get("maxmemory"))
             )
 
+    def server_time_ms(self) -> int | None:
+        # An ACL or a proxy may refuse INFO, and old servers leave the time out.
+        with self.connected() as client, suppress(redis.ResponseError, KeyError):
+            return int(self.servers(client)[0].info("server")["server_time_usec"]) // 1_000
+        return None
+
     def close(self) -> None:
         if self._client is not None:
             self._client.close()
@@ -173,12 +188,17 @@ class RedisStore(StateStore):
     @contextmanager
     def connected(self) -> Iterator[Any]:
         """Provide the client, and turn its errors into a ServiceError."""
+        # A run that fails has several things to write, and must not wait for each in turn.
+        if time.monotonic() < self._silent_until:
+            raise ServiceError(self._timeout_message)
         try:
             with self._connecting:
                 self._client = self._client or self._new_client()
             yield self._client
         except redis.TimeoutError as error:
-            raise StoreTimeoutError(str(self._explain(error))) from None
+            self._timeout_message = str(self._explain(error))
+            self._silent_until = time.monotonic() + TIMEOUT_SECONDS
+            raise ServiceError(self._timeout_message) from None
         except (redis.RedisError, exceptions.RedisClusterException, OSError) as error:
             raise self._explain(error) from None
 
@@ -258,6 +278,13 @@ def is_nearly_full(memory: dict[str, Any]) -> bool:
 def _free_bytes(memory: dict[str, Any]) -> int:
     used = memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0)
     return int(memory["maxmemory"] - used)
+
+
+def _get(client: Any, key: str) -> bytes | None:
+    """A key of the wrong type reads as empty, and so as a damaged record and not an absent one."""
+    (reply,) = get_each(client, [key])
+    value: bytes | None = b"" if isinstance(reply, Exception) else reply
+    return value
 
 
 def set_each(client: Any, values: Mapping[str, bytes], lifetime_ms: int) -> None:

@@ -33,7 +33,7 @@ PRAGMA user_version = {FORMAT_VERSION};
 
 class SqliteStore(StateStore):
     def __init__(self, path: Path) -> None:
-        self.description = f"SQLite at {path}"
+        self.description = self.identity = f"SQLite at {path}"
         self._path = path
         self._connection: sqlite3.Connection | None = None
         self._in_use = threading.Lock()

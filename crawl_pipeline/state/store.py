@@ -21,6 +21,8 @@ class StateStore(Protocol):
     """Threads may share one. Every call has a deadline, and fails with a ServiceError."""
 
     description: str
+    # The same for every spelling of one store's address. It holds no password.
+    identity: str
 
     def read(self, keys: Sequence[str]) -> list[float | None]:
         """Return each key's time: None if it is absent, and GARBAGE if it is not a number."""
@@ -28,6 +30,7 @@ class StateStore(Protocol):
     def mark(self, keys: Sequence[str], at_ms: int) -> None: ...
 
     def get(self, key: str) -> str | None:
+        """Return None if the key is absent, and an empty string if its type holds no text."""
         (value,) = self.get_many([key])
         return None if value is None else value.decode(errors="replace")
 
@@ -58,6 +61,10 @@ class StateStore(Protocol):
 
     def has_spare_room(self, size_bytes: int) -> bool:
         """Whether this much optional data leaves ample memory for ticks. True if it is unknown."""
+
+    def server_time_ms(self) -> int | None:
+        """Return the time by the store's own clock, if it has one and tells it."""
+        return None
 
     def close(self) -> None: ...
 

@@ -61,6 +61,10 @@ def to_datetime(epoch_ms: float) -> datetime:
     return _EPOCH + timedelta(milliseconds=epoch_ms)
 
 
+def midnight_ms(day: date) -> int:
+    return (day - _EPOCH.date()).days * DAY_MS
+
+
 def to_date(epoch_ms: float) -> date:
     return to_datetime(epoch_ms).date()
 

@@ -17,5 +17,10 @@ class AccessDeniedError(ServiceError):
     """A service answered, and refused these credentials."""
 
 
-class StoreTimeoutError(ServiceError):
-    """The store gave no answer in time, so a further call would probably wait as long."""
+class SendingStoppedError(ServiceError):
+    """A pause or a cap forbids the next batch."""
+
+
+def plain_cause(error: Exception) -> str:
+    """Return what may be shown of an error. Only our own are known to hold no secret."""
+    return str(error) if isinstance(error, ExpectedError) else type(error).__name__

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from crawl_pipeline.contracts.items import Item, Kind, article_job, page_job
 from crawl_pipeline.contracts.publisher_list import MAX_JOB_BYTES
 from crawl_pipeline.planning.decisions import Decisions
-from crawl_pipeline.settings.groups import CoreSettings
+from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import MINUTE_MS, Clock, timestamp
 
-# The first batch is small, since every tick repeats it while jobs can be sent but not marked.
-FIRST_BATCH_JOBS = 50
+# While a queue fails, or jobs cannot be marked, every tick pays for its first batch again.
+FIRST_BATCH_JOBS = 1
 BATCH_JOBS = 500
 
 
@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 
 
 def batches(
-    kind: Kind, decided: Decisions, settings: CoreSettings, clock: Clock
+    kind: Kind, decided: Decisions, settings: PlanSettings, clock: Clock
 ) -> Iterator[Batch]:
     """Encode a batch only when it is wanted, so that memory does not grow with what is due."""
     order, policy, is_legacy = decided.sending_order, decided.policy, settings.legacy_job_fields
@@ -33,7 +33,7 @@ def batches(
     def window(interval_ms: int) -> float:
         """The workers' window is a share of the shortest interval that the item may have next."""
         shortest_ms = min(interval_ms, policy.interval_ms, policy.floor_ms or interval_ms)
-        return float(f"{shortest_ms / MINUTE_MS * settings.worker_window_percent / 100:.15g}")
+        return float(f"{shortest_ms / MINUTE_MS * settings.window_percent(kind) / 100:.15g}")
 
     for start, end in pairwise([0, *range(FIRST_BATCH_JOBS, len(order), BATCH_JOBS), len(order)]):
         chunk = [decided.items[index] for index in order[start:end]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from crawl_pipeline.features.protocol import Feature, RunContext
-from crawl_pipeline.support.errors import ExpectedError
+from crawl_pipeline.support.errors import plain_cause
 
 
 @contextmanager
@@ -13,8 +13,6 @@ def isolated(feature: Feature, run: RunContext) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # Only our own errors are known to hold no secret.
-        cause = error if isinstance(error, ExpectedError) else type(error).__name__
-        message = f"{feature.title} failed, so this tick goes on without it: {cause}"
+        message = f"{feature.title} failed, so this tick goes on without it: {plain_cause(error)}"
         run.warnings.append(message)
         run.checks |= dict.fromkeys(feature.checks, message)

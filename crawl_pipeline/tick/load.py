@@ -1,52 +1,63 @@
 """The first step: the settings, the list and the rules, all checked."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from crawl_pipeline.contracts.items import KINDS, Items, Kind
+from crawl_pipeline.contracts.items import Items, Kind
 from crawl_pipeline.contracts.problems import Problem
-from crawl_pipeline.features import Settings, enabled_features
-from crawl_pipeline.features.protocol import Feature
+from crawl_pipeline.features import ForecastSettings, Settings, enabled_features
+from crawl_pipeline.features.protocol import (
+    Adviser,
+    ArticleSource,
+    Feature,
+    IntervalProposer,
+    RunContext,
+)
 from crawl_pipeline.planning.forecast import Forecast
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
+from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.planning.selection import limit_pages
 from crawl_pipeline.queues import check_credentials_file
-from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.sources.list_file import LoadedList, load_list
 from crawl_pipeline.sources.policy import policy_for
 from crawl_pipeline.sources.rules_file import load_rules
+from crawl_pipeline.sources.stored_blocks import block_rules
 from crawl_pipeline.state import open_store
-from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS
+from crawl_pipeline.state.stops import Stop
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import system_clock
 
 
 @dataclass(frozen=True)
 class ListInputs:
     """A list with its settings and rules. That is all a forecast needs."""
 
-    settings: PlanSettings
+    settings: Settings | ForecastSettings
     features: tuple[Feature, ...]
     loaded: LoadedList
     rules: tuple[Rule, ...]
 
-    @property
-    def article_source(self) -> Feature | None:
+    @cached_property
+    def article_source(self) -> ArticleSource | None:
         """The feature whose live articles replace those of the list."""
-        return next((f for f in self.features if f.supplies_live_articles), None)
+        return next((f for f in self.features if isinstance(f, ArticleSource)), None)
+
+    @cached_property
+    def proposer(self) -> IntervalProposer | None:
+        return next((f for f in self.features if isinstance(f, IntervalProposer)), None)
 
     @property
-    def proposer(self) -> Feature | None:
-        """The feature that proposes an interval for each page."""
-        return next((f for f in self.features if f.proposal_bounds_ms), None)
+    def advisers(self) -> list[Adviser]:
+        return [feature for feature in self.features if isinstance(feature, Adviser)]
 
     @cached_property
     def items(self) -> Items:
-        items = limit_pages(self.loaded.items, self.settings.publisher_page_limit)
+        items = limit_pages(self.loaded.items, self.settings.plan.publisher_page_limit)
         return {**items, "live_articles": []} if self.article_source else items
 
     @cached_property
@@ -59,8 +70,19 @@ class ListInputs:
         return self.pages if wanted is self.items["pages"] else Planner(wanted, self.policy(kind))
 
     def policy(self, kind: Kind) -> Policy:
-        bounds_ms = self.proposer.proposal_bounds_ms if self.proposer else None
-        return policy_for(kind, self.settings, self.rules, bounds_ms)
+        bounds_ms = self.proposer.bounds_ms if self.proposer else None
+        return policy_for(kind, self.settings.plan, self.rules, bounds_ms)
+
+    def stored_items(self, store: StateStore) -> Items:
+        """Return the items, with the live articles as a feature last stored them."""
+        if not self.article_source:
+            return self.items
+        run = RunContext(store, system_clock, may_write=False, may_call_services=False)
+        return {**self.items, "live_articles": self.article_source.live_articles(run)}
+
+    def with_blocks(self, blocks: Mapping[str, Stop]) -> Self:
+        """Add the blocks that are kept in the store to those of the rules file."""
+        return replace(self, rules=self.rules + block_rules(blocks)) if blocks else self
 
     def jobs_per_day(self, start_ms: int) -> float:
         """Forecast both queues for 24 hours, before any cap."""
@@ -69,19 +91,6 @@ class ListInputs:
         )
         pages = Forecast(self.pages, start_ms).jobs_per_day(proposed_ms)
         return pages + Forecast(self.planner("live_articles"), start_ms).jobs_per_day()
-
-    def interval_warnings(self, now_ms: int) -> list[str]:
-        """Warn if ticks are so far apart that a late one lengthens an interval by much."""
-        in_use = (k for k in KINDS if self.items[k] or (k != "pages" and self.article_source))
-        current = replace(self, rules=tuple(r for r in self.rules if not r.has_ended(now_ms)))
-        lengthened = [gap for k in in_use for gap in current.policy(k).lengthened_by_late_ticks()]
-        return [
-            f"With TICK_MINUTES={self.settings.tick_minutes}, a tick that starts a few seconds "
-            f"late stretches an interval of {interval_ms / MINUTE_MS:g} minutes to "
-            f"{gap_ms / MINUTE_MS:g}. Set DUE_TOLERANCE_SECONDS={USUAL_LATENESS_MS // SECOND_MS}, "
-            "or tick more often."
-            for interval_ms, gap_ms in lengthened[:1]
-        ]
 
     def problems(self, document: Any, now_ms: int) -> Iterator[Problem]:
         """Yield every warning about the list and the rules. `document` is the list as written."""
@@ -109,21 +118,21 @@ def load_inputs(
     started = time.perf_counter()
     features = enabled_features(settings)
     check_clients(settings, features)
-    rules = load_rules(settings, now_ms)
-    loaded = read_list(settings.publishers_path)
+    rules = load_rules(settings.plan, now_ms)
+    loaded = read_list(settings.plan.publishers_path)
     # Built here, so that its time and any lack of memory count as loading.
     _ = loaded.items
     return TickInputs(settings, features, loaded, rules, time.perf_counter() - started)
 
 
-def list_inputs(loaded: LoadedList, settings: PlanSettings) -> ListInputs:
-    return ListInputs(settings, enabled_features(settings), loaded, load_rules(settings))
+def list_inputs(loaded: LoadedList, settings: ForecastSettings) -> ListInputs:
+    return ListInputs(settings, enabled_features(settings), loaded, load_rules(settings.plan))
 
 
 def check_clients(settings: Settings, features: tuple[Feature, ...]) -> None:
     """Check the settings that only a service's own client can judge, and connect to nothing."""
-    if settings.uses_pubsub:
-        check_credentials_file(settings)
-    open_store(settings).close()
+    check_credentials_file(settings.queue)
+    open_store(settings.store).close()
     for feature in features:
-        feature.check_settings()
+        if isinstance(feature, ArticleSource):
+            feature.check_settings()

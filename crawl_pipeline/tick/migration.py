@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from crawl_pipeline.contracts.items import Items
 from crawl_pipeline.features.protocol import RunContext
 from crawl_pipeline.state import open_store
+from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.store import MARKER_LIFETIME_MS
 from crawl_pipeline.support.errors import AccessDeniedError
 from crawl_pipeline.support.wording import counted
@@ -15,10 +16,12 @@ def copy_outbox_markers(items: Items, backends: Backends, context: RunContext) -
     """Copy each marker that is later than the plain one. A dry run only warns of them."""
     store, keys = backends.store, [item.key for of in items.values() for item in of]
     earlier: list[float | None] = []
-    old = open_store(backends.settings.model_copy(update={"job_sink": "outbox"}))
+    old = open_store(backends.settings.store.model_copy(update={"job_sink": "outbox"}))
     # If the ACL denies those keys, no earlier release could have written them either.
     with closing(old), suppress(AccessDeniedError):
-        earlier = old.read(keys) if old.description != store.description else []
+        # Those releases had no ledger, so markers beside one are a trial's, and reached no worker.
+        if old.identity != store.identity and old.get(LEDGER_KEY) is None:
+            earlier = old.read(keys)
     if not any(earlier):
         return
     latest_ms = backends.clock() + MARKER_LIFETIME_MS

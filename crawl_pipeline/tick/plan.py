@@ -1,228 +1,160 @@
-"""The second step: choose the items that a run looks at, and decide on each."""
+"""The third step: choose the items that a run looks at, read their markers, and decide on each."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from crawl_pipeline.contracts.items import Item, Items, Kind
-from crawl_pipeline.features.protocol import RunContext, RunKind
-from crawl_pipeline.planning.cap import CapEffect, fit_to_cap
+from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind
+from crawl_pipeline.features.protocol import Holder, RunContext, Watcher
+from crawl_pipeline.planning.allowance import Allowance
+from crawl_pipeline.planning.cap import CapEffect
+from crawl_pipeline.planning.decide import Advice, Options, State, decide
 from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.next_due import NextDue, next_due
-from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.planning.policy import NO_SLOWDOWN, Slowdown
-from crawl_pipeline.planning.selection import EVERYTHING, Selection, select, unmatched
-from crawl_pipeline.state.heartbeat import Heartbeat, ListSizes, last_tick_of_each_queue
-from crawl_pipeline.state.pause import Pause
-from crawl_pipeline.support.clock import parse_time
+from crawl_pipeline.planning.selection import Selection, select, unmatched
+from crawl_pipeline.queues import OwnQueue
+from crawl_pipeline.state.last_tick import Incident, MarkerCount
+from crawl_pipeline.support.clock import parse_time, timed
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
-from crawl_pipeline.tick.backends import Backends, Markers
+from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.isolation import isolated
+from crawl_pipeline.tick.list_size import ListSizes, list_sizes
 from crawl_pipeline.tick.load import TickInputs
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    selection: Selection = EVERYTHING
-    dry_run: bool = False
-    force: bool = False
-    backfill_cutoff_ms: float | None = None
-    may_call_services: bool = True
-
-    @property
-    def kind(self) -> RunKind:
-        if self.is_backfill:
-            return "backfill"
-        return "manual" if self.force or self.selection != EVERYTHING else "scheduled"
-
-    @property
-    def is_whole_tick(self) -> bool:
-        """Only such a run shows that the scheduler is doing its job."""
-        return self.selection == EVERYTHING and not self.dry_run and not self.is_backfill
-
-    @property
-    def is_backfill(self) -> bool:
-        return self.backfill_cutoff_ms is not None
-
-    @property
-    def resend_before_ms(self) -> float | None:
-        """If set, the run ignores intervals, and sends all that was not sent since then."""
-        return float("inf") if self.force else self.backfill_cutoff_ms
-
-
-# What a tick would do now, from what is stored alone.
-LOOK_ONLY = RunOptions(dry_run=True, may_call_services=False)
+from crawl_pipeline.tick.lost_markers import is_recent, latest_loss, list_digest
+from crawl_pipeline.tick.migration import copy_outbox_markers
+from crawl_pipeline.tick.options import RunOptions
+from crawl_pipeline.tick.stored import Stored
 
 
 @dataclass(frozen=True)
 class TickPlan:
     inputs: TickInputs
     options: RunOptions
+    stored: Stored
+    context: RunContext
     # The list's pages and the current live articles, before any filter.
     listed: Items
+    found_markers: MarkerCount
+    markers_lost: Incident | None
     decisions: dict[Kind, Decisions]
     cap: dict[Kind, CapEffect]
-    context: RunContext
-    last_tick: Heartbeat | None
     seconds: dict[str, float]
-    pause: Pause | None
-    # Used when there is no heartbeat, if the caller keeps a copy of its sizes.
-    recovered_sizes: ListSizes = field(default_factory=ListSizes)
 
     @property
     def planned_at_ms(self) -> int:
         return self.decisions["pages"].now_ms
 
-    @property
-    def found_nothing_stored(self) -> bool:
-        is_unmarked = (of.markers.count(None) == len(of.items) for of in self.decisions.values())
-        return self.last_tick is None and self.options.kind == "scheduled" and all(is_unmarked)
-
-    @property
+    @cached_property
     def list_sizes(self) -> ListSizes:
-        """The list's sizes in the last hour, with the present one."""
-        sizes: dict[Kind, int] = {
+        current: dict[Kind, int] = {
             "pages": len(self.inputs.loaded.items["pages"]),
             "live_articles": len(self.listed["live_articles"]),
         }
-        earlier = self.last_tick.list_sizes if self.last_tick else self.recovered_sizes
-        return earlier.adding(sizes, self.planned_at_ms)
+        return list_sizes(self.stored.last_tick, current, self.planned_at_ms)
+
+    @property
+    def marker_loss_warning(self) -> str | None:
+        loss, interval_ms = self.markers_lost, self.decisions["pages"].policy.interval_ms
+        return loss.message if loss and is_recent(loss, self.planned_at_ms, interval_ms) else None
 
     def next_due(self, item: Item, kind: Kind) -> NextDue | None:
         """Return None if no tick will send the item, or none before `resume`."""
-        decided = self.decisions[kind]
-        if self.pause:
-            if self.pause.until is None:
+        decided, pause = self.decisions[kind], self.stored.pause
+        if pause:
+            if pause.until is None:
                 return None
-            decided = replace(decided, now_ms=parse_time(self.pause.until))
+            decided = replace(decided, now_ms=parse_time(pause.until))
         return next_due(item, decided, self.cap.get(kind))
 
 
-def choose_items(
-    inputs: TickInputs, selection: Selection, context: RunContext
-) -> tuple[Items, Items]:
-    """Return all the items, and those that the filters leave."""
+def make_plan(
+    inputs: TickInputs, options: RunOptions, stored: Stored, backends: Backends
+) -> TickPlan:
+    store, last, pause = backends.store, stored.last_tick, stored.pause
+    if pause and options.resend_before_ms is not None and not options.dry_run:
+        raise ServiceError(f"{pause} A forced run or a backfill sends nothing during a pause.")
+    # A paused tick needs nothing from other services, so their faults must not fail it.
+    may_call_services = options.may_call_services and not pause
+    context = RunContext(store, backends.clock, not options.dry_run, may_call_services)
+    seconds: dict[str, float] = {}
+    with timed(seconds, "select"):
+        listed = _listed_items(inputs, options.selection, context)
+    if not last.served_at_ms and isinstance(backends.queue, OwnQueue):
+        copy_outbox_markers(listed, backends, context)
+
+    # A cap, a budget and the workers are shared by the whole list, so read it whatever the filters.
+    planners = {kind: inputs.planner(kind, listed) for kind in KINDS}
+    markers = {kind: store.read([item.key for item in listed[kind]]) for kind in KINDS}
+    now_ms, marked = backends.clock(), len(listed["pages"]) - markers["pages"].count(None)
+    found = MarkerCount(list_digest=list_digest(listed["pages"]), markers=marked)
+    loss = latest_loss(last, found, now_ms, planners["pages"].policy.interval_ms)
+    state = State(
+        now_ms,
+        markers,
+        served_at_ms=last.served_at_ms,
+        allowance=None if pause else backends.meter.allowance(),
+        is_paused=bool(pause),
+        markers_lost_at_ms=loss.at_ms if loss else None,
+    )
+    chosen = Options(select(listed, options.selection), options.resend_before_ms)
+    plan = decide(planners, state, chosen, _advice(inputs, now_ms, context))
+    if state.allowance and options.resend_before_ms is not None:
+        _require_room(plan.decisions, state.allowance, context)
+    return TickPlan(
+        inputs, options, stored, context, listed, found, loss, plan.decisions, plan.cap, seconds
+    )
+
+
+def _listed_items(inputs: TickInputs, selection: Selection, context: RunContext) -> Items:
     listed = inputs.items
     if inputs.article_source and selection.includes_live_articles:
         listed = {**listed, "live_articles": inputs.article_source.live_articles(context)}
     if error := unmatched(listed, selection):
         # If the live articles could not be read, that is why nothing matches.
         raise ServiceError(context.errors[0]) if context.errors else error
-    return listed, select(listed, selection)
+    return listed
 
 
-def decide_paused(
-    selected: Items, inputs: TickInputs, options: RunOptions, backends: Backends, pause: Pause
-) -> dict[Kind, Decisions]:
-    """Nothing is sent. No feature is asked, so that none mistakes the silence for a fault."""
-    if options.resend_before_ms is not None and not options.dry_run:
-        raise ServiceError(f"{pause} A forced run or a backfill sends nothing during a pause.")
-    due = _find_due(selected, inputs, options, backends)
-    return {kind: found.limited_to(0, Verdict.STOPPED) for kind, found in due.items()}
+def _advice(inputs: TickInputs, now_ms: int, context: RunContext) -> Advice:
+    """Ask the features. One that fails is left out, with a warning."""
+    proposer, mean_ms = inputs.proposer, None
+    if proposer and inputs.settings.spend.has_cap:
+        with isolated(proposer, context):
+            mean_ms = proposer.mean_interval_ms(inputs.pages, now_ms)
+
+    def propose(min_mean_ms: int) -> list[int] | None:
+        if proposer:
+            with isolated(proposer, context):
+                return proposer.propose_intervals(inputs.pages, now_ms, min_mean_ms, context)
+        return None
+
+    def hold(due: Mapping[Kind, Decisions]) -> set[Item]:
+        held: set[Item] = set()
+        for feature in inputs.features:
+            with isolated(feature, context):
+                if isinstance(feature, Watcher):
+                    feature.watch(due, context)
+                if isinstance(feature, Holder):
+                    held |= feature.items_to_hold()
+        return held
+
+    return Advice(mean_ms, propose, hold)
 
 
-def decide_resend(
-    selected: Items,
-    inputs: TickInputs,
-    options: RunOptions,
-    backends: Backends,
-    context: RunContext,
-) -> dict[Kind, Decisions]:
-    """A forced run or a backfill ignores intervals. Under a cap, it sends all its jobs or none."""
-    due, allowance = _find_due(selected, inputs, options, backends), backends.meter.allowance()
-    jobs = sum(found.due for found in due.values())
-    if allowance is None or jobs <= allowance.left:
-        return due
+def _require_room(
+    decisions: Mapping[Kind, Decisions], allowance: Allowance, context: RunContext
+) -> None:
+    """Under a cap, a forced run or a backfill sends all its jobs or none."""
+    jobs = sum(decided.count(Verdict.CAPPED) for decided in decisions.values())
+    if not jobs:
+        return
+    noun = "pro rata cap" if allowance.is_pro_rata else "cap"
     refusal = (
         f"This run needs {counted(jobs, 'job')}, and only {allowance.left:,} are left of today's "
-        f"{'pro rata ' * allowance.is_pro_rata}cap of {allowance.cap:,}, so it sends nothing. "
-        "Narrow it, wait for the next UTC day, or raise MAX_JOBS_PER_DAY or MAX_JOBS_PER_MONTH."
+        f"{noun} of {allowance.cap:,}, so it sends nothing. Narrow it, wait for the next UTC day, "
+        "or raise MAX_JOBS_PER_DAY or MAX_JOBS_PER_MONTH."
     )
-    if not options.dry_run:
+    if context.may_write:
         raise ServiceError(refusal)
     context.warnings.append(refusal)
-    return {kind: found.limited_to(0) for kind, found in due.items()}
-
-
-def _find_due(
-    selected: Items, inputs: TickInputs, options: RunOptions, backends: Backends
-) -> dict[Kind, Decisions]:
-    if options.force:
-        markers: Markers = {kind: [None] * len(items) for kind, items in selected.items()}
-    else:
-        markers = backends.read_markers(selected)
-    now_ms, before_ms = backends.clock(), options.resend_before_ms
-    return {
-        k: inputs.planner(k, selected).find_due(markers[k], now_ms, before_ms) for k in selected
-    }
-
-
-def decide(
-    listed: Items,
-    selected: Items,
-    inputs: TickInputs,
-    backends: Backends,
-    context: RunContext,
-    last_tick: Heartbeat | None,
-) -> tuple[dict[Kind, Decisions], dict[Kind, CapEffect]]:
-    """Read the markers, choose intervals, find what is due, hold, pace, and keep to the cap."""
-    allowance = backends.meter.allowance()
-    # A cap, a budget and a queue are shared by the whole list, whatever the filters.
-    is_shared = allowance or inputs.proposer or any(f.reads_decisions for f in inputs.features)
-    items = listed if is_shared else selected
-    planners = {kind: inputs.planner(kind, items) for kind in items}
-    markers, now_ms = backends.read_markers(items), backends.clock()
-
-    cap, slowdowns = {}, dict.fromkeys(items, NO_SLOWDOWN)
-    if allowance:
-        cap = fit_to_cap(allowance, planners, markers, now_ms, _mean_ms(inputs, now_ms, context))
-        slowdowns = {kind: effect.slowdown for kind, effect in cap.items()}
-    proposals = {"pages": _proposals(inputs, now_ms, slowdowns["pages"], context)}
-
-    due = {
-        kind: planner.find_due(
-            markers[kind], now_ms, intervals_ms=proposals.get(kind), slowdown=slowdowns[kind]
-        )
-        for kind, planner in planners.items()
-    }
-    held = _held(inputs, due, context)
-
-    last_ms = last_tick_of_each_queue(backends.store, last_tick, inputs.policy("pages").paced)
-    decisions = {}
-    for kind, found in due.items():
-        planner, since_ms = planners[kind], now_ms - last_ms[kind] if kind in last_ms else None
-        if len(selected[kind]) < len(found.items):
-            found, planner = found.only(selected[kind]), Planner(selected[kind], planner.policy)
-        decided = planner.pace(found.holding(held), since_ms)
-        decisions[kind] = _within_cap(decided, cap[kind], since_ms) if cap else decided
-    return decisions, cap
-
-
-def _mean_ms(inputs: TickInputs, now_ms: int, context: RunContext) -> int | None:
-    if feature := inputs.proposer:
-        with isolated(feature, context):
-            return feature.mean_interval_ms(inputs.pages, now_ms)
-    return None
-
-
-def _proposals(
-    inputs: TickInputs, now_ms: int, slowdown: Slowdown, context: RunContext
-) -> list[int] | None:
-    if feature := inputs.proposer:
-        with isolated(feature, context):
-            return feature.propose_intervals(inputs.pages, now_ms, slowdown.minimum_ms, context)
-    return None
-
-
-def _held(inputs: TickInputs, due: dict[Kind, Decisions], context: RunContext) -> set[Item]:
-    held: set[Item] = set()
-    for feature in inputs.features:
-        with isolated(feature, context):
-            held |= feature.items_to_hold(due, context)
-    return held
-
-
-def _within_cap(decided: Decisions, effect: CapEffect, since_ms: float | None) -> Decisions:
-    if effect.demand > effect.room:
-        # The cap moves intervals from tick to tick, so only missed ticks make an item late.
-        decided = replace(decided, max_late_ms=max(0, (since_ms or 0) - decided.policy.tick_ms))
-    return decided.limited_to(effect.room)

@@ -1,24 +1,23 @@
-"""The third step: send jobs in batches, and mark each batch once it is acknowledged."""
+"""The fourth step: send jobs in batches, and mark each batch once it is acknowledged."""
 
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 
 from crawl_pipeline.contracts.items import KINDS, Items, Kind
-from crawl_pipeline.queues import CountedQueue
+from crawl_pipeline.queues import CountedQueue, Refusals
 from crawl_pipeline.queues.resends import Resends
-from crawl_pipeline.support.errors import ServiceError, StoreTimeoutError
+from crawl_pipeline.support.errors import SendingStoppedError, ServiceError
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.batches import Batch, batches
 from crawl_pipeline.tick.plan import TickPlan
-from crawl_pipeline.tick.spending import SendingStoppedError
 
 # At most this many batches are sent and not yet marked, which bounds the repeats after a crash.
-LANES = 2
+MAX_IN_FLIGHT = 2
 # Live articles go first. If their topic is slow, pages start beside them after this long.
 HEAD_START_SECONDS = 2.0
 
@@ -37,19 +36,23 @@ def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
     """Each topic stops at its own first failure. A batch in flight is still awaited and marked."""
     delivery = Delivery()
     pending = {
-        kind: batches(kind, decisions, backends.settings, backends.clock)
+        kind: batches(kind, decisions, backends.settings.plan, backends.clock)
         for kind, decisions in plan.decisions.items()
         if decisions.sending_order
     }
     # With nothing due, Google's client is not even imported.
-    if pending:
+    if not pending:
+        return delivery
+    queue = backends.queue.open(backends.run_id, delivery.resends)
+    try:
+        _Sender(pending, queue, backends, delivery).run()
+    finally:
+        backends.meter.write_breakdown(plan.options.kind)
         try:
-            with closing(backends.open_queue(delivery.resends)) as queue:
-                _Sender(pending, queue, backends, delivery).run()
-        finally:
-            if any(isinstance(error, StoreTimeoutError) for error in delivery.failures.values()):
-                backends.meter.give_up()
-            backends.meter.write_breakdown(plan.options.kind)
+            queue.close()
+        except ServiceError as error:
+            # Each job was safely held before it was marked, so nothing is lost.
+            plan.context.warnings.append(str(error))
     return delivery
 
 
@@ -64,17 +67,17 @@ class _Sender:
         self._pending, self._queue, self._backends = pending, queue, backends
         self._delivery = delivery
         self._pages_start_at = time.monotonic() + HEAD_START_SECONDS
-        # Live articles keep to one lane, so their failure always leaves one for pages.
-        self._lanes: dict[Kind, int] = {"live_articles": 1, "pages": 1}
-        self._lanes_lost = 0
+        # Live articles send one batch at a time, so their failure always leaves room for pages.
+        self._max_in_flight: dict[Kind, int] = {"live_articles": 1, "pages": 1}
+        self._failed_batches = 0
         self._in_flight: dict[Future[None], Kind] = {}
         self._counting = threading.Lock()
 
     def run(self) -> None:
         # Ctrl-C and Dagster's cancellation arrive in this thread, which alone starts batches.
-        with ThreadPoolExecutor(LANES, "publish") as pool:
+        with ThreadPoolExecutor(MAX_IN_FLIGHT, "publish") as pool:
             while self._pending or self._in_flight:
-                for kind in self._lanes:
+                for kind in self._max_in_flight:
                     while self._may_start(kind):
                         if batch := next(self._pending[kind], None):
                             self._in_flight[pool.submit(self._send, batch)] = kind
@@ -90,14 +93,13 @@ class _Sender:
         return (
             kind in self._pending
             and not is_behind_articles
-            and busy.count(kind) < self._lanes[kind]
-            and len(busy) + self._lanes_lost < LANES
+            and busy.count(kind) < self._max_in_flight[kind]
+            and len(busy) + self._failed_batches < MAX_IN_FLIGHT
         )
 
     def _send(self, batch: Batch) -> None:
         kind, items, jobs = batch
-        self._backends.lease.confirm()
-        self._queue.publish(kind, jobs, partial(self._backends.meter.attempt, kind, items))
+        self._queue.publish(kind, jobs, partial(self._attempt, batch))
         with self._counting:
             self._delivery.acknowledged[kind] += items
         try:
@@ -107,6 +109,11 @@ class _Sender:
             with self._counting:
                 self._delivery.unmarked += len(items)
             raise
+
+    def _attempt(self, batch: Batch, refusals: Refusals) -> AbstractContextManager[None]:
+        """Every request starts here, so a resend also needs the lease, and is counted."""
+        self._backends.lease.confirm()
+        return self._backends.meter.attempt(batch.kind, batch.items, refusals)
 
     def _settle(self, finished: "Future[None]") -> None:
         kind = self._in_flight.pop(finished)
@@ -118,9 +125,9 @@ class _Sender:
             else:
                 self._delivery.failures.setdefault(kind, error)
             self._pending.pop(kind, None)
-            # The failed batch may have arrived and is unmarked, so it keeps its lane.
-            self._lanes_lost += 1
+            # A failed batch may have arrived and has no markers, so it still counts as in flight.
+            self._failed_batches += 1
         else:
-            # The small first batch showed that marking works, so pages may use every lane.
+            # The small first batch showed that marking works, so pages may go at full speed.
             if kind == "pages":
-                self._lanes[kind] = LANES
+                self._max_in_flight[kind] = MAX_IN_FLIGHT

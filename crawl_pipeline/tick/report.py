@@ -1,20 +1,22 @@
 """The last step: what a run did. Its size does not grow with the list."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
+from crawl_pipeline.features.protocol import DeclaredCheck, Holder
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.state.pause import Pause
+from crawl_pipeline.state.last_tick import HealthProblem
+from crawl_pipeline.state.stops import Pause
 from crawl_pipeline.support.clock import SECOND_MS
 from crawl_pipeline.support.wording import counted, printable
 from crawl_pipeline.tick import messages
 from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.health import declared_checks
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
-from crawl_pipeline.tick.spending import Today
+from crawl_pipeline.tick.spending import PausedError, Today
 
 SAMPLE_URLS = 10
 MAX_GROUPS = 50
@@ -66,12 +68,22 @@ class Report:
     by_block: dict[str, int] | None
     # What the features add, by the key that it has in JSON.
     sections: dict[str, Any]
-    # For each check, what is wrong and what to do, or None if it passed.
-    checks: dict[str, str | None]
     notes: list[str]
     warnings: list[str]
     failures: dict[Kind, str]
     error: str | None
+    declared_checks: dict[str, DeclaredCheck]
+    # The scheduler's health as this run leaves it.
+    problems: list[HealthProblem] = field(default_factory=list)
+
+    @property
+    def checks(self) -> dict[str, str | None]:
+        """For each check, what is wrong and what to do, or None if it passed."""
+        checks = {}
+        for name in self.declared_checks:
+            messages = dict.fromkeys(p.message for p in self.problems if p.check == name)
+            checks[name] = "\n".join(messages) or None
+        return checks
 
     @property
     def summary(self) -> str:
@@ -82,25 +94,30 @@ class Report:
         return f"{'Would publish' if self.dry_run else 'Published'} {pages} and {articles}"
 
     def as_json(self) -> dict[str, Any]:
-        fields = asdict(self, dict_factory=_without_what_is_off)
-        sections: dict[str, Any] = fields.pop("sections")
-        return {kind: self.counts[kind].published for kind in KINDS} | fields | sections
+        fields = asdict(self)
+        del fields["sections"], fields["declared_checks"], fields["problems"]
+        fields["paused"] = self.paused.as_json() if self.paused else None
+        fields["checks"] = self.checks
+        # What is off has no key.
+        if self.by_block is None:
+            del fields["by_block"]
+        for kind, counts in fields["counts"].items():
+            fields["counts"][kind] = {name: n for name, n in counts.items() if n is not None}
+        return {kind: self.counts[kind].published for kind in KINDS} | fields | self.sections
 
 
-def _without_what_is_off(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    optional = ("held", "blocked", "capped", "stopped", "by_block")
-    return {name: value for name, value in fields if value is not None or name not in optional}
-
-
-def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None = None) -> Report:
-    """With no delivery, the breakdowns and the sample are of what the plan would send."""
-    inputs = plan.inputs
-    sent = delivery.acknowledged if delivery else {k: of.send for k, of in plan.decisions.items()}
-    delivery = delivery or Delivery()
+def build_report(
+    plan: TickPlan, delivery: Delivery, backends: Backends, today: Today | None
+) -> Report:
+    """In a dry run, the breakdowns and the sample are of what the plan would send."""
+    inputs, sent = plan.inputs, delivery.acknowledged
+    if plan.options.dry_run:
+        sent = {kind: decided.send for kind, decided in plan.decisions.items()}
     by_surface, by_topic = pages_by_surface_and_topic(sent["pages"])
-    pause = delivery.stopped.pause if delivery.stopped else plan.pause
+    pause = (
+        delivery.stopped.pause if isinstance(delivery.stopped, PausedError) else plan.stored.pause
+    )
     blocked = (decided.by_rule(Verdict.BLOCKED) for decided in plan.decisions.values())
-    today = backends.meter.today()
     return Report(
         run_id=backends.run_id,
         dry_run=plan.options.dry_run,
@@ -108,7 +125,7 @@ def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None =
         list_path=inputs.loaded.path,
         list_sha256=inputs.loaded.digest,
         markers=backends.store.description,
-        queue=backends.describe_queue(),
+        queue=backends.queue.description,
         paused=pause,
         today=today,
         counts={kind: _counts(plan, delivery, kind) for kind in KINDS},
@@ -118,11 +135,11 @@ def build_report(plan: TickPlan, backends: Backends, delivery: Delivery | None =
         seconds={step: round(seconds, 3) for step, seconds in plan.seconds.items()},
         by_block=_largest(sum(blocked, Counter())) if _has_blocks(plan) else None,
         sections=plan.context.sections,
-        checks=messages.checks(plan, pause),
         notes=messages.notes(plan, today),
         warnings=messages.warnings(plan, delivery, backends.meter.warning),
         failures={kind: str(error) for kind, error in delivery.failures.items()},
         error=_error(plan, delivery),
+        declared_checks=declared_checks(inputs.features, inputs.settings.spend.has_cap),
     )
 
 
@@ -147,9 +164,10 @@ def _counts(plan: TickPlan, delivery: Delivery, kind: Kind) -> Counts:
     decided = plan.decisions[kind]
     published = len(delivery.acknowledged[kind])
     unsent = len(decided.sending_order) - published
-    stopped = decided.count(Verdict.STOPPED) if plan.pause else None
+    stopped = decided.count(Verdict.SENDING_PAUSED) if plan.stored.pause else None
     if delivery.stopped:
         stopped = 0 if kind in delivery.failures else unsent
+    may_hold = any(isinstance(feature, Holder) for feature in plan.inputs.features)
     return Counts(
         listed=len(plan.listed[kind]),
         selected=len(decided.items),
@@ -157,16 +175,14 @@ def _counts(plan: TickPlan, delivery: Delivery, kind: Kind) -> Counts:
         published=published,
         failed=unsent if kind in delivery.failures else 0,
         deferred=decided.count(Verdict.DEFERRED),
-        paused=decided.count(Verdict.PAUSED),
+        paused=decided.count(Verdict.PAUSE_RULE),
         bad_markers=len(decided.bad_markers),
         skipped=0 if kind == "pages" else plan.context.skipped_live_articles,
         late_seconds=round(decided.late_ms / SECOND_MS, 1),
         overdue=decided.overdue,
         maybe_repeated=delivery.resends.jobs[kind],
-        held=decided.count(Verdict.HELD)
-        if any(f.holds_items for f in plan.inputs.features)
-        else None,
-        capped=decided.count(Verdict.CAPPED) if plan.inputs.settings.has_cap else None,
+        held=decided.count(Verdict.HELD) if may_hold else None,
+        capped=decided.count(Verdict.CAPPED) if plan.inputs.settings.spend.has_cap else None,
         stopped=stopped,
         blocked=decided.count(Verdict.BLOCKED) if _has_blocks(plan) else None,
     )

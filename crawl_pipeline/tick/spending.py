@@ -11,23 +11,27 @@ from functools import partial
 from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind, shared_by_surface
 from crawl_pipeline.features.protocol import RunKind
 from crawl_pipeline.planning.addresses import site_of
-from crawl_pipeline.planning.allowance import Allowance, cap_for_today
+from crawl_pipeline.planning.allowance import Allowance, Caps
 from crawl_pipeline.queues import Refusals
-from crawl_pipeline.settings.groups import CapSettings
-from crawl_pipeline.state.ledger import UNATTRIBUTED, Dimension, Ledger, Totals
-from crawl_pipeline.state.pause import Pause, read_pause
+from crawl_pipeline.settings.groups import SpendSettings
+from crawl_pipeline.state.ledger import (
+    UNATTRIBUTED,
+    DamagedLedgerError,
+    Dimension,
+    Ledger,
+    Totals,
+)
+from crawl_pipeline.state.stops import Pause, read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import DAY_MS, Clock, timestamp, to_date
-from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.errors import SendingStoppedError, ServiceError
 from crawl_pipeline.support.wording import counted, printable
 
 
-class SendingStoppedError(ServiceError):
-    """A pause or a cap forbids the next batch."""
-
-    def __init__(self, cause: Pause | str) -> None:
-        super().__init__(str(cause))
-        self.pause = cause if isinstance(cause, Pause) else None
+class PausedError(SendingStoppedError):
+    def __init__(self, pause: Pause) -> None:
+        super().__init__(str(pause))
+        self.pause = pause
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,10 @@ class Today:
 
     def __str__(self) -> str:
         text = f"{counted(self.jobs, 'job')} since {self.counted_from}"
-        if self.cap is not None:
-            text += f", of a {'pro rata ' * self.is_pro_rata}cap of {self.cap:,}"
-        return text
+        if self.cap is None:
+            return text
+        noun = "pro rata cap" if self.is_pro_rata else "cap"
+        return f"{text}, of a {noun} of {self.cap:,}"
 
 
 @dataclass
@@ -61,42 +66,67 @@ class _Tally:
     last_ms: int = 0
 
 
+def caps_of(settings: SpendSettings) -> Caps:
+    return Caps(settings.max_jobs_per_day, settings.max_jobs_per_month, settings.billing_day)
+
+
 class Meter:
     """One run's use of the ledger. Threads may share it.
 
-    With a cap, a ledger that fails stops the run. With none, it is only a warning.
+    With a cap, totals that cannot be used stop the run. Any other fault is only a warning.
     """
 
-    def __init__(self, store: StateStore, caps: CapSettings, clock: Clock) -> None:
+    def __init__(self, store: StateStore, caps: Caps, clock: Clock) -> None:
         self.warning: str | None = None
+        self.ledger = Ledger(store)
         self._store, self._caps, self._clock = store, caps, clock
-        self._ledger = Ledger(store)
+        self._has_cap = bool(caps.per_day or caps.per_month)
         self._tallies: defaultdict[date, _Tally] = defaultdict(_Tally)
         self._lock = threading.Lock()
-        self._has_given_up = False
 
     def open_day(self, *, stop_if_capped: bool) -> None:
         """Record that the scheduler ran today, so that a day with no jobs is a known zero."""
         now_ms = self._clock()
         with self._ledger_errors(stop_if_capped=stop_if_capped):
-            if to_date(now_ms) not in self._ledger.totals(now_ms).days:
-                self._ledger.add(0, now_ms)
+            if to_date(now_ms) not in self.ledger.totals(now_ms).days:
+                self.ledger.add(0, now_ms)
 
     def allowance(self) -> Allowance | None:
         """Return what is left under the caps today, or None if no cap is set."""
-        if not self._caps.has_cap:
+        if not self._has_cap:
             return None
+        now_ms = self._clock()
         with self._ledger_errors(stop_if_capped=True):
-            today = read_today(self._ledger, self._caps, self._clock())
-        return Allowance(today.cap or 0, today.jobs, today.by_queue, today.is_pro_rata)
+            totals = self.ledger.totals(now_ms)
+        return self._caps.allowance(totals.days, totals.start_ms, now_ms)
 
     def today(self) -> Today | None:
         """Return None if the ledger cannot be read."""
-        if self._has_given_up:
-            return None
         with self._ledger_errors():
-            return read_today(self._ledger, self._caps, self._clock())
+            return self.read_today()
         return None
+
+    def read_today(self) -> Today:
+        now_ms = self._clock()
+        totals, day = self.ledger.totals(now_ms), to_date(now_ms)
+        allowance = self._caps.allowance(totals.days, totals.start_ms, now_ms)
+        try:
+            rows = self.ledger.breakdown(day).rows
+        except DamagedLedgerError as error:
+            rows, self.warning = {}, str(error)
+        jobs, by_queue = totals.days.get(day, 0), rows.get("queue", {})
+        by_surface = Counter(rows.get("surface", {}))
+        if (unattributed := jobs - round(sum(by_queue.values()))) > 0:
+            by_surface[UNATTRIBUTED] = unattributed
+        return Today(
+            jobs=jobs,
+            counted_from=timestamp(max(totals.start_ms, now_ms - now_ms % DAY_MS)),
+            cap=allowance.cap if allowance else None,
+            is_pro_rata=bool(allowance and allowance.is_pro_rata),
+            # A queue's count can exceed the total only if the totals' key was deleted today.
+            by_queue={kind: min(jobs, round(by_queue.get(kind, 0))) for kind in KINDS},
+            by_surface={printable(name): round(n, 2) for name, n in by_surface.most_common()},
+        )
 
     @contextmanager
     def attempt(self, kind: Kind, items: list[Item], refusals: Refusals) -> Iterator[None]:
@@ -107,7 +137,7 @@ class Meter:
         with self._lock:
             now_ms = self._clock()
             if pause := read_pause(self._store, now_ms):
-                raise SendingStoppedError(pause)
+                raise PausedError(pause)
             is_reserved = self._reserve(len(items), now_ms)
         is_refused, is_acknowledged = False, False
         try:
@@ -126,36 +156,28 @@ class Meter:
                     tally.last_ms = now_ms
                 elif is_reserved:
                     with self._ledger_errors():
-                        self._ledger.add(-len(items), now_ms)
-
-    def give_up(self) -> None:
-        """Do not wait for a silent store again. What was reserved stays in the day's total."""
-        self._has_given_up = True
-        self._tallies.clear()
-        self.warning = self.warning or (
-            f"The store did not answer, so `spend` shows this run's jobs as {UNATTRIBUTED}."
-        )
+                        self.ledger.add(-len(items), now_ms)
 
     def write_breakdown(self, run_kind: RunKind) -> None:
         for day, tally in self._tallies.items():
             with self._ledger_errors():
                 if tally.unreserved:
-                    self._ledger.add(tally.unreserved, tally.last_ms)
-                self._ledger.add_breakdown(day, _rows(tally.items, run_kind), tally.unacknowledged)
+                    self.ledger.add(tally.unreserved, tally.last_ms)
+                self.ledger.add_breakdown(day, _rows(tally.items, run_kind), tally.unacknowledged)
         self._tallies.clear()
 
     def _reserve(self, jobs: int, now_ms: int) -> bool:
         with self._ledger_errors(stop_if_capped=True):
-            self._ledger.add(jobs, now_ms, partial(self._check_cap, jobs, now_ms))
+            self.ledger.add(jobs, now_ms, partial(self._check_cap, jobs, now_ms))
             return True
         return False
 
     def _check_cap(self, jobs: int, now_ms: int, totals: Totals) -> None:
-        cap, spent = todays_cap(self._caps, totals, now_ms), totals.days.get(to_date(now_ms), 0)
-        if cap is not None and spent + jobs > cap:
+        allowance = self._caps.allowance(totals.days, totals.start_ms, now_ms)
+        if allowance and jobs > allowance.left:
             raise SendingStoppedError(
-                f"Sending stopped at today's cap of {counted(cap, 'job')}: {spent:,} are counted, "
-                f"and the next batch has {jobs:,}."
+                f"Sending stopped at today's cap of {counted(allowance.cap, 'job')}: "
+                f"{allowance.spent:,} are counted, and the next batch has {jobs:,}."
             )
 
     @contextmanager
@@ -165,36 +187,11 @@ class Meter:
         except SendingStoppedError:
             raise
         except ServiceError as error:
-            if stop_if_capped and self._caps.has_cap:
+            if stop_if_capped and self._has_cap:
                 raise ServiceError(
                     f"A cap is set and the ledger cannot be used, so nothing can be sent. {error}"
                 ) from None
             self.warning = f"The ledger cannot be used, so `spend` may miss these jobs. {error}"
-
-
-def read_today(ledger: Ledger, caps: CapSettings, now_ms: int) -> Today:
-    totals, breakdown = ledger.totals(now_ms), ledger.breakdown(day := to_date(now_ms))
-    jobs, cap = totals.days.get(day, 0), todays_cap(caps, totals, now_ms)
-    by_queue, by_surface = breakdown.rows.get("queue", {}), breakdown.rows.get("surface", {})
-    if jobs > breakdown.jobs:
-        by_surface[UNATTRIBUTED] = jobs - breakdown.jobs
-    return Today(
-        jobs=jobs,
-        counted_from=timestamp(max(totals.start_ms, now_ms - now_ms % DAY_MS)),
-        cap=cap,
-        # Pro rata means that the cap would be higher if the ledger had always existed.
-        is_pro_rata=cap != todays_cap(caps, totals.model_copy(update={"start_ms": 0}), now_ms),
-        # A queue's count can exceed the total only if the totals' key was deleted today.
-        by_queue={kind: min(jobs, round(by_queue.get(kind, 0))) for kind in KINDS},
-        by_surface={printable(name): round(n, 2) for name, n in Counter(by_surface).most_common()},
-    )
-
-
-def todays_cap(caps: CapSettings, totals: Totals, now_ms: int) -> int | None:
-    other_days = totals.on_other_days_of_month(to_date(now_ms))
-    return cap_for_today(
-        caps.max_jobs_per_day, caps.max_jobs_per_month, totals.start_ms, other_days, now_ms
-    )
 
 
 def _rows(sent: Items, run_kind: RunKind) -> dict[Dimension, dict[str, float]]:

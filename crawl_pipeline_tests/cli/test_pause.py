@@ -3,7 +3,7 @@ from pathlib import Path
 
 from crawl_pipeline import run_tick
 from crawl_pipeline.definitions import build_definitions
-from crawl_pipeline.state.heartbeat import HEARTBEAT_KEY
+from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.samples import at, page, pages, write_list
@@ -62,7 +62,7 @@ def test_a_store_that_no_tick_uses_is_warned_of(cli):
     run_tick({"pages": [page()]}, now=at())
     assert "The last successful tick in SQLite at" in cli("pause").stderr
     with opened_store() as store:
-        store.update(HEARTBEAT_KEY, lambda _: None)
+        store.update(LastTick.key, lambda _: None)
     assert "no record of a successful tick in SQLite at" in cli("pause").stderr
 
 

@@ -64,7 +64,7 @@ def test_explain_gives_the_marker_the_rule_and_the_next_time(cli, rules):
     assert result["marker_key"] == page_enqueued_key(URL)
     assert (result["state"], result["rule"], result["interval_minutes"]) == ("waiting", "slow", 90)
     assert datetime.fromisoformat(result["last_enqueued"]) == sent
-    assert datetime.fromisoformat(result["next_due"]) == sent + timedelta(minutes=90)
+    assert datetime.fromisoformat(result["next_due"]) == sent + timedelta(minutes=90, seconds=-30)
     assert [(e["kind"], e["state"]) for e in result["also"]] == [("live_article", "due")]
 
 
@@ -118,5 +118,9 @@ def test_status_shows_the_last_tick_and_the_lease_while_the_list_is_broken(cli, 
 def test_a_run_for_one_url_says_why_it_sent_nothing(cli):
     run_tick(write_list([page()]), now=(sent := minutes_ago(5)))
     (note,) = json.loads(cli("tick", "--json", "--url", URL).stdout)["notes"]
-    for words in ("has not passed", f"{sent + timedelta(minutes=20):%H:%M:%S}", "With force"):
+    for words in (
+        "has not passed",
+        f"{sent + timedelta(minutes=20, seconds=-30):%H:%M:%S}",
+        "With force",
+    ):
         assert words in note

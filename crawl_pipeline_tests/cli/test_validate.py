@@ -56,13 +56,11 @@ def test_past_a_hundred_warnings_each_kind_is_still_counted_and_shown(cli):
     assert "secret" not in result.output + as_json.output
 
 
-def test_an_old_interval_and_a_slow_tick_are_warned_of(cli, env):
+def test_an_old_interval_is_warned_of(cli, env):
     write_list([page() | {"interval_minutes": 5}])
-    env(TICK_MINUTES=20)
     result = cli("validate", "--strict")
     assert result.exit_code == 2
     assert "interval_minutes is ignored" in result.stderr
-    assert "DUE_TOLERANCE_SECONDS" in result.stderr
 
 
 @pytest.mark.parametrize(("budget", "status"), [(72, 0), (5_000, 2)])

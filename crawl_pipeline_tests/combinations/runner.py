@@ -26,9 +26,9 @@ from crawl_pipeline.features import Settings
 from crawl_pipeline.settings import load
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline.support.clock import fixed_clock
-from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.backends import backends_for_run
 from crawl_pipeline.tick.load import load_inputs
-from crawl_pipeline.tick.plan import RunOptions
+from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.run import carry_out, plan_tick
 from crawl_pipeline_tests.combinations.scenario import Event
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES, PAGES
@@ -158,7 +158,9 @@ class Runner:
         """The command `tick --force` takes no virtual time, so this calls its steps."""
         inputs = load_inputs(load(Settings, self.settings))
         try:
-            with closing(Backends(inputs.settings, clock=fixed_clock(self._now))) as backends:
+            with closing(
+                backends_for_run(inputs.settings, clock=fixed_clock(self._now))
+            ) as backends:
                 return not carry_out(
                     plan_tick(inputs, RunOptions(force=True), backends), backends
                 ).error
@@ -177,7 +179,7 @@ class Runner:
         ) as process:
             process.communicate(pickle.dumps({"now": self._now, "settings": self.settings}))
         # The lease would expire before the next tick, but it does so by the real clock.
-        with closing(Backends(load(Settings, self.settings))) as backends:
+        with closing(backends_for_run(load(Settings, self.settings))) as backends:
             if token := backends.store.get(LEASE_KEY):
                 backends.store.release_lease(token)
         return process.returncode == 0

@@ -7,7 +7,7 @@ from crawl_pipeline.diagnostics.explain import explain, in_words
 from crawl_pipeline.features import Settings
 from crawl_pipeline.settings import load
 from crawl_pipeline.support.clock import parse_time, timestamp, to_datetime
-from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.backends import backends_for_run
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline_tests.support.samples import MINUTE, page, write_list
 
@@ -20,12 +20,14 @@ def at(time):
 
 
 @pytest.fixture
-def explained(rules):
+def explained(rules, env):
+    env(HEALTH_MAX_AGE_MINUTES=60)
+
     def run(rule, sent, asked):
         rules(f'[[rule]]\nname = "x"\n{rule}' if rule else "# None")
         run_tick(write_list([page()]), now=to_datetime(at(sent)))
         inputs = load_inputs(load(Settings))
-        with closing(Backends(inputs.settings, clock=lambda: at(asked))) as backends:
+        with closing(backends_for_run(inputs.settings, clock=lambda: at(asked))) as backends:
             result = explain(page()["url"], inputs, backends)
         return result, in_words(result, inputs.settings)
 
@@ -81,7 +83,7 @@ def test_the_tick_that_is_named_is_the_first_to_send(
     ],
 )
 def test_a_time_that_ticks_may_not_keep_is_called_an_estimate(explained, env, variables, rule, why):
-    env(**variables)
+    env(**variables, DUE_TOLERANCE_SECONDS=0)
     result, text = explained(rule, "06T19:39:04", "06T19:50")
     assert why in result["next_due_estimate"]
     assert f"This is an estimate: {result['next_due_estimate']}" in text
@@ -98,4 +100,4 @@ def test_no_tick_is_promised_while_sending_is_paused(cli, explained, until):
 def test_a_page_under_a_rule_has_an_exact_time_while_others_are_learnt(explained, env):
     env(PAGE_INTERVALS="learnt")
     result, _ = explained("refresh_minutes = 60", "06T10:00", "06T10:01")
-    assert (result["next_due"], result["next_due_estimate"]) == (timestamp(at("06T11:00")), None)
+    assert (result["next_due"], result["next_due_estimate"]) == (timestamp(at("06T10:59:30")), None)

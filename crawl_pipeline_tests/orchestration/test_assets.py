@@ -1,11 +1,13 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
 
 from crawl_pipeline import run_tick
-from crawl_pipeline.definitions import build_definitions, crawl_tick, prune_history
+from crawl_pipeline.definitions import build_definitions
 from crawl_pipeline_tests.features.corpus.test_corpus import US, approved, section
+from crawl_pipeline_tests.support.jobs import crawl_tick, prune_history
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES, PAGES
 from crawl_pipeline_tests.support.runs import problems_of, with_config
 from crawl_pipeline_tests.support.samples import article, outbox, page, pages, write_list
@@ -51,12 +53,12 @@ def execute_checks(instance):
     return problems_of(job.execute_in_process(instance=instance).get_asset_check_evaluations())
 
 
-def test_an_unfiltered_tick_evaluates_each_declared_check_and_other_runs_none(instance):
+def test_an_unfiltered_tick_evaluates_each_declared_check_and_a_dry_run_none(instance):
     write_list([page("a")])
     assert tick(instance) == (True, {PAGE_QUEUE, ARTICLE_QUEUE}, dict.fromkeys(declared()))
-    names = {"published", "list_valid", "list_size", "on_time", "not_paused"}
+    names = {"published", "list_valid", "list_size", "on_time", "not_paused", "store_intact"}
     assert {name for _, name in declared()} == names
-    assert tick(instance, dry_run=True)[2] == tick(instance, url="a")[2] == {}
+    assert tick(instance, dry_run=True)[2] == {}
 
 
 def test_the_check_of_an_optional_feature_is_declared_and_evaluated_when_it_is_on(
@@ -77,7 +79,7 @@ def test_a_queue_that_fails_is_not_materialized_and_the_other_is(instance, pubsu
     pubsub.may_create_topics = False
     success, queues, problems = tick(instance)
     assert (success, queues) == (False, {ARTICLE_QUEUE})
-    assert failed(problems) == {(PAGE_QUEUE, "published")}
+    assert failed(problems) == {(PAGE_QUEUE, "published"), (PAGE_QUEUE, "on_time")}
     assert "NotFound" in problems[PAGE_QUEUE, "published"]
     (observed,) = instance.fetch_observations(dg.AssetKey(PAGE_QUEUE), 9).records
     assert observed.asset_observation.metadata["failed"].value == 1
@@ -130,7 +132,7 @@ def test_a_pruned_runs_checks_go_with_it(instance, env):
 
 def test_executing_the_checks_by_hand_reads_the_list_and_repeats_the_last_tick(instance):
     write_list(pages(10))
-    assert execute_checks(instance) == dict.fromkeys(on_both("list_valid"))
+    assert failed(execute_checks(instance)) == on_both("on_time")
     tick(instance)
     write_list(pages(5))
     assert execute_checks(instance) == dict.fromkeys(declared())
@@ -150,12 +152,12 @@ def test_a_filtered_run_does_not_hide_a_failed_check(instance):
     for size in (10, 5):
         listed = write_list(pages(size))
         problems = tick(instance)[2]
-    key = PAGE_QUEUE, "list_size"
+    assert failed(problems) == {(PAGE_QUEUE, "list_size")}
     for _ in range(2):
-        assert tick(instance, url=listed["pages"][0]["url"])[2] == {key: problems[key]}
+        assert tick(instance, url=listed["pages"][0]["url"])[2] == problems
 
 
-def test_the_sensor_fails_on_time_once_when_ticks_stop_and_the_next_tick_passes_it(instance):
+def test_the_sensor_fails_on_time_once_when_ticks_stop_and_the_next_tick_passes_it(instance, env):
     def sense(minutes):
         defs = build_definitions(settings={"HEALTH_MAX_AGE_MINUTES": minutes})
         context = dg.build_sensor_context(instance)
@@ -169,19 +171,21 @@ def test_the_sensor_fails_on_time_once_when_ticks_stop_and_the_next_tick_passes_
     assert sense(10) == {}
     problems = sense(1e-6)
     assert failed(problems) == on_both("on_time")
-    assert "Start crawl_tick_schedule" in problems[PAGE_QUEUE, "on_time"]
+    assert "crawl_tick_schedule are running" in problems[PAGE_QUEUE, "on_time"]
     assert (sense(1e-6), plotted(instance)) == ({}, [0])
+    env(HEALTH_MAX_AGE_MINUTES=1e-6)
     assert failed(execute_checks(instance)) == failed(tick(instance, url="a")[2]) == set(problems)
+    env(HEALTH_MAX_AGE_MINUTES=None)
     assert failed(tick(instance)[2]) == set()
 
 
-def test_a_pubsub_outage_fails_published_then_on_time_and_both_pass_after_it(
+def test_a_pubsub_outage_fails_published_and_on_time_and_both_pass_after_it(
     instance, redis, pubsub
 ):
     listed = write_list(pages(3), [article()])
     pubsub.fail_when(lambda _: True)
     success, queues, problems = tick(instance)
-    assert (success, queues, failed(problems)) == (False, set(), on_both("published"))
+    assert (success, queues, failed(problems)) == (False, set(), on_both("published", "on_time"))
 
     pubsub.fail_when(lambda _: False)
     run_tick(listed, now=datetime.now(UTC) - timedelta(minutes=40))
@@ -223,16 +227,17 @@ def test_list_size_still_fails_after_redis_loses_its_data_and_passes_once_restor
     redis.client.flushall()
     assert [tick(instance)[2][PAGE_QUEUE, "list_size"] for _ in range(2)] == [problem] * 2
     write_list(pages(10))
-    assert failed(tick(instance)[2]) == set()
+    assert failed(tick(instance)[2]) == {(PAGE_QUEUE, "store_intact")}
 
 
 def test_within_cap_warns_until_the_cap_is_gone_and_the_plots_show_the_days_jobs(instance, env):
     start_ledger(0)
     write_list(pages(10))
-    env(MAX_JOBS_PER_DAY=4)
+    env(MAX_JOBS_PER_DAY=4, PAGE_REFRESH_MINUTES=1)
     problems = tick(instance)[2]
     assert set(problems) == declared(MAX_JOBS_PER_DAY=4)
-    assert "The cap slows pages by" in problems[PAGE_QUEUE, "within_cap"]
+    assert re.search(r"The cap slows pages by \d\d?%", problems[PAGE_QUEUE, "within_cap"])
+    assert problems[ARTICLE_QUEUE, "within_cap"] is None
     (record,) = instance.fetch_materializations(dg.AssetKey(PAGE_QUEUE), 1).records
     figures = {name: v.value for name, v in record.asset_materialization.metadata.items()}
     assert figures["jobs_today"] == figures["jobs_today_both_queues"] == len(outbox()) > 0

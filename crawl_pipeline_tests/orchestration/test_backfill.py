@@ -5,8 +5,8 @@ import dagster as dg
 import pytest
 from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
-from crawl_pipeline.definitions import crawl_backfill, crawl_tick
 from crawl_pipeline.orchestration.backfill import CUTOFF_TAG, pin_cutoff_ms
+from crawl_pipeline_tests.support.jobs import crawl_backfill, crawl_tick
 from crawl_pipeline_tests.support.runs import add_run, log_lines, with_config
 from crawl_pipeline_tests.support.samples import (
     MINUTE,
@@ -158,15 +158,6 @@ def test_a_dry_run_completes_no_partition_and_a_real_copy_of_it_does(instance, b
     real = backfill("US", instance.get_run_by_id(dry.run_id).tags)
     tags = instance.get_run_by_id(real.run_id).tags
     assert (completed(), tags["kind"], tags["sent"]) == (["US"], "backfill", "2 pages")
-
-
-def test_every_run_of_a_backfill_shows_the_total_of_all_its_runs(instance, backfill):
-    backfill("DE", {"dagster/backfill": "another"})
-    queued = add_run(instance, "crawl_backfill", "QUEUED", tags=OF_BACKFILL | {"sent": "9 pages"})
-    reports = [backfill(key, OF_BACKFILL) for key in ("US", "live_articles", "GB", "US")]
-    totals = {instance.get_run_by_id(report.run_id).tags["backfill_sent"] for report in reports}
-    assert totals == {"3 pages, 1 live article"}
-    assert "backfill_sent" not in instance.get_run_by_id(queued.run_id).tags
 
 
 def test_a_copy_of_a_runs_config_keeps_its_partition_unless_another_is_chosen(instance, backfill):

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from crawl_pipeline.cli.prune import prune
-from crawl_pipeline.definitions import crawl_tick_schedule
+from crawl_pipeline_tests.support.jobs import crawl_tick_schedule
 from crawl_pipeline_tests.support.processes import CLI
 from crawl_pipeline_tests.support.runs import add_run
 from crawl_pipeline_tests.support.samples import outbox, page, write_list

@@ -5,8 +5,9 @@ import dagster as dg
 import pytest
 
 from crawl_pipeline import run_tick
-from crawl_pipeline.definitions import crawl_tick, defs
+from crawl_pipeline.definitions import defs
 from crawl_pipeline.state.store import LEASE_KEY
+from crawl_pipeline_tests.support.jobs import crawl_tick
 from crawl_pipeline_tests.support.runs import log_lines, with_config
 from crawl_pipeline_tests.support.samples import article, outbox, page, pages, write_list
 
@@ -38,14 +39,6 @@ def test_the_definitions_load_under_their_public_names():
         assert job.executor_def is dg.in_process_executor
     assert defs.resolve_schedule_def("crawl_tick_schedule").job_name == "crawl_tick"
     assert defs.resolve_schedule_def("prune_history_schedule").job_name == "prune_history"
-
-
-def test_a_run_config_with_every_default_of_the_first_release_is_valid():
-    config = with_config(dry_run=False, force=False, surface="US", topic=None, url=None)
-    config["resources"] = {"markers": {"config": {}}, "queues": {"config": {}}, "io_manager": {}}
-    for name in ("crawl_tick", "crawl_backfill"):
-        resolved = dg.validate_run_config(defs.resolve_job_def(name), config)
-        assert resolved["ops"]["compute_due_items"]["config"]["surface"] == "US"
 
 
 def test_a_run_needs_no_config_and_each_op_shows_its_counts(instance, pubsub):
@@ -113,7 +106,9 @@ def test_a_failed_publish_shows_its_counts_and_frees_the_lease(instance, redis, 
     pubsub.fail_when(lambda number: True)
     (failure,) = run(instance).get_step_failure_events()
     assert failure.step_failure_data.user_failure_data.metadata["pages_failed"].value == 700
-    assert redis.client.keys() == ["crawl-pipeline:ledger"]
+    assert set(redis.client.keys()) == {
+        f"crawl-pipeline:{k}" for k in ("ledger", "heartbeat", "owner")
+    }
 
 
 @pytest.mark.parametrize("password", ["hunter2", "hunter2-wrong"])

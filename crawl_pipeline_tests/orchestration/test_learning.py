@@ -32,7 +32,7 @@ def server(env, monkeypatch):
 def backlog(stack):
     def record(max_seconds=30):
         settings = load(Settings)
-        store = stack.enter_context(closing(open_store(settings)))
+        store = stack.enter_context(closing(open_store(settings.store)))
         return record_backlog(settings, store, "test", max_seconds)
 
     return record
@@ -48,7 +48,7 @@ def run_job():
 def test_the_job_stores_acks_and_shows_yields_while_a_tick_holds_its_lease(server):
     write_list([page(SITE.url), page("https://broken.example/")])
     server.offer([*EVENTS, b"\xff", {"url": 3}])
-    with closing(open_store(load(Settings))) as store, closing(Lease(store)) as lease:
+    with closing(open_store(load(Settings).store)) as store, closing(Lease(store)) as lease:
         lease.acquire()
         shown = run_job()
     assert (shown["recorded"], shown["bad"], len(server.acked)) == (1_164, 2, 1_166)

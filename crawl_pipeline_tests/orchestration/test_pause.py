@@ -78,6 +78,6 @@ def test_a_set_with_its_own_queues_is_paused_with_no_list_no_lease_and_a_bad_set
 @pytest.mark.parametrize("until", ["tomorrow", "2001-01-01T00:00:00Z"])
 def test_a_bad_end_fails_the_run_and_pauses_nothing(run, until):
     (failure,) = run("pause_sending", pausing(until=until)).get_step_failure_events()
-    assert "Nothing was paused" in failure.step_failure_data.user_failure_data.description
+    assert "Nothing was stopped" in failure.step_failure_data.user_failure_data.description
     write_list([page("a")])
     assert not_paused(run("crawl_tick")) == [None] * 2

@@ -4,8 +4,8 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from crawl_pipeline.definitions import crawl_tick, prune_history
 from crawl_pipeline.orchestration.scope import PROJECT_TAG
+from crawl_pipeline_tests.support.jobs import crawl_tick, prune_history
 from crawl_pipeline_tests.support.runs import add_run
 from crawl_pipeline_tests.support.samples import pages, write_list
 

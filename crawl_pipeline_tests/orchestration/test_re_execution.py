@@ -6,8 +6,9 @@ import signal
 import dagster as dg
 import pytest
 
-from crawl_pipeline.definitions import crawl_tick, defs
+from crawl_pipeline.definitions import defs
 from crawl_pipeline.state.store import LEASE_KEY
+from crawl_pipeline_tests.support.jobs import crawl_tick
 from crawl_pipeline_tests.support.runs import add_run
 from crawl_pipeline_tests.support.samples import pages, write_list
 
@@ -49,12 +50,12 @@ def test_re_executing_from_failure_sends_nothing_and_says_to_re_execute_all_step
     write_list(pages(60))
     pubsub.fail_when(lambda number: number == 2)
     _, failed = execute(instance)
-    assert failed.tags["sent"] == "50 pages"
+    assert failed.tags["sent"] == "1 page"
 
     result, partial = execute(instance, dg.ReexecutionOptions.from_failure(failed.run_id, instance))
     (failure,) = result.get_step_failure_events()
     assert "Re-execute all steps" in failure.step_failure_data.user_failure_data.description
-    assert (partial.tags["sent"], len(pubsub.urls())) == ("nothing", 50)
+    assert (partial.tags["sent"], len(pubsub.urls())) == ("nothing", 1)
 
     assert execute(instance, dg.ReexecutionOptions(partial.run_id))[1].tags["sent"] == "10 pages"
 
@@ -69,4 +70,4 @@ def test_a_re_execution_that_is_cancelled_in_the_queue_loses_its_parents_count(i
 
     defs.resolve_sensor_def("refresh_status").evaluate_tick(dg.build_sensor_context(instance))
     sent = [instance.get_run_by_id(run.run_id).tags["sent"] for run in (parent, child)]
-    assert sent == ["50 pages", "nothing"]
+    assert sent == ["1 page", "nothing"]

@@ -40,7 +40,7 @@ def test_a_run_that_died_while_publishing_would_not_claim_to_have_sent_nothing(
             raise ConnectionError
 
     tick(instance, on_publish)
-    assert (meanwhile, sent(instance)) == (["unknown"], at_the_end)
+    assert (set(meanwhile), sent(instance)) == ({"unknown"}, at_the_end)
 
 
 def test_warnings_stand_between_the_notes_and_the_last_line(instance):

@@ -3,12 +3,8 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 import pytest
 
-from crawl_pipeline.definitions import (
-    build_definitions,
-    crawl_backfill,
-    crawl_tick,
-    crawl_tick_schedule,
-)
+from crawl_pipeline.definitions import build_definitions
+from crawl_pipeline_tests.support.jobs import crawl_backfill, crawl_tick, crawl_tick_schedule
 from crawl_pipeline_tests.support.runs import OURS, SCHEDULED, add_run, with_config
 
 

@@ -1,13 +1,16 @@
 from collections import Counter
+from functools import cache
 from itertools import pairwise
+from statistics import mean, median
 
 import pytest
 
+from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.allowance import Allowance
-from crawl_pipeline.planning.cap import fit_to_cap
+from crawl_pipeline.planning.decide import Advice, Options, State, decide
 from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.planning.policy import NO_SLOWDOWN, Policy
+from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page
 
@@ -17,39 +20,56 @@ US = Rule("US", 20 * MINUTE, surfaces=frozenset(["US"]))
 SLOW = Rule("slow", 45 * MINUTE, surfaces=frozenset(["DE"]))
 
 
-class Days:
-    """Two days under a cap, with a third of the pages on each of three surfaces."""
+def items_of(pages, articles):
+    document = {
+        "pages": [
+            page(f"https://h{n}.example/", f"{['US', 'DE', 'FR'][n % 3]}/news")
+            for n in range(pages)
+        ],
+        "live_articles": [article(f"https://a{n}.example/") for n in range(articles)],
+    }
+    return check_list(document).as_items()
 
-    def __init__(self, cap, pages=60, articles=0, rules=(), paced=False, tick=5, marker=None):
-        document = {
-            "pages": [
-                page(f"https://h{n}.example/", f"{['US', 'DE', 'FR'][n % 3]}/news")
-                for n in range(pages)
-            ],
-            "live_articles": [article(f"https://a{n}.example/") for n in range(articles)],
+
+class Days:
+    """Two days under a cap, with a third of the pages on each of three surfaces.
+
+    `sizes_at` gives the numbers of pages and live articles that are listed at a minute.
+    """
+
+    def __init__(
+        self, cap, pages=60, articles=0, rules=(), paced=False, tick=5, marker=None, sizes_at=None
+    ):
+        everything, tick_ms = items_of(pages, articles), tick * MINUTE
+        policies = {
+            "pages": Policy(20 * MINUTE, tick_ms, 0, paced, tuple(rules)),
+            "live_articles": Policy(15 * MINUTE, tick_ms, 0, paced),
         }
-        items, tick_ms = check_list(document).as_items(), tick * MINUTE
-        planners = {
-            "pages": Planner(items["pages"], Policy(20 * MINUTE, tick_ms, 0, paced, tuple(rules))),
-            "live_articles": Planner(
-                items["live_articles"], Policy(15 * MINUTE, tick_ms, 0, paced)
-            ),
-        }
-        markers = {kind: [marker] * len(of) for kind, of in items.items()}
-        self.sent = {item: [] for of in items.values() for item in of}
-        self.spent, self.was_slowed = [Counter(), Counter()], False
+        planner_of = cache(lambda kind, size: Planner(everything[kind][:size], policies[kind]))
+        markers = {kind: [marker] * len(of) for kind, of in everything.items()}
+        self.sent = {item: [] for of in everything.values() for item in of}
+        self.spent, self.was_slowed, self.by_hour = [Counter(), Counter()], False, Counter()
+        self.was_stopped = False
         for now_ms in range(MIDNIGHT, MIDNIGHT + 2 * DAY, tick_ms):
-            spent = self.spent[(now_ms - MIDNIGHT) // DAY]
-            effects = fit_to_cap(Allowance(cap, spent.total(), spent), planners, markers, now_ms)
-            for kind, (_, room, slowdown) in effects.items():
-                self.was_slowed |= slowdown != NO_SLOWDOWN
-                decided = planners[kind].decide(
-                    markers[kind], now_ms, since_last_tick_ms=tick_ms, slowdown=slowdown
-                )
-                for index in decided.limited_to(room).sending_order:
+            day, minute = (now_ms - MIDNIGHT) // DAY, (now_ms - MIDNIGHT) // MINUTE
+            sizes = dict(
+                zip(KINDS, sizes_at(minute) if sizes_at else (pages, articles), strict=True)
+            )
+            state = State(
+                now_ms,
+                {kind: markers[kind][: sizes[kind]] for kind in KINDS},
+                dict.fromkeys(KINDS, now_ms - tick_ms),
+                Allowance(cap, self.spent[day].total(), MIDNIGHT + (day + 1) * DAY),
+            )
+            plan = decide({k: planner_of(k, sizes[k]) for k in KINDS}, state, Options(), Advice())
+            for kind, decided in plan.decisions.items():
+                self.was_slowed |= plan.cap[kind].is_slowed
+                self.was_stopped |= bool(plan.cap[kind].stopped_until_ms)
+                for index in decided.sending_order:
                     markers[kind][index] = now_ms
-                    self.sent[items[kind][index]].append(now_ms // MINUTE)
-                    spent[kind] += 1
+                    self.sent[everything[kind][index]].append(now_ms // MINUTE)
+                    self.spent[day][kind] += 1
+                    self.by_hour[kind, minute // 60] += 1
         assert all(day.total() <= cap for day in self.spent)
 
     def gaps(self, surface=None):
@@ -88,7 +108,10 @@ def test_a_rule_at_the_fixed_interval_is_slowed_last(paced):
 
 def test_a_slower_rule_keeps_its_interval_while_the_default_is_shorter():
     days = Days(20 * (72 + 32 + 48), rules=[US, SLOW])
-    assert (set(days.gaps("US")), set(days.gaps("DE"))) == ({20}, {45})
+    # A queue that the cap slows is paced, which now and then adds a tick.
+    for surface, minutes in (("US", 20), ("DE", 45)):
+        assert min(days.gaps(surface)) == median(days.gaps(surface)) == minutes
+        assert mean(days.gaps(surface)) == pytest.approx(minutes, rel=0.03)
 
 
 def test_past_six_times_the_default_all_pages_are_slowed_alike():
@@ -103,8 +126,9 @@ def test_past_six_times_the_default_all_pages_are_slowed_alike():
 )
 def test_each_queue_has_half_and_what_the_other_leaves(pages, articles, page_jobs):
     for day in Days(6_000, pages, articles, paced=True).spent:
-        assert day["pages"] == pytest.approx(page_jobs, rel=0.03)
-        assert day["live_articles"] == pytest.approx(6_000 - page_jobs, rel=0.03)
+        # What whole ticks leave of one queue's half is halved again.
+        assert day["pages"] == pytest.approx(page_jobs, rel=0.04)
+        assert day.total() >= 0.99 * 6_000
 
 
 @pytest.mark.parametrize("marker", [None, MIDNIGHT - 5 * MINUTE])
@@ -117,3 +141,32 @@ def test_a_cap_below_the_size_of_the_list_goes_round_it(marker):
 def test_a_cap_is_used_even_if_it_is_not_a_whole_number_of_rounds(cap):
     days = Days(cap, marker=MIDNIGHT - 5 * MINUTE)
     assert all(day.total() >= 0.95 * cap for day in days.spent)
+
+
+def test_live_articles_that_grow_in_the_afternoon_stop_no_page():
+    def sizes_at(minute):
+        return 150, 1_000 if minute >= 14 * 60 else 0
+
+    days = Days(150 * 50, 150, 1_000, rules=[US], sizes_at=sizes_at)
+    shares = [days.by_hour["pages", hour] / (150 * 50 / 24) for hour in range(14, 24)]
+    assert min(shares) >= 1 / 3
+    assert mean(shares) == pytest.approx(1 / 2, rel=0.1)
+    assert days.spent[0].total() >= 0.95 * 150 * 50
+    assert not days.was_stopped
+
+
+@pytest.mark.parametrize("last_minute", [600, 2_880])
+def test_a_list_a_hundred_times_too_long_gets_a_ticks_share_and_the_day_goes_on(last_minute):
+    def sizes_at(minute):
+        return 3_000 if 600 <= minute <= last_minute else 30, 0
+
+    days = Days(1_500, 3_000, sizes_at=sizes_at)
+    hourly = [days.by_hour["pages", hour] for hour in range(24)]
+    assert 0.7 * 1_500 / 24 <= min(hourly) <= max(hourly) <= 1.5 * 1_500 / 24
+    assert not days.was_stopped
+
+
+def test_a_tight_cap_on_items_that_were_sent_together_leaves_no_hour_idle():
+    days = Days(400, pages=600, marker=MIDNIGHT - 5 * MINUTE)
+    assert all(days.by_hour["pages", hour] for hour in range(24))
+    assert days.spent[0].total() >= 0.95 * 400

@@ -9,6 +9,7 @@ from crawl_pipeline.planning.forecast import Forecast
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Hours, Rule
+from crawl_pipeline_tests.support.planning import decide_one
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, pages
 
 DAY = 1_440 * MINUTE
@@ -34,7 +35,7 @@ def play(planner, days):
     """Return the times at which each page is sent."""
     markers, sent = [None] * len(planner.items), [[] for _ in planner.items]
     for now_ms in range(MIDNIGHT, MIDNIGHT + days * DAY, TICK):
-        for index in planner.decide(markers, now_ms, since_last_tick_ms=TICK).sending_order:
+        for index in decide_one(planner, markers, now_ms, since_last_tick_ms=TICK).sending_order:
             markers[index] = now_ms
             sent[index].append(now_ms)
     return sent

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.planner import DueQuery, Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Hours, Rule
 from crawl_pipeline.planning.selection import Selection, limit_pages, select
+from crawl_pipeline_tests.support.planning import decide_one
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page, pages
 
 INTERVAL = 20 * MINUTE
@@ -20,7 +21,7 @@ INTERVAL = 20 * MINUTE
 def plan_one(marker, now=START_MS, tolerance=0, interval=INTERVAL, resend_before=None):
     items = check_list({"pages": [page()]}).as_items()["pages"]
     return Planner(items, Policy(interval, MINUTE, tolerance)).find_due(
-        [marker], now, resend_before
+        [marker], DueQuery(now, resend_before_ms=resend_before)
     )
 
 
@@ -96,7 +97,7 @@ def test_an_item_is_not_late_because_a_rule_has_just_ended(night_interval, minut
     night = Rule("night", night_interval, hours=Hours(time(1), time(8, 15), ZoneInfo("UTC")))
     items = check_list({"pages": [page()]}).as_items()["pages"]
     planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(night,)))
-    decided = planner.decide([START_MS - 100 * MINUTE], START_MS + minutes_after * MINUTE)
+    decided = decide_one(planner, [START_MS - 100 * MINUTE], START_MS + minutes_after * MINUTE)
     assert (decided.due, decided.overdue) == (1, overdue)
 
 
@@ -106,7 +107,7 @@ def test_an_interval_of_its_own_applies_where_no_rule_does_and_follows_a_change(
     planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(slow,)))
     for own_minutes, sent in ((10, items[1:]), (16, [])):
         own = [own_minutes * MINUTE] * 2
-        decided = planner.decide([START_MS - 15 * MINUTE] * 2, START_MS, intervals_ms=own)
+        decided = decide_one(planner, [START_MS - 15 * MINUTE] * 2, START_MS, intervals_ms=own)
         assert decided.send == sent
         assert [decided.of(item).cadence.set_by for item in items] == ["rule", "proposal"]
 
@@ -116,7 +117,7 @@ def test_a_shared_page_takes_the_shorter_of_its_rule_and_its_proposal(proposed, 
     items = check_list({"pages": [page("a", "US/news", "CA/news")]}).as_items()["pages"]
     rule = Rule("US", 20 * MINUTE, surfaces=frozenset(["US"]))
     planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(rule,)))
-    (cadence,) = planner.cadences_at(START_MS, [proposed * MINUTE])
+    (cadence,) = planner.cadences_at(DueQuery(START_MS, [proposed * MINUTE]))
     assert cadence.interval_ms == minutes * MINUTE
 
 
@@ -124,7 +125,7 @@ def test_a_shared_page_takes_the_shorter_of_its_rule_and_its_proposal(proposed, 
 def test_only_an_item_that_is_due_is_held(age, verdict):
     items = check_list({"pages": [page()]}).as_items()["pages"]
     planner, markers = Planner(items, Policy(INTERVAL, MINUTE)), [START_MS - age * MINUTE]
-    assert planner.find_due(markers, START_MS).holding({*items}).verdicts[0] == verdict
+    assert planner.find_due(markers, DueQuery(START_MS)).holding({*items}).verdicts[0] == verdict
 
 
 @pytest.mark.parametrize(("late", "overdue"), [(2 * MINUTE, 0), (2 * MINUTE + 1, 1)])

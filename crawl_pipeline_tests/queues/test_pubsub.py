@@ -86,7 +86,7 @@ def test_missing_or_bad_credentials_are_a_settings_error(redis, env, monkeypatch
         with pytest.raises(SettingsError, match="GOOGLE_APPLICATION_CREDENTIALS") as raised:
             run_tick({"pages": [page()]})
         assert "hunter2" not in str(raised.value)
-    assert redis.client.keys() == ["crawl-pipeline:ledger"]
+    assert set(redis.client.keys()) == {"crawl-pipeline:ledger", "crawl-pipeline:owner"}
 
 
 def test_no_topic_is_created_on_real_pubsub(redis, pubsub, env, monkeypatch):

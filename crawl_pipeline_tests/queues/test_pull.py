@@ -22,7 +22,7 @@ def server(env, monkeypatch):
 
 def drained():
     handled = []
-    assert pull.drain(load(Settings), DISCOVERIES, handled.extend, max_seconds=60)
+    assert pull.drain(load(Settings).queue.pubsub, DISCOVERIES, handled.extend, max_seconds=60)
     return handled
 
 

@@ -8,11 +8,11 @@ INJECTED = {"REDIS_PORT": "tcp://10.0.0.7:6380"}
 
 
 def addresses(**variables):
-    return load(Settings, variables | {"JOB_SINK": "outbox"}).redis_addresses
+    return load(Settings, variables | {"JOB_SINK": "outbox"}).store.redis_addresses
 
 
 def test_a_port_that_kubernetes_injects_is_ignored_in_every_configuration():
-    assert load(Settings, INJECTED).redis_address is None
+    assert load(Settings, INJECTED).store.redis_address is None
     assert addresses(REDIS_HOST="a", **INJECTED) == ["redis://a:6379"]
     assert addresses(REDIS_URL="redis://a:7", **INJECTED) == ["redis://a:7"]
     with pytest.raises(SettingsError, match="REDIS_PORT"):

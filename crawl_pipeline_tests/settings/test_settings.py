@@ -6,7 +6,6 @@ import pytest
 from crawl_pipeline import SettingsError
 from crawl_pipeline.features import Settings
 from crawl_pipeline.settings import as_environment, load
-from crawl_pipeline.settings.groups import OWN_QUEUES
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT
 
 REDIS = {"REDIS_URL": "redis://127.0.0.1:1"}
@@ -43,7 +42,7 @@ REAL = REDIS | {"PROJECT_ID": "news"}
 )
 def test_a_bad_value_or_half_a_configuration_names_its_variable(name, value):
     with pytest.raises(SettingsError, match=name):
-        load(Settings, {name: value})
+        load(Settings, {name: value}).check_services(needs_pubsub=True)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +77,7 @@ def test_a_bad_redis_address_is_refused_without_its_password(variables):
     ],
 )
 def test_topic_names(variables, topic):
-    assert load(Settings, variables).topic("live_articles") == topic
+    assert load(Settings, variables).queue.topic("live_articles") == topic
 
 
 @pytest.mark.parametrize(
@@ -90,7 +89,7 @@ def test_topic_names(variables, topic):
     ],
 )
 def test_redis_addresses(variables, address):
-    assert load(Settings, variables | {"PROJECT_ID": "news"}).redis_address == address
+    assert load(Settings, variables | {"PROJECT_ID": "news"}).store.redis_address == address
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -99,8 +98,8 @@ def test_the_shell_wins_over_the_env_file_and_empty_means_unset(env, encoding):
     Path(".env").write_text(lines, encoding)
     env(PAGE_REFRESH_MINUTES="0.5", PACING="")
     settings = load(Settings)
-    assert (settings.tick_minutes, settings.page_refresh_minutes) == (5, 0.5)
-    assert (settings.pacing, settings.redis_url) == ("even", None)
+    assert (settings.plan.tick_minutes, settings.plan.page_refresh_minutes) == (5, 0.5)
+    assert (settings.plan.pacing, settings.store.redis_url) == ("even", None)
 
 
 def test_an_env_file_in_utf_16_with_no_mark_is_refused():
@@ -122,7 +121,7 @@ def test_a_child_in_another_folder_gets_the_same_settings(env, monkeypatch):
 def test_every_setting_is_documented(document):
     words = set(re.findall(r"\w+", (PROJECT_ROOT / document).read_text()))
     # OpenTelemetry's own variables have their page, which its tests check.
-    names = {field.validation_alias for field in Settings.model_fields.values()} - {OWN_QUEUES}
+    names = Settings.names()
     assert {name for name in names if not name.startswith("OTEL_")} <= words
 
 
@@ -143,7 +142,7 @@ def test_a_malformed_line_of_the_env_file_is_refused_and_not_shown(line):
     "text", ["1710000", "1,710,000", "1_710_000", "1 710 000", "1.71e+06", "1710000.0", 1.71e6]
 )
 def test_a_cap_is_read_as_people_and_templates_write_it(text):
-    assert load(Settings, {"MAX_JOBS_PER_MONTH": text}).max_jobs_per_month == 1_710_000
+    assert load(Settings, {"MAX_JOBS_PER_MONTH": text}).spend.max_jobs_per_month == 1_710_000
 
 
 @pytest.mark.parametrize("text", ["171.000", "1,5", "17,1000", "171k", "-1", "1.25e1", "1e999"])

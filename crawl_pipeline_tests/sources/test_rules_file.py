@@ -85,10 +85,10 @@ def test_a_rule_too_fast_for_the_settings_is_refused_until_it_ends(
 ):
     rules(ELECTION)
     env(**{name: fits})
-    assert len(load_rules(load(Settings), at("2027-05-01T00:00Z"))) == 1
+    assert len(load_rules(load(Settings).plan, at("2027-05-01T00:00Z"))) == 1
     env(**{name: too_long})
     with pytest.raises(SettingsError, match=f'"election night": refresh_minutes = 5 .*{name}'):
-        load_rules(load(Settings), at("2027-05-01T00:00Z"))
+        load_rules(load(Settings).plan, at("2027-05-01T00:00Z"))
     assert run_tick({"pages": [page()]}, now=datetime.fromisoformat("2027-05-07T01:00Z")).pages == 1
 
 

@@ -13,7 +13,7 @@ def open_store(request, env, stack):
     if request.param != "sqlite":
         request.getfixturevalue(request.param)
         env(JOB_SINK="outbox")
-    return lambda: stack.enter_context(closing(state.open_store(load(Settings))))
+    return lambda: stack.enter_context(closing(state.open_store(load(Settings).store)))
 
 
 @pytest.fixture

@@ -16,7 +16,9 @@ from crawl_pipeline_tests.support.samples import START, START_MS, page, pages
 
 LIST = {"pages": [page()]}
 KEY = page_enqueued_key(page()["url"])
-RECORDS = [f"crawl-pipeline:{name}" for name in ("heartbeat", "ledger", "ledger:2026-01-31")]
+RECORDS = [
+    f"crawl-pipeline:{name}" for name in ("heartbeat", "owner", "ledger", "ledger:2026-01-31")
+]
 
 
 def test_markers_last_30_days_and_the_workers_keys_are_left_alone(redis, pubsub):
@@ -88,7 +90,7 @@ def test_a_bad_option_in_the_url_is_refused_without_connecting(env, option, is_c
     url = f"rediss://127.0.0.1:{free_port()}?{option}"
     env(REDIS_URL=url, REDIS_CLUSTER=str(is_cluster), JOB_SINK="outbox")
     with pytest.raises(SettingsError, match=r"REDIS_URL.*colour"):
-        open_store(load(Settings))
+        open_store(load(Settings).store)
 
 
 def test_a_cluster_holds_the_same_keys_over_all_its_nodes(cluster, pubsub, caplog):
@@ -146,7 +148,7 @@ def test_a_file_that_holds_no_certificate_is_refused(env, option):
     Path("empty.pem").write_text("")
     env(REDIS_URL=f"rediss://127.0.0.1:{free_port()}?{option}=empty.pem", JOB_SINK="outbox")
     with pytest.raises(SettingsError, match=f"{option}=empty.pem cannot be loaded"):
-        open_store(load(Settings))
+        open_store(load(Settings).store)
 
 
 def test_an_option_that_fails_only_on_a_socket_is_a_settings_error_too(redis, pubsub, env):
@@ -157,7 +159,7 @@ def test_an_option_that_fails_only_on_a_socket_is_a_settings_error_too(redis, pu
 
 def test_bytes_stay_bytes_though_the_url_asks_for_text(redis, pubsub, env):
     env(REDIS_URL=f"{redis.url}?decode_responses=True&client_name=ours")
-    with closing(open_store(load(Settings))) as store:
+    with closing(open_store(load(Settings).store)) as store:
         store.put_many({"key": b"\xff"}, 60_000)
         assert store.get_many(["key"]) == [b"\xff"]
 
@@ -223,7 +225,7 @@ def test_a_stuck_lease_heals_under_the_least_acl(redis, pubsub, as_user, monkeyp
 
 
 def test_a_lease_with_no_expiry_is_given_one_and_left_to_its_holder(cluster, pubsub, caplog):
-    with closing(open_store(load(Settings))) as store, store.connected() as client:
+    with closing(open_store(load(Settings).store)) as store, store.connected() as client:
         client.set(LEASE_KEY, "holder")
         assert not store.take_lease("next", 25_000)
         assert 0 < client.pttl(LEASE_KEY) <= 25_000
@@ -242,7 +244,7 @@ def test_a_replica_is_called_read_only_though_it_shows_a_held_lease(redis, pubsu
 
 
 def test_a_lease_whose_reply_was_lost_is_taken_by_the_retry(redis, pubsub):
-    with closing(open_store(load(Settings))) as store:
+    with closing(open_store(load(Settings).store)) as store:
         assert [store.take_lease("ours", 25_000) for _ in range(2)] == [True, True]
 
 
@@ -266,7 +268,7 @@ def test_a_slot_is_followed_while_it_moves_and_afterwards(pubsub, env):
         old, new = (node.client for node in nodes[:2])
         old_id, new_id = (client.execute_command("CLUSTER MYID") for client in (old, new))
         env(REDIS_URL=nodes[0].url, REDIS_CLUSTER="true")
-        with closing(open_store(load(Settings))) as store:
+        with closing(open_store(load(Settings).store)) as store:
             store.mark([moved, "other"], 1)
             new.execute_command("CLUSTER SETSLOT", slot, "IMPORTING", old_id)
             old.execute_command("CLUSTER SETSLOT", slot, "MIGRATING", new_id)

@@ -67,5 +67,5 @@ def watch(sites, days, every=2 * HOUR, start=0):
 
 
 def stored(site, name="rates"):
-    with closing(open_store(load(Settings))) as store:
+    with closing(open_store(load(Settings).store)) as store:
         return store.get_many([page_key(name, page_enqueued_key(site.url))])[0]

@@ -31,9 +31,10 @@ def problems_of(evaluations):
     """Map each (queue, check) to its problem, or None. Only an error shows in the Catalog."""
     problems = {}
     for check in evaluations:
-        assert check.severity.value == ("WARN" if check.check_name == "within_cap" else "ERROR")
         rows = () if check.passed else check.metadata["problem"].records
         problem = "\n".join(row.data["problem"] for row in rows)
+        is_only_slowed = problem.startswith(("The cap slows", "The cap stops"))
+        assert check.severity.value == ("WARN" if is_only_slowed else "ERROR")
         problems[check.asset_key.path[0], check.check_name] = problem or None
     return problems
 

@@ -3,12 +3,14 @@
 from contextlib import closing
 from datetime import date
 
-from crawl_pipeline.diagnostics.spend import spend_report
+from crawl_pipeline.diagnostics.spend import SpendQuery, spend_report
 from crawl_pipeline.settings import load
-from crawl_pipeline.settings.groups import CapSettings, StoreSettings
+from crawl_pipeline.settings.groups import SpendSettings
+from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.ledger import Ledger
 from crawl_pipeline.support.clock import DAY_MS, system_clock
+from crawl_pipeline.tick.spending import caps_of
 
 
 def opened_store():
@@ -19,7 +21,8 @@ def spent(by="queue"):
     """The report on everything in the ledger, with its known rows as a dict."""
     with opened_store() as store:
         days = Ledger(store).totals(system_clock()).days or [date.min]
-        report = spend_report(store, load(CapSettings), system_clock(), min(days), max(days), by)
+        query = SpendQuery(min(days), max(days), by == "day", None if by == "day" else by)
+        report = spend_report(store, caps_of(load(SpendSettings)), query, system_clock())
     return report | {
         "rows": {r["name"]: r["jobs"] for r in report["rows"] if r["jobs"] is not None}
     }

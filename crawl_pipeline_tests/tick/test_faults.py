@@ -107,14 +107,14 @@ def test_after_a_failure_part_way_exactly_the_acknowledged_are_marked(
     pubsub.fail_when(lambda number: number > 3)
     error = failed_tick()
     assert PAGES in error
-    assert "1,050 jobs sent and 4,950 unsent" in error
+    assert "1,001 jobs sent and 4,999 unsent" in error
     assert (
         redis.marker_keys()
-        == set(redis.client.keys()) - set(redis.client.keys(f"{LEDGER_KEY}*"))
+        == set(redis.client.keys()) - set(redis.client.keys("crawl-pipeline:*"))
         == set(map(page_enqueued_key, pubsub.urls()))
     )
     pubsub.fail_when(lambda number: False)
-    assert json.loads(cli("tick", "--json").stdout)["pages"] == 4_950
+    assert json.loads(cli("tick", "--json").stdout)["pages"] == 4_999
     assert Counter(pubsub.urls()) == Counter(URLS)
 
 

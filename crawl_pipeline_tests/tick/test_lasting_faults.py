@@ -40,7 +40,7 @@ def test_no_batch_is_sent_more_than_three_times(pubsub, no_pauses, code):
     take_then_refuse(pubsub, lambda _: True, grpc.StatusCode[code])
     with pytest.raises(ServiceError):
         run_tick(LIST)
-    assert Counter(copies(pubsub).values()) == {3: 100}
+    assert Counter(copies(pubsub).values()) == {3: 2}
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -72,8 +72,8 @@ def test_after_a_lone_first_batch_two_are_in_flight(pubsub):
             both_there.wait()
 
     pubsub.after = hold
-    run_tick({"pages": pages(1_050)})
-    assert (seen, [len(request.messages) for request in pubsub.requests]) == ([1], [50, 500, 500])
+    run_tick({"pages": pages(1_001)})
+    assert (seen, [len(request.messages) for request in pubsub.requests]) == ([1], [1, 500, 500])
 
 
 def test_a_tick_that_lost_its_lease_sends_no_further_batch(redis, pubsub):
@@ -104,7 +104,7 @@ def test_waiting_for_a_connection_is_no_resend(env, stack, caplog):
 
 
 @pytest.mark.parametrize("fault", ["late acknowledgements", "markers denied"])
-def test_while_nothing_can_be_marked_50_jobs_a_topic_repeat(redis, pubsub, monkeypatch, fault):
+def test_while_nothing_can_be_marked_one_job_a_topic_repeats(redis, pubsub, monkeypatch, fault):
     if fault == "markers denied":
         redis.client.execute_command("ACL SETUSER default resetkeys ~crawl-pipeline:* %R~*")
     else:
@@ -113,7 +113,7 @@ def test_while_nothing_can_be_marked_50_jobs_a_topic_repeat(redis, pubsub, monke
     for minute in range(3):
         with pytest.raises(ServiceError):
             run_tick(LIST, now=at(minute))
-    assert (len(set(pubsub.urls())), len(set(pubsub.urls(ARTICLES)))) == (50, 50)
+    assert (len(set(pubsub.urls())), len(set(pubsub.urls(ARTICLES)))) == (1, 1)
 
     redis.client.execute_command("ACL SETUSER default allkeys")
     monkeypatch.setattr(connection, "DEADLINE_SECONDS", 18)
@@ -164,7 +164,7 @@ def test_a_failed_batch_counts_among_the_1000_that_are_sent_and_unmarked(redis, 
 
 def test_ticks_that_are_always_cut_short_starve_nothing(pubsub, env):
     env(PAGE_REFRESH_MINUTES=2, LIVE_ARTICLE_REFRESH_MINUTES=2)
-    publishers, sent = {"pages": pages(560), "live_articles": [article()]}, Counter()
+    publishers, sent = {"pages": pages(12), "live_articles": [article()]}, Counter()
     pubsub.fail_when(lambda _: len(pubsub.requests) >= 2)
     for tick in range(24):
         with suppress(ServiceError):
@@ -172,7 +172,7 @@ def test_ticks_that_are_always_cut_short_starve_nothing(pubsub, env):
         assert pubsub.requests[0].topic == ARTICLES
         sent += copies(pubsub)
         pubsub.requests.clear()
-    assert (len(sent), min(sent.values())) == (561, 2)
+    assert (len(sent), min(sent.values())) == (13, 2)
 
 
 def test_a_paced_tick_makes_up_for_up_to_two_skipped_ones(env):
@@ -189,28 +189,6 @@ def test_a_paced_tick_makes_up_for_up_to_two_skipped_ones(env):
     ]
 
 
-@pytest.mark.parametrize(
-    ("variables", "articles", "warns"),
-    [
-        ({}, 1, False),
-        ({"TICK_MINUTES": 20}, 0, True),
-        ({"TICK_MINUTES": 20, "DUE_TOLERANCE_SECONDS": 30}, 1, False),
-        ({"TICK_MINUTES": 5}, 0, False),
-        ({"TICK_MINUTES": 5}, 1, True),
-        ({"TICK_MINUTES": 15}, 0, False),
-        ({"TICK_MINUTES": 5, "PAGE_INTERVALS": "learnt"}, 0, True),
-        ({"PAGE_INTERVALS": "learnt"}, 1, False),
-    ],
-)
-def test_an_interval_that_one_late_tick_would_stretch_is_warned_of(
-    cli, env, caplog, variables, articles, warns
-):
-    env(**variables)
-    run_tick(write_list(pages(1), [article()] * articles))
-    for output in (caplog.text, cli("validate").stderr):
-        assert ("Set DUE_TOLERANCE_SECONDS=30" in output) == warns
-
-
 def test_a_list_that_shrank_by_over_a_fifth_is_warned_of_for_an_hour(caplog):
     def warns(minute, size):
         caplog.clear()
@@ -219,3 +197,14 @@ def test_a_list_that_shrank_by_over_a_fifth_is_warned_of_for_an_hour(caplog):
 
     steps = [(0, 100), (1, 80), (2, 79), (60, 79), (61, 79), (62, 12), (63, 79)]
     assert [warns(*step) for step in steps] == [False, False, True, True, False, True, False]
+
+
+def test_a_resend_needs_the_lease(redis, pubsub, no_pauses):
+    def lose_the_lease_and_the_reply(_, call):
+        redis.client.set(LEASE_KEY, "another run")
+        call.abort(grpc.StatusCode.UNAVAILABLE, "lost")
+
+    pubsub.after = lose_the_lease_and_the_reply
+    with pytest.raises(ServiceError, match="lost its lease"):
+        run_tick({"pages": pages(5)})
+    assert len(pubsub.requests) == 1

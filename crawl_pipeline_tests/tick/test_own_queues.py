@@ -9,6 +9,7 @@ from crawl_pipeline.definitions import build_definitions
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline_tests.support.runs import with_config
 from crawl_pipeline_tests.support.samples import MINUTE, pages, write_list
+from crawl_pipeline_tests.support.spending import opened_store
 
 PAGES = pages(6)
 KEYS = [page_enqueued_key(entry["url"]) for entry in PAGES]
@@ -65,7 +66,21 @@ def test_prefixed_keys_that_the_acl_denies_count_as_none(redis):
 
 
 @pytest.mark.parametrize("variables", [{}, {"PUBSUB_EMULATOR_HOST": "127.0.0.1:1"}])
-def test_markers_in_sqlite_carry_over(env, variables):
-    run_tick({"pages": PAGES[:4]})
+def test_markers_in_sqlite_from_before_the_ledger_carry_over(env, variables):
+    with opened_store() as store:
+        store.mark(KEYS[:4], system_clock())
     env(**variables)
     assert tick()[0] == 2
+
+
+def test_the_markers_of_a_trial_with_the_outbox_are_not_copied(redis):
+    run_tick({"pages": PAGES}, settings={"REDIS_URL": redis.url, "JOB_SINK": "outbox"})
+    assert tick()[0] == 6
+
+
+def test_a_queue_that_fails_to_close_loses_neither_the_report_nor_the_heartbeat(cli, monkeypatch):
+    monkeypatch.setattr(ListQueue, "close", lambda _: 1 / 0)
+    sent, report = tick()
+    assert (sent, report.counts["pages"].published, report.error) == (6, 6, None)
+    assert "failed to close: ZeroDivisionError" in report.warnings[0]
+    assert cli("status").exit_code == 0

@@ -129,11 +129,3 @@ def test_restoring_a_list_that_was_cut_short_is_not_growth(caplog):
         caplog.clear()
         run_tick({"pages": pages(count)}, now=at(minute))
         assert change in caplog.text if change else "The list has" not in caplog.text
-
-
-def test_a_rule_that_has_ended_gives_no_warning_about_late_ticks(rules, caplog):
-    rules('[[rule]]\nname = "old"\nrefresh_minutes = 2\nuntil = 2026-01-31T08:20:00Z')
-    for minute, is_warned in [(0, True), (10, False)]:
-        caplog.clear()
-        run_tick({"pages": [page()]}, now=at(minute))
-        assert ("stretches an interval of 2 minutes" in caplog.text) == is_warned

@@ -1,5 +1,6 @@
 import gc
 import json
+import random
 import threading
 import time
 import tracemalloc
@@ -52,13 +53,13 @@ def test_jobs_have_exactly_the_fields_of_the_contract(sent):
     assert first == article() | {
         "source_url": article()["url"],
         "enqueued_at": "2026-01-31T08:15:00.123Z",
-        "article_refresh_minutes": 15,
+        "article_refresh_minutes": 12,
     }
     assert isinstance(first["article_refresh_minutes"], int)
 
 
 def test_each_kind_comes_round_at_its_own_interval(sent):
-    ticks = [counts(at(minute)) for minute in (0, 1, 14.99, 15, 19.99, 20)]
+    ticks = [counts(at(minute)) for minute in (0, 1, 14.49, 14.5, 19.49, 19.5)]
     assert ticks == [(1_203, 1), (0, 0), (0, 0), (0, 1), (0, 0), (1_203, 0)]
     assert list(map(len, sent())) == [2_406, 2]
 
@@ -204,3 +205,20 @@ def test_pacing_counts_from_the_last_plan_so_a_slow_tick_hides_no_skipped_one(
     assert run_tick({"pages": pages(400)}).pages == 20
     now.insert(0, START_MS + 120_000)
     assert run_tick({"pages": pages(400)}).pages == 40
+
+
+@pytest.mark.parametrize(("tick_minutes", "interval"), [(1, 20), (1, 1), (5, 20), (20, 20)])
+def test_with_nothing_set_late_ticks_keep_the_interval_exactly(env, tick_minutes, interval):
+    env(TICK_MINUTES=tick_minutes, PAGE_REFRESH_MINUTES=interval)
+    lateness, minutes = random.Random(1), range(0, 5 * interval, tick_minutes)
+    sent_at = [
+        minute
+        for minute in minutes
+        if run_tick({"pages": [page()]}, now=at(minute, lateness.choice([0, 2, 9, 25]))).pages
+    ]
+    assert sent_at == list(range(0, 5 * interval, interval))
+
+
+def test_the_tolerance_is_at_most_half_the_shortest_interval(env):
+    env(PAGE_REFRESH_MINUTES=0.5)
+    assert [run_tick({"pages": [page()]}, now=at(0, s)).pages for s in (0, 14, 15)] == [1, 0, 1]

@@ -1,24 +1,26 @@
 """The ledger against what Pub/Sub received, the hard limit of a cap, and the pause."""
 
 import json
-from contextlib import closing, suppress
+import time
+from contextlib import closing, nullcontext, suppress
 from datetime import UTC, datetime
 
 import grpc
 import pytest
 
 from crawl_pipeline import ServiceError, run_tick
-from crawl_pipeline.definitions import build_definitions, crawl_backfill
+from crawl_pipeline.definitions import build_definitions
 from crawl_pipeline.features import Settings
 from crawl_pipeline.queues import connection
 from crawl_pipeline.settings import load
 from crawl_pipeline.state.ledger import LEDGER_KEY
-from crawl_pipeline.state.pause import pause_sending
+from crawl_pipeline.state.stops import change_pause, new_stop
 from crawl_pipeline.support.clock import DAY_MS, system_clock
-from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.backends import backends_for_run
 from crawl_pipeline.tick.load import load_inputs
-from crawl_pipeline.tick.plan import RunOptions
+from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.run import carry_out, plan_tick
+from crawl_pipeline_tests.support.jobs import crawl_backfill
 from crawl_pipeline_tests.support.processes import free_port, started_cli, wait_for
 from crawl_pipeline_tests.support.samples import (
     START_MS,
@@ -65,14 +67,14 @@ def lose_replies(pubsub, condition):
 
 def tick(clock=lambda: START_MS, **options):
     settings = load(Settings)
-    with closing(Backends(settings, clock=clock)) as backends:
+    with closing(backends_for_run(settings, clock=clock)) as backends:
         plan = plan_tick(load_inputs(settings), RunOptions(**options), backends)
         return carry_out(plan, backends)
 
 
 def pause():
     with opened_store() as store:
-        pause_sending(store, START_MS, "on-call", "a bad deploy")
+        change_pause(store, new_stop("on-call", START_MS, "a bad deploy"))
 
 
 def test_every_breakdown_adds_up_to_what_was_received(each_store, pubsub, cli):
@@ -93,19 +95,27 @@ def test_every_breakdown_adds_up_to_what_was_received(each_store, pubsub, cli):
 
 def test_resends_are_counted_and_shown_as_never_acknowledged(each_store, pubsub):
     lose_replies(pubsub, lambda number: number in (1, 3))
-    run_tick({"pages": pages(550)})
-    assert (received(pubsub), spent()["rows"]) == (1_100, {"pages": 1_100})
-    assert spent()["unacknowledged"] == 550
+    run_tick({"pages": pages(501)})
+    assert (received(pubsub), spent()["rows"]) == (1_002, {"pages": 1_002})
+    assert spent()["unacknowledged"] == 501
 
 
 @pytest.mark.parametrize(
-    "code", ["NOT_FOUND", "PERMISSION_DENIED", "UNAUTHENTICATED", "INVALID_ARGUMENT"]
+    "code",
+    [
+        "NOT_FOUND",
+        "PERMISSION_DENIED",
+        "UNAUTHENTICATED",
+        "INVALID_ARGUMENT",
+        "RESOURCE_EXHAUSTED",
+        "FAILED_PRECONDITION",
+    ],
 )
 def test_a_refused_attempt_is_not_counted(pubsub, code):
     pubsub.fail_when(lambda number: number > 1, grpc.StatusCode[code])
     with pytest.raises(ServiceError):
         run_tick({"pages": pages(1_000)})
-    assert (received(pubsub), spent()["jobs"], spent()["unacknowledged"]) == (50, 50, 0)
+    assert (received(pubsub), spent()["jobs"], spent()["unacknowledged"]) == (1, 1, 0)
 
 
 def test_an_attempt_with_no_connection_is_not_counted(env, monkeypatch):
@@ -136,7 +146,7 @@ def test_an_attempt_with_no_answer_is_counted(pubsub, monkeypatch):
     pubsub.stall_when(lambda _: True)
     with pytest.raises(ServiceError):
         run_tick({"pages": pages(100)})
-    assert spent()["jobs"] == spent()["unacknowledged"] == received(pubsub) == 50
+    assert spent()["jobs"] == spent()["unacknowledged"] == received(pubsub) == 1
 
 
 def test_calls_of_a_users_own_queue_are_counted_even_if_they_fail(redis, tmp_path):
@@ -151,7 +161,7 @@ def test_calls_of_a_users_own_queue_are_counted_even_if_they_fail(redis, tmp_pat
     write_list(pages(150))
     defs = build_definitions(resources={"queues": FailsOnLargeBatches()})
     assert not defs.resolve_job_def("crawl_tick").execute_in_process(raise_on_error=False).success
-    assert (spent()["jobs"], spent()["unacknowledged"]) == (150, 100)
+    assert (spent()["jobs"], spent()["unacknowledged"]) == (150, 149)
 
 
 @pytest.mark.e2e
@@ -169,22 +179,47 @@ def test_a_run_that_crosses_midnight_counts_on_both_days(pubsub):
     midnight_ms = (START_MS // DAY_MS + 1) * DAY_MS
     write_list(pages(300))
     tick(lambda: midnight_ms - (not pubsub.requests))
-    assert spent("day")["rows"] == {"2026-01-31": 50, "2026-02-01": 250}
+    assert spent("day")["rows"] == {"2026-01-31": 1, "2026-02-01": 299}
     assert spent("run")["rows"] == {"scheduled": 300}
 
 
-def test_resends_never_take_the_count_past_the_cap(each_store, pubsub, env):
+def test_a_resend_never_passes_the_cap_and_the_stop_does_not_hide_the_error(
+    each_store, pubsub, env
+):
     env(MAX_JOBS_PER_DAY=700)
     start_ledger(START_MS)
-    write_list(pages(550))
+    write_list(pages(501))
     lose_replies(pubsub, lambda number: number > 1)
     report = tick(force=True)
-    assert "today's cap of 700 jobs: 550 are counted" in report.error
-    assert spent()["jobs"] == received(pubsub) == 550
+    assert "ServiceUnavailable: lost" in report.error
+    assert "ServiceUnavailable: lost" in report.checks["published"]
+    assert spent()["jobs"] == received(pubsub) == 501
+
+
+@pytest.mark.parametrize(
+    ("code", "cause", "cost"),
+    [
+        ("RESOURCE_EXHAUSTED", "quota", 0),
+        ("FAILED_PRECONDITION", "billing, the topic's encryption key, and the regions", 0),
+        ("UNAVAILABLE", "ServiceUnavailable", 3),
+        ("DATA_LOSS", "DataLoss", 1),
+    ],
+)
+def test_a_failing_queue_does_not_use_up_the_cap(pubsub, env, code, cause, cost):
+    env(MAX_JOBS_PER_DAY=100_000)
+    start_ledger(START_MS)
+    listed = {"pages": pages(300), "live_articles": [article(f"a{n}") for n in range(99)]}
+    pubsub.fail_when(lambda _: True, grpc.StatusCode[code])
+    for minute in range(3):
+        with pytest.raises(ServiceError, match=cause):
+            run_tick(listed, now=at(minute))
+    assert spent()["jobs"] == 3 * 2 * cost
+    pubsub.fail_when(lambda _: False)
+    assert run_tick(listed, now=at(3)).pages == 300
 
 
 def test_scheduled_ticks_with_lost_replies_stay_under_the_cap(pubsub, env):
-    env(MAX_JOBS_PER_DAY=400)
+    env(MAX_JOBS_PER_DAY=400, TICK_MINUTES=60)
     start_ledger(START_MS)
     lose_replies(pubsub, lambda number: number % 2)
     for hour in range(15):
@@ -193,7 +228,9 @@ def test_scheduled_ticks_with_lost_replies_stay_under_the_cap(pubsub, env):
     assert 240 <= spent()["jobs"] == received(pubsub) <= 400
 
 
-@pytest.mark.parametrize("options", [{"force": True}, {"backfill_cutoff_ms": START_MS + 1}])
+@pytest.mark.parametrize(
+    "options", [{"force": True}, {"is_backfill": True, "backfill_cutoff_ms": START_MS + 1}]
+)
 def test_a_forced_run_or_backfill_that_does_not_fit_sends_nothing(env, options):
     env(MAX_JOBS_PER_DAY=150)
     start_ledger(START_MS)
@@ -206,16 +243,15 @@ def test_a_forced_run_or_backfill_that_does_not_fit_sends_nothing(env, options):
     assert len(outbox()) == spent()["jobs"] == 100
 
 
-def test_a_cap_that_is_used_up_says_that_it_stops_the_crawl_until_midnight(env):
-    write_list(pages(100))
-    tick()
-    env(MAX_JOBS_PER_DAY=100)
-    assert "The cap stops pages until midnight UTC" in tick().checks["within_cap"]
+def whole_day(day):
+    """Ticks are an hour apart."""
+    for hour in range(24):
+        run_tick({"pages": pages(300)}, now=datetime(2026, 1, day, hour, tzinfo=UTC))
 
 
 def test_with_no_ledger_the_cap_is_pro_rata_and_stays_so_all_day(redis, pubsub, env, caplog):
-    env(MAX_JOBS_PER_DAY=400)
-    for hour in (18, 20, 23):
+    env(MAX_JOBS_PER_DAY=400, TICK_MINUTES=60)
+    for hour in range(18, 24):
         run_tick({"pages": pages(1_000)}, now=datetime(2026, 1, 31, hour, tzinfo=UTC))
     assert spent()["jobs"] == received(pubsub) == 100
     write_list(pages(1))
@@ -223,20 +259,57 @@ def test_with_no_ledger_the_cap_is_pro_rata_and_stays_so_all_day(redis, pubsub, 
     assert "pro rata" not in " ".join(tick(lambda: START_MS + DAY_MS).notes)
 
 
+def test_an_earlier_clock_does_not_move_the_ledgers_start_and_end_pro_rata(env):
+    env(MAX_JOBS_PER_DAY=400)
+    write_list(pages(1))
+    for at_ms in (START_MS, START_MS - 3 * DAY_MS):
+        tick(lambda at_ms=at_ms: at_ms)
+    assert tick().today.is_pro_rata
+
+
+@pytest.mark.parametrize(("hours", "rights", "sent"), [(2, "", 0), (0.5, "", 1), (2, "-info", 1)])
+def test_with_a_cap_a_clock_an_hour_from_redis_sends_nothing(
+    redis, pubsub, env, monkeypatch, hours, rights, sent
+):
+    env(MAX_JOBS_PER_DAY=10**9)
+    redis.client.execute_command(f"ACL SETUSER default {rights}")
+    wrong_ns = time.time_ns() + round(hours * 3_600e9)
+    monkeypatch.setattr("crawl_pipeline.support.clock.time.time_ns", lambda: wrong_ns)
+    with nullcontext() if sent else pytest.raises(ServiceError, match="from that of Redis"):
+        run_tick({"pages": pages(1)})
+    assert received(pubsub) == sent
+
+
+def test_a_damaged_breakdown_stops_nothing(redis, pubsub, env, caplog):
+    env(MAX_JOBS_PER_DAY=10**9)
+    redis.client.set(f"{LEDGER_KEY}:2026-01-31", "[]")
+    assert run_tick({"pages": pages(10)}, now=at()).pages == 10
+    assert "is damaged" in caplog.text
+
+
 def test_a_monthly_cap_spreads_what_is_left_over_the_days_that_are_left(env):
-    env(MAX_JOBS_PER_MONTH=900)
+    env(MAX_JOBS_PER_MONTH=900, TICK_MINUTES=60)
     start_ledger(START_MS)
     for day in (29, 31):
-        run_tick({"pages": pages(1_000)}, now=datetime(2026, 1, day, tzinfo=UTC))
+        whole_day(day)
     assert spent("day")["rows"] == {"2025-12-30": 0, "2026-01-29": 300, "2026-01-31": 600}
 
 
+def test_a_monthly_cap_starts_on_the_billing_day(env):
+    env(MAX_JOBS_PER_MONTH=930, TICK_MINUTES=60, BILLING_DAY=17)
+    start_ledger(START_MS - 30 * DAY_MS)
+    for day in (16, 17):
+        whole_day(day)
+    assert list(spent("day")["rows"].values())[1:] == [pytest.approx(930, rel=0.05), 30]
+
+
 def test_a_clock_that_is_set_back_does_not_spend_the_month_twice(env):
-    env(MAX_JOBS_PER_MONTH=900)
+    env(MAX_JOBS_PER_MONTH=900, TICK_MINUTES=60)
     start_ledger(START_MS)
     for day in (30, 29):
-        run_tick({"pages": pages(1_000)}, now=datetime(2026, 1, day, tzinfo=UTC))
-    assert spent("day")["rows"] == {"2025-12-30": 0, "2026-01-29": 150, "2026-01-30": 450}
+        whole_day(day)
+    rows = spent("day")["rows"]
+    assert (rows["2026-01-29"], rows["2026-01-30"]) == pytest.approx((150, 450), rel=0.05)
 
 
 @pytest.mark.parametrize("fault", ["damaged", "wrong type", "read-only"])
@@ -276,7 +349,7 @@ def test_while_paused_a_tick_is_healthy_and_no_run_sends(each_store, pubsub, cli
         result = cli("tick", *arguments)
         assert (result.exit_code, "a bad deploy" in result.output) == (exit_code, True)
     with pytest.raises(ServiceError, match="a bad deploy"):
-        tick(system_clock, backfill_cutoff_ms=system_clock())
+        tick(system_clock, is_backfill=True, backfill_cutoff_ms=system_clock())
     assert tick(system_clock, dry_run=True).summary == "Would publish 0 pages and 0 live articles"
     assert (pubsub.requests, cli("status").exit_code) == ([], 0)
     cli("resume")
@@ -330,7 +403,7 @@ def test_a_paced_scheduler_catches_up_after_a_pause_as_after_an_outage(env, cli,
 def test_a_forced_run_that_fails_does_not_promise_to_send_only_the_rest(pubsub):
     write_list(pages(100))
     pubsub.fail_when(lambda number: number == 2)
-    assert "50 unsent. Forcing it again sends every job" in tick(force=True).error
+    assert "99 unsent. Forcing it again sends every job" in tick(force=True).error
     assert tick(force=True).counts["pages"].published == 100
 
 

@@ -4,7 +4,7 @@ Each step is a generator. It yields its checks, so that they are printed as they
 return what later steps need, such as the list or the store.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import TypeVar
 
@@ -15,14 +15,18 @@ from crawl_pipeline.diagnostics.doctor.redis_rights import check_rights
 from crawl_pipeline.diagnostics.doctor.redis_server import check_reachable, check_servers
 from crawl_pipeline.diagnostics.doctor.settings import check_settings, check_topic_names
 from crawl_pipeline.diagnostics.doctor.stored_state import check_stored_state
-from crawl_pipeline.features import ForecastSettings, Settings, all_features, enabled_features
-from crawl_pipeline.features.protocol import DoctorContext, Feature, RunContext
+from crawl_pipeline.features import ForecastSettings, Settings, diagnostics, enabled_features
+from crawl_pipeline.features.protocol import DoctorContext, Subscriber
+from crawl_pipeline.features.settings import NO_QUEUE
+from crawl_pipeline.queues import OWN_QUEUES
 from crawl_pipeline.settings import load_usable, read_variables
-from crawl_pipeline.settings.redis import RedisSettings
+from crawl_pipeline.settings.reader import Fault
+from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.state import open_store
+from crawl_pipeline.state.owner import read_owner
 from crawl_pipeline.state.redis_store import RedisStore
 from crawl_pipeline.state.store import StateStore
-from crawl_pipeline.support.checks import Check, failed_with, guarded, skipped, unchecked, warning
+from crawl_pipeline.support.checks import Check, failed_with, guarded, ok, skipped, unchecked
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 
@@ -30,8 +34,8 @@ from crawl_pipeline.support.errors import ServiceError, SettingsError
 # used, and we would check a service that the user did not configure.
 _SINK = {"PROJECT_ID", "PUBSUB_EMULATOR_HOST", "JOB_SINK"}
 _TOPICS = {*_SINK, "ENVIRONMENT", "CRAWL_ARTICLE_TOPIC", "CRAWL_ARTICLE_DISCOVERY_TOPIC"}
-_INTERVALS = {name.upper() for name in ForecastSettings.model_fields}
-_REDIS = {name.upper() for name in RedisSettings.model_fields}
+_INTERVALS = ForecastSettings.names()
+_PLACE_OF_STORE = StoreSettings.names() - _SINK
 
 Result = TypeVar("Result")
 
@@ -44,46 +48,40 @@ def examine() -> Iterator[Check]:
         yield unchecked("services", "any setting may be in that file. Fix it first.")
         return
     settings, faults = load_usable(Settings, variables)
-    # Validate Redis's settings alone too: pydantic skips cross-field checks if any field is bad.
-    redis_faults = load_usable(RedisSettings, variables)[1]
-    bad = frozenset(name for fault in faults + redis_faults for name in fault.variables)
-    enabled = enabled_features(settings)
-    features = all_features(settings, enabled)
+    try:
+        if not faults:
+            settings.check_services(needs_pubsub=False)
+    except SettingsError as error:
+        faults = [Fault(str(error), ("PROJECT_ID",))]
+    bad = frozenset(name for fault in faults for name in fault.variables)
 
     yield from check_settings(variables, faults)
     if not bad & _TOPICS:
-        yield from check_topic_names(settings)
-    rules = yield from _unless(bad & {"CADENCE_RULES_PATH"}, "rules", check_rules(settings))
-    list_checks = check_list(settings, enabled, rules or ())
+        yield from check_topic_names(settings.queue)
+    rules = yield from _unless(bad & {"CADENCE_RULES_PATH"}, "rules", check_rules(settings.plan))
+    list_checks = check_list(settings, enabled_features(settings), rules or ())
     inputs = yield from _unless(bad & {"PUBLISHERS_PATH"}, "list", list_checks)
-    items, pages = inputs.items if inputs else None, None
-    if inputs and not bad & _INTERVALS:
-        for text in inputs.interval_warnings(system_clock()):
-            yield warning("settings.intervals", text)
-        pages = None if rules is None else inputs.pages
+    items = inputs.items if inputs else None
+    is_plannable = rules is not None and not bad & _INTERVALS
+    pages = inputs.pages if inputs and is_plannable else None
 
     with ExitStack() as stack:
         # Where jobs go decides which keys, or which file, hold their markers.
         is_sink_known = not bad & _SINK
-        is_store_unknown = bad & {*_REDIS, "CRAWL_PIPELINE_HOME"} or not (
-            is_sink_known or settings.redis_address
+        is_store_unknown = bad & _PLACE_OF_STORE or not (
+            is_sink_known or settings.store.redis_address
         )
-        store_checks = _check_store(stack, settings, features, items, is_sink_known)
+        store_checks = _check_store(stack, settings, items, is_sink_known)
         store = yield from _unless(is_store_unknown, "store", store_checks)
-        if store:
-            yield from check_stored_state(store, settings, items)
-        queue_checks = _check_queues(settings, features)
-        yield from _unless(bad & {*_TOPICS, "CRAWL_PIPELINE_HOME"}, "queue", queue_checks)
-
-        if store and inputs and inputs.article_source:
-            stored_only = RunContext(store, system_clock, may_write=False, may_call_services=False)
+        if store and inputs:
             # An earlier check has already reported a store that cannot be read.
             with suppress(ServiceError):
-                items = {
-                    **inputs.items,
-                    "live_articles": inputs.article_source.live_articles(stored_only),
-                }
-        for feature in features:
+                items = inputs.stored_items(store)
+        if store:
+            yield from check_stored_state(store, settings, inputs if pages else None)
+        queue_checks = _check_queues(settings, store)
+        yield from _unless(bad & {*_TOPICS, "CRAWL_PIPELINE_HOME"}, "queue", queue_checks)
+        for feature in diagnostics(settings):
             yield from feature.doctor(DoctorContext(store, items, pages, system_clock(), bad))
 
 
@@ -100,26 +98,35 @@ def _unless(
 def _check_store(
     stack: ExitStack,
     settings: Settings,
-    features: Sequence[Feature],
     items: Items | None,
     is_sink_known: bool,
 ) -> Generator[Check, None, StateStore | None]:
     """Return the store, or None if later checks cannot read it."""
-    store = stack.enter_context(closing(open_store(settings)))
+    store = stack.enter_context(closing(open_store(settings.store)))
     if not isinstance(store, RedisStore):
-        is_usable = yield from guarded("sqlite", check_sqlite(store, settings))
-    elif is_usable := (yield from guarded("redis.reachable", check_reachable(store, settings))):
-        rights_checks = check_rights(store, settings, features)
+        is_usable = yield from guarded("sqlite", check_sqlite(store, settings.store))
+    elif is_usable := (
+        yield from guarded("redis.reachable", check_reachable(store, settings.store))
+    ):
+        rights_checks = check_rights(store, settings)
         yield from _unless(not is_sink_known, "redis.rights", rights_checks)
         yield from guarded("redis", check_servers(store, items))
     return store if is_usable and is_sink_known else None
 
 
-def _check_queues(settings: Settings, features: Sequence[Feature]) -> Generator[Check, None, None]:
-    if settings.uses_outbox:
-        yield from guarded("outbox", check_outbox(settings))
-    pulled = [each for feature in features for each in feature.subscriptions(settings.project)]
-    if pulled or not settings.uses_outbox:
+def _check_queues(settings: Settings, store: StateStore | None) -> Generator[Check, None, None]:
+    queue = settings.queue
+    if not settings.names_a_queue:
+        owner = read_owner(store) if store else None
+        if owner and owner.queue.startswith(OWN_QUEUES):
+            yield ok("queue", "The store's owner has queues of its own, which are not checked.")
+        else:
+            yield unchecked("queue", f"{NO_QUEUE} A set with its own queues needs none of these.")
+    elif queue.uses_outbox:
+        yield from guarded("outbox", check_outbox(queue))
+    subscribers = [each for each in diagnostics(settings) if isinstance(each, Subscriber)]
+    pulled = [path for each in subscribers for path in each.subscriptions(queue.pubsub.project)]
+    if pulled or not queue.uses_outbox:
         from crawl_pipeline.diagnostics.doctor.pubsub import check_pubsub
 
-        yield from guarded("pubsub", check_pubsub(settings, pulled))
+        yield from guarded("pubsub", check_pubsub(queue, pulled))

@@ -5,6 +5,7 @@ from itertools import islice
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.protocol import Feature
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.settings.groups import PlanSettings
@@ -23,11 +24,11 @@ def check_rules(settings: PlanSettings) -> Generator[Check, None, tuple[Rule, ..
 
 
 def check_list(
-    settings: PlanSettings, features: tuple[Feature, ...], rules: tuple[Rule, ...]
+    settings: Settings, features: tuple[Feature, ...], rules: tuple[Rule, ...]
 ) -> Generator[Check, None, ListInputs | None]:
-    path = printable(str(settings.publishers_path))
+    path = printable(str(settings.plan.publishers_path))
     try:
-        loaded, document = load_with_document(settings.publishers_path)
+        loaded, document = load_with_document(settings.plan.publishers_path)
     except MessageValidationError as error:
         yield bad_input("list", f"{path}: {_first_of(error.problems)}")
         return None

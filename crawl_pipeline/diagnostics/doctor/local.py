@@ -6,9 +6,10 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from crawl_pipeline.contracts.items import KINDS
-from crawl_pipeline.features import Settings
 from crawl_pipeline.queues import describe_queue
 from crawl_pipeline.queues.outbox import outbox_path
+from crawl_pipeline.settings.groups import QueueSettings
+from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.checks import Check, failed, ok, warning
@@ -17,7 +18,7 @@ from crawl_pipeline.support.checks import Check, failed, ok, warning
 _LOW_DISK_BYTES = 100_000_000
 
 
-def check_sqlite(store: StateStore, settings: Settings) -> Generator[Check, None, bool]:
+def check_sqlite(store: StateStore, settings: StoreSettings) -> Generator[Check, None, bool]:
     home = settings.crawl_pipeline_home
     # Read any key. That raises if the file is damaged, or is from a newer release.
     lease_holder(store)
@@ -26,7 +27,7 @@ def check_sqlite(store: StateStore, settings: Settings) -> Generator[Check, None
     return check.status != "failed"
 
 
-def check_outbox(settings: Settings) -> Iterator[Check]:
+def check_outbox(settings: QueueSettings) -> Iterator[Check]:
     paths = [outbox_path(settings, kind) for kind in KINDS]
     yield _writable("outbox", f"The {describe_queue(settings)}, which no worker reads,", *paths)
 

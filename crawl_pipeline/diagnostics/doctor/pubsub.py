@@ -10,12 +10,12 @@ from google.auth.exceptions import GoogleAuthError
 from google.auth.transport.requests import Request
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.features import Settings
 from crawl_pipeline.features.protocol import Subscription
 from crawl_pipeline.queues.connection import CREATE_IT, explained, open_publisher, open_subscriber
 from crawl_pipeline.queues.credentials import find_credentials
 from crawl_pipeline.queues.follow_pubsub import TAIL_PREFIX
 from crawl_pipeline.settings.fields import is_valid_topic
+from crawl_pipeline.settings.groups import PubSubSettings, QueueSettings
 from crawl_pipeline.support.checks import Check, failed, failed_with, ok, unchecked, warning
 from crawl_pipeline.support.errors import ExpectedError, ServiceError
 from crawl_pipeline.support.wording import printable
@@ -40,21 +40,22 @@ _FATAL_ERRORS = (
 )
 
 
-def check_pubsub(settings: Settings, pulled: Sequence[Subscription]) -> Iterator[Check]:
-    credentials = _credentials(settings)
+def check_pubsub(settings: QueueSettings, pulled: Sequence[Subscription]) -> Iterator[Check]:
+    credentials = _credentials(settings.pubsub)
     yield credentials
     if credentials.status == "failed":
         yield unchecked("pubsub", "the topics need credentials. Fix those first.")
         return
-    with open_publisher(settings) as topics, open_subscriber(settings) as readers:
+    with open_publisher(settings.pubsub) as topics, open_subscriber(settings.pubsub) as readers:
         inspector = _Inspector(topics, readers)
-        for kind in () if settings.uses_outbox else KINDS:
-            yield from inspector.check_topic(kind, settings.topic(kind))
+        if not settings.uses_outbox:
+            for kind in KINDS:
+                yield from inspector.check_topic(kind, settings.topic(kind))
         for subscription in pulled:
             yield from inspector.check_pulled(subscription, settings)
 
 
-def _credentials(settings: Settings) -> Check:
+def _credentials(settings: PubSubSettings) -> Check:
     name = "pubsub.credentials"
     if settings.pubsub_emulator_host:
         return ok(name, f"The emulator at {settings.pubsub_emulator_host} needs none.")
@@ -95,7 +96,7 @@ class _Inspector:
         for subscription in readers:
             yield self._run(f"{name}.dead_letter", self._has_dead_letters, subscription)
 
-    def check_pulled(self, subscription: Subscription, settings: Settings) -> Iterator[Check]:
+    def check_pulled(self, subscription: Subscription, settings: QueueSettings) -> Iterator[Check]:
         name, path, remedy = subscription
         job_topics = [settings.topic(kind) for kind in KINDS]
         yield (found := self._run(name, partial(self._can_be_pulled, job_topics, remedy), path))

@@ -5,18 +5,17 @@ send writes with an invalid expiry: they are refused like real ones, and are nev
 """
 
 from collections import defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from redis import RedisCluster
 from redis.exceptions import NoPermissionError, ResponseError
 
-from crawl_pipeline.features import Settings
-from crawl_pipeline.features.protocol import Feature
-from crawl_pipeline.state.heartbeat import HEARTBEAT_KEY
+from crawl_pipeline.features import Settings, diagnostics
+from crawl_pipeline.features.protocol import StoreUser
+from crawl_pipeline.state.copy import COPIED
 from crawl_pipeline.state.ledger import LEDGER_KEY
-from crawl_pipeline.state.pause import PAUSE_KEY
 from crawl_pipeline.state.redis_store import RedisStore
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline.support.checks import Check, failed, ok
@@ -25,24 +24,27 @@ from crawl_pipeline.support.checks import Check, failed, ok
 Needs = Mapping[str, tuple[str, ...]]
 
 _LEASE = ("EVAL", "MGET", "SET", "PEXPIRE", "DEL")
+_RECORD = ("GET", "EVAL", "MGET", "SET")
 _HARMLESS_ARGUMENTS = {"SET": ("", "PX", "never"), "PEXPIRE": ("never",)}
 _MAY_DELETE = "return redis.acl_check_cmd and (redis.acl_check_cmd('DEL', KEYS[1]) and 1 or 0)"
 
 
-def check_rights(
-    store: RedisStore, settings: Settings, features: Sequence[Feature]
-) -> Generator[Check, None, None]:
-    record: tuple[str, ...] = ("GET" if settings.redis_cluster else "MGET", "SET")
-    marker = record if settings.redis_cluster else ("MGET", "EXISTS", "GET", "EVAL", "SET")
+def check_rights(store: RedisStore, settings: Settings) -> Generator[Check, None, None]:
+    is_cluster = settings.store.redis_cluster
+    values: tuple[str, ...] = ("GET" if is_cluster else "MGET", "SET")
+    marker = values if is_cluster else ("MGET", "EXISTS", "GET", "EVAL", "SET")
     needs = {"page:enqueued:*": marker, "article:enqueued:*": marker, LEASE_KEY: _LEASE}
-    needs[HEARTBEAT_KEY] = record
-    needs[LEDGER_KEY] = needs[f"{LEDGER_KEY}:*"] = (*record, "GET", "EVAL")
-    needs[PAUSE_KEY] = (*record, "GET", "EVAL", "DEL")
+    for key in (*(model.key for model in COPIED), f"{LEDGER_KEY}:*"):
+        needs[key] = _RECORD
     by_check = {"redis.rights": ("a tick", needs)}
-    for feature in features:
+    for feature in diagnostics(settings):
+        if not isinstance(feature, StoreUser):
+            continue
         for name, patterns in feature.redis_keys().items():
             _, needs = by_check.setdefault(name, (feature.title.lower(), {}))
-            needs |= {key: _LEASE if key.endswith("lease") else record for key in patterns}
+            needs |= {
+                key: _LEASE if key.endswith("lease") else ("GET", *values) for key in patterns
+            }
     for name, (who, needs) in by_check.items():
         yield _check(name, who, store, needs)
 

@@ -8,7 +8,7 @@ from typing import Any
 from redis.exceptions import NoPermissionError, ResponseError
 
 from crawl_pipeline.contracts.items import Items
-from crawl_pipeline.features import Settings
+from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.state.redis_store import RedisStore, is_nearly_full
 from crawl_pipeline.support.checks import Check, failed, ok, unchecked, warning
 from crawl_pipeline.support.clock import SECOND_MS, duration, system_clock
@@ -21,7 +21,7 @@ _MARKER_BYTES = 200
 Facts = dict[str, Any]
 
 
-def check_reachable(store: RedisStore, settings: Settings) -> Generator[Check, None, bool]:
+def check_reachable(store: RedisStore, settings: StoreSettings) -> Generator[Check, None, bool]:
     name = "redis.reachable"
     try:
         with store.connected() as client:
@@ -79,15 +79,19 @@ def _judged(name: str, judge: Callable[[str, Facts], Check], facts: Facts) -> Ch
 
 
 def _eviction(name: str, facts: Facts) -> Check:
-    if (policy := facts["maxmemory_policy"]) == "noeviction":
-        return ok(name, "The policy is noeviction.")
-    evicted = facts.get("evicted_keys")
-    so_far = f" It has evicted {counted(evicted, 'key')} so far." if evicted else ""
-    return warning(
-        name,
-        f"The eviction policy {printable(policy)} drops markers at maxmemory, and their items are "
-        f"then sent and paid for again.{so_far} Set maxmemory-policy noeviction.",
-    )
+    policy = facts["maxmemory_policy"]
+    found = f"The eviction policy is {printable(policy)}."
+    if policy.startswith("allkeys"):
+        return warning(
+            name,
+            f"{found} It may evict even a pause or a block before a run has copied it. Use a "
+            "volatile policy, which evicts only the keys that expire.",
+        )
+    if evicted := facts.get("evicted_keys"):
+        return warning(
+            name, f"{found} It has evicted {counted(evicted, 'key')}. Give it more memory."
+        )
+    return ok(name, found)
 
 
 def _persistence(name: str, facts: Facts) -> Check:
@@ -107,8 +111,8 @@ def _persistence(name: str, facts: Facts) -> Check:
         )
     return warning(
         name,
-        "It saves nothing and has no replica, so a restart sends the whole list again. "
-        "Turn on appendonly, snapshots or replication.",
+        "It saves nothing and has no replica, so a restart loses the markers, and the spend by "
+        "host and surface. Turn on appendonly, snapshots or replication.",
     )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from crawl_pipeline.contracts.items import KINDS
-from crawl_pipeline.features import Settings
 from crawl_pipeline.settings.fields import is_valid_topic
+from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.settings.reader import Fault
 from crawl_pipeline.support.checks import Check, bad_input, ok, warning
 from crawl_pipeline.support.wording import quoted
@@ -31,7 +31,7 @@ def check_settings(variables: Mapping[str, str], faults: Sequence[Fault]) -> Ite
             yield warning("settings.old_name", f"{old} is ignored. Set {new}.")
 
 
-def check_topic_names(settings: Settings) -> Iterator[Check]:
+def check_topic_names(settings: QueueSettings) -> Iterator[Check]:
     for kind in KINDS:
         if not is_valid_topic(topic := settings.topic(kind)):
             variable = _TOPIC_VARIABLES[kind]

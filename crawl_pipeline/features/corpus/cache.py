@@ -9,6 +9,7 @@ from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.publisher_list import article_item
 from crawl_pipeline.features.corpus.items import live_articles_in
 from crawl_pipeline.features.corpus.record import SurfaceList, load_lists, save_lists, source_of
+from crawl_pipeline.features.protocol import RunContext
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
 from crawl_pipeline.support.errors import ServiceError
@@ -43,10 +44,9 @@ class _Message(NamedTuple):
     fails_the_run: bool = False
 
 
-def current_live_articles(
-    api: "CorpusApi", store: StateStore, refresh_ms: int, now_ms: int, *, save: bool
-) -> LiveArticles:
+def current_live_articles(api: "CorpusApi", run: RunContext, refresh_ms: int) -> LiveArticles:
     """Read each surface whose stored list is `refresh_ms` old. If that fails, use the old list."""
+    store, now_ms = run.store, run.clock()
     stored = load_lists(store, api.endpoint, api.surfaces)
     lists = {surface: stored[surface] for surface in api.surfaces if surface in stored}
     due = [
@@ -64,7 +64,7 @@ def current_live_articles(
             fresh = _new_list(api.endpoint, surface, reading, now_ms)
             lists[surface] = _after_reading(lists.get(surface), fresh)
     lists = {surface: _without_expired(kept, now_ms) for surface, kept in lists.items()}
-    if save and lists != stored:
+    if run.may_write and lists != stored:
         save_lists(store, lists)
     return _combine(api.surfaces, lists, errors, now_ms)
 

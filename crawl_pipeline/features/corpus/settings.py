@@ -4,11 +4,13 @@ from typing import Annotated
 
 from pydantic import SecretStr
 
-from crawl_pipeline.settings.fields import matching
+from crawl_pipeline.settings.fields import Variables, matching
 from crawl_pipeline.settings.groups import PlanSettings
 
 
-class CorpusSettings(PlanSettings):
+class CorpusSettings(Variables):
+    plan: PlanSettings
+    environment: str | None = None
     corpus_api_jwk_json: SecretStr | None = None
     corpus_api_endpoint: (
         Annotated[str, matching(r"https?://[^\s/@]+(/\S*)?", "an http(s) URL with no password")]

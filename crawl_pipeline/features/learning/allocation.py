@@ -63,14 +63,16 @@ class Allocation:
         An hour gets the same total on weekdays and weekends, so that any 24 hours spend the same.
         """
         # Pages by slot and code, for each rate that a rule on another of their contexts gives them.
-        counts: dict[float, Floats] = defaultdict(lambda: np.zeros((SLOTS, len(_WEIGHT_OF_CODE))))
-        for free, rule_rates, part_of_each_hour in self._budget.periods():
-            allocated = free & self._learnt
-            for rule_rate in {0.0, *np.unique(rule_rates[allocated])}:
-                codes, pages = self._codes[allocated & (rule_rates == rule_rate)], counts[rule_rate]
-                for slot, part in enumerate(np.tile(part_of_each_hour, 2)):
-                    if part:
-                        pages[slot] += part * np.bincount(codes[:, slot], minlength=pages.shape[1])
+        empty = np.zeros((SLOTS, len(_WEIGHT_OF_CODE)))
+        counts: dict[float, Floats] = defaultdict(empty.copy, {0.0: empty.copy()})
+        for period in self._budget.periods():
+            codes, pages = (
+                self._codes[period.pages[self._learnt[period.pages]]],
+                counts[period.rule_rate],
+            )
+            for slot, part in enumerate(np.tile(period.part_of_each_hour, 2)):
+                if part:
+                    pages[slot] += part * np.bincount(codes[:, slot], minlength=pages.shape[1])
         pages, minimum_rates = np.array([*counts.values()]), np.array([*counts])[:, None, None]
         in_use = pages.any(axis=(0, 1))
         pages, weights = pages[:, :, in_use], _WEIGHT_OF_CODE[in_use]

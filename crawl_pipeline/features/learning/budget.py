@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from crawl_pipeline.features.learning.rates import Floats
 from crawl_pipeline.features.learning.settings import LearningSettings
-from crawl_pipeline.planning.cadence import Period
+from crawl_pipeline.planning.cadence import Schedule
 from crawl_pipeline.planning.forecast import Forecast, shortest_that_fits
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, minutes_to_ms, timestamp
@@ -24,12 +24,11 @@ _PAGE_STEP, _HOUR_STEP = math.sqrt(2), (math.sqrt(5) - 1) / 2
 
 
 class RulePeriod(NamedTuple):
-    """A part of the day in which no rule starts or ends."""
+    """A part of the day in which some pages have a context with no rule, and so may be learnt."""
 
-    # The pages that have a context with no rule, and so may take a learnt interval.
-    free: NDArray[np.bool_]
-    # The rate that each page's shortest rule gives it, or 0.
-    rule_rates: Floats
+    pages: NDArray[np.intp]
+    # The rate that a rule on another of their contexts gives them, or 0.
+    rule_rate: float
     part_of_each_hour: Floats
 
 
@@ -112,32 +111,38 @@ class Budget:
     @property
     def all_stopped_share(self) -> float:
         """The part of the day in which pause rules and blocks stop every page."""
-        return _all_stopped_ms(self._forecast.periods) / DAY_MS
+        return _all_stopped_ms(self._forecast.schedules, self._forecast.times_ms) / DAY_MS
 
     def all_stopped_ms(self, start_ms: int, end_ms: int) -> int:
         """Return how long every page was stopped between these times, looking back a week."""
         times_ms = range(max(start_ms, end_ms - 7 * DAY_MS), end_ms, _RULES_SAMPLED_EVERY_MS)
-        return _all_stopped_ms(self._cadences.periods(times_ms))
+        return _all_stopped_ms(self._cadences.schedules(times_ms), times_ms)
 
     @cached_property
     def stopped_share(self) -> Floats:
         """For each page, the part of the day in which a pause rule or a block stops it."""
-        share = np.zeros(len(self._groups))
-        for free, rule_rates, part_of_each_hour in self.periods():
-            share += part_of_each_hour.mean() * (~free & (rule_rates == 0))
-        return share
+        stopped_ticks = [
+            sum(period.end - period.start for period in schedule if not period.match.is_running)
+            for schedule in self._forecast.schedules
+        ]
+        shares: Floats = np.array(stopped_ticks, float) / len(self._forecast.times_ms)
+        return shares[self._groups]
 
     def periods(self) -> Iterator[RulePeriod]:
-        policy = self.policy
-        for times_ms, matches in self._forecast.periods:
-            ruled_ms = (match.by_rule and match.by_rule.interval_ms for match in matches)
-            rates = [1 / policy.ticks_between_jobs(ms) if ms else 0 for ms in ruled_ms]
-            hours = np.arange(times_ms.start, times_ms.stop, times_ms.step) // HOUR_MS % 24
-            yield RulePeriod(
-                np.array([match.has_default for match in matches], bool)[self._groups],
-                np.array(rates, float)[self._groups],
-                np.bincount(hours, minlength=24) * policy.tick_ms / HOUR_MS,
-            )
+        policy, numbers = self.policy, dict[Schedule, int]()
+        of_group = [numbers.setdefault(each, len(numbers)) for each in self._forecast.schedules]
+        of_page = np.array(of_group, np.intp)[self._groups]
+        hours = np.array(self._forecast.times_ms) // HOUR_MS % 24
+        for schedule, number in numbers.items():
+            pages = np.flatnonzero(of_page == number)
+            for start, end, match in schedule:
+                if match.has_default:
+                    ruled_ms = match.by_rule and match.by_rule.interval_ms
+                    yield RulePeriod(
+                        pages,
+                        1 / policy.ticks_between_jobs(ruled_ms) if ruled_ms else 0,
+                        np.bincount(hours[start:end], minlength=24) * policy.tick_ms / HOUR_MS,
+                    )
 
     def bounded(self, rates: Floats | float) -> Floats:
         return np.minimum(np.maximum(rates, 1 / self.most_ticks), 1 / self.fewest_ticks)
@@ -146,7 +151,8 @@ class Budget:
         """Round each page up in some hours and down in others, so that its rate comes out right."""
         ticks = np.round(ticks, 6)
         down = np.floor(ticks)
-        # The hour is squared so that a page's draw says nothing of its draw a few hours later.
+        # Each page gets a number from 0 to 1 that changes every hour. With the plain hour as the
+        # seed it would repeat every few hours, and could always round a page the same way.
         shift = (now_ms // HOUR_MS) ** 2 * _HOUR_STEP % 1
         draws = (np.arange(len(self._groups)) * _PAGE_STEP + shift) % 1
         # An hour in which a page is rounded up has fewer of its jobs, so it needs more such hours.
@@ -171,9 +177,10 @@ class Budget:
         return np.array(self._cadences.group_of_item, np.intp)
 
 
-def _all_stopped_ms(periods: Iterable[Period]) -> int:
-    return sum(
-        len(times_ms) * times_ms.step
-        for times_ms, matches in periods
-        if not any(m.has_default or (m.by_rule and m.by_rule.interval_ms) for m in matches)
-    )
+def _all_stopped_ms(schedules: Iterable[Schedule], times_ms: range) -> int:
+    is_stopped = np.ones(len(times_ms), bool)
+    for schedule in set(schedules):
+        for period in schedule:
+            if period.match.is_running:
+                is_stopped[period.start : period.end] = False
+    return int(is_stopped.sum()) * times_ms.step

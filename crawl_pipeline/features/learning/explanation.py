@@ -3,33 +3,25 @@
 import math
 from typing import Any
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.intervals import PROBLEMS, PageEstimates, read_estimates
 from crawl_pipeline.features.learning.rates import slot_of
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import RATE_OF_CODE, Flag, read_summaries
 from crawl_pipeline.features.learning.yields import page_rows
-from crawl_pipeline.planning.planner import Planner
-from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.features.protocol import Explained
 from crawl_pipeline.support.clock import HOUR_MS, MINUTE_MS, duration
 
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 
 
-def explain_page(
-    page: Item,
-    planner: Planner,
-    store: StateStore,
-    settings: LearningSettings,
-    now_ms: int,
-    min_even_interval_ms: int,
-) -> dict[str, Any] | None:
+def explain_page(asked: Explained, settings: LearningSettings) -> dict[str, Any] | None:
     """Return None if there is nothing to say. The caller sets `interval_minutes` if it applies."""
+    page, planner, store, now_ms = asked.item, asked.pages, asked.run.store, asked.run.clock()
     is_on = settings.page_intervals == "learnt"
     if page not in planner.items or not (is_on or read_summaries(store, [page]).found[0]):
         return None
-    budget = Budget(planner, settings, now_ms).lowered(min_even_interval_ms)
+    budget = Budget(planner, settings, now_ms).lowered(asked.min_mean_ms)
     estimates = read_estimates(budget, planner.items, store, now_ms)
     index = planner.items.index(page)
     (row,) = page_rows(estimates, planner.items, [index])

@@ -3,8 +3,8 @@
 import logging
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -13,7 +13,7 @@ from typing import TypeVar
 from crawl_pipeline.contracts.keys import page_enqueued_key
 from crawl_pipeline.contracts.messages import validate_article_discovery_event
 from crawl_pipeline.contracts.problems import MessageValidationError
-from crawl_pipeline.features import LearnerSettings
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.history import History
 from crawl_pipeline.features.learning.links import fingerprint
 from crawl_pipeline.features.learning.summary import (
@@ -25,6 +25,7 @@ from crawl_pipeline.features.learning.summary import (
 from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.lease import Lease
+from crawl_pipeline.state.owner import Claim, require_owner
 from crawl_pipeline.state.store import MARKER_LIFETIME_MS, StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, Clock, fixed_clock, system_clock
 from crawl_pipeline.support.errors import ServiceError
@@ -56,6 +57,15 @@ class DiscoveryCounts:
     warnings: list[str] = field(default_factory=list)
 
 
+@contextmanager
+def own_store(settings: Settings) -> Iterator[StateStore]:
+    """Open the store for events, unless the settings name another owner."""
+    settings.check_services(needs_pubsub=False)
+    with closing(open_store(settings.store)) as store:
+        require_owner(store, Claim.of_command(settings.queue))
+        yield store
+
+
 def record_discoveries(
     events: Iterable[object],
     *,
@@ -68,7 +78,7 @@ def record_discoveries(
     events may then be given again.
     """
     clock = system_clock if now is None else fixed_clock(now)
-    with closing(open_store(load(LearnerSettings, settings))) as store:
+    with own_store(load(Settings, settings)) as store:
         recorder = Recorder(store, clock)
         for event in events:
             recorder.add(event)

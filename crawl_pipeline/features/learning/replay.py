@@ -18,6 +18,7 @@ from crawl_pipeline.features.learning.links import fingerprint
 from crawl_pipeline.features.learning.replay_trace import Trace
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import EventSpan, Summaries, extended
+from crawl_pipeline.planning.decide import Advice, Options, State, decide
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.sources.policy import policy_for
 from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, timestamp
@@ -102,8 +103,8 @@ class Replay:
     def __post_init__(self) -> None:
         urls = [f"https://source{page}.example/" for page in range(len(self.trace.times_ms))]
         pages = [Item(url, page_enqueued_key(url)) for url in urls]
-        bounds_ms = Learning(self.settings).proposal_bounds_ms
-        self._planner = Planner(pages, policy_for("pages", self.settings, (), bounds_ms))
+        bounds_ms = Learning(self.settings).bounds_ms
+        self._planner = Planner(pages, policy_for("pages", self.settings.plan, (), bounds_ms))
         start_ms, self._end_ms = self.trace.start_ms, self.trace.end_ms
         self.budget = Budget(self._planner, self.settings, start_ms)
         days = (self._end_ms - start_ms) // DAY_MS
@@ -136,14 +137,12 @@ class Replay:
         strategy = kind(self.budget, len(planner.items))
         markers: list[float | None] = [None] * len(planner.items)
         fetches: list[list[int]] = [[] for _ in markers]
+        # The function reads `now_ms` when it is called, and so follows the loop.
+        advice = Advice(propose=lambda _: strategy.intervals_ms(now_ms))
         for now_ms in self.ticks_ms:
-            decisions = planner.decide(
-                markers,
-                now_ms,
-                since_last_tick_ms=self.ticks_ms.step,
-                intervals_ms=strategy.intervals_ms(now_ms),
-            )
-            for page in decisions.sending_order:
+            state = State(now_ms, {"pages": markers}, {"pages": now_ms - self.ticks_ms.step})
+            plan = decide({"pages": planner}, state, Options(), advice)
+            for page in plan.decisions["pages"].sending_order:
                 markers[page] = now_ms
                 fetches[page].append(now_ms)
                 published = bisect_right(self.trace.times_ms[page], now_ms)

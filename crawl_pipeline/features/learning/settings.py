@@ -5,13 +5,14 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
-from crawl_pipeline.settings.fields import ConflictError, Interval, Positive, matching
-from crawl_pipeline.settings.groups import PlanSettings, PubSubSettings
+from crawl_pipeline.settings.fields import ConflictError, Interval, Positive, Variables, matching
+from crawl_pipeline.settings.groups import PlanSettings
 
 _SUBSCRIPTION = r"(projects/[^/\s]+/subscriptions/)?[A-Za-z][A-Za-z0-9_.~+%-]{2,254}"
 
 
-class LearningSettings(PlanSettings):
+class LearningSettings(Variables):
+    plan: PlanSettings
     page_intervals: Literal["fixed", "learnt"] = "fixed"
     page_jobs_per_day: Annotated[Positive, Field(le=1e12)] | None = None
     min_page_refresh_minutes: Interval | None = None
@@ -34,27 +35,26 @@ class LearningSettings(PlanSettings):
                 f"MAX_PAGE_REFRESH_MINUTES ({self.ceiling_minutes:g}). Unless set, they are half "
                 "and six times PAGE_REFRESH_MINUTES.",
                 "MIN_PAGE_REFRESH_MINUTES",
+                "MAX_PAGE_REFRESH_MINUTES",
             )
         return self
 
-    @model_validator(mode="after")
-    def _subscription_has_a_project(self) -> Self:
-        if self.discoveries_subscription and isinstance(self, PubSubSettings) and not self.project:
-            message = "DISCOVERIES_SUBSCRIPTION needs PROJECT_ID or PUBSUB_EMULATOR_HOST"
-            raise ConflictError(message, "PROJECT_ID")
-        return self
-
-    def is_on(self) -> bool:
-        """A budget alone counts too, so that a tick can warn that it does nothing."""
-        return self.page_intervals == "learnt" or self.page_jobs_per_day is not None
+    @property
+    def warnings(self) -> list[str]:
+        if self.page_intervals == "learnt" or self.page_jobs_per_day is None:
+            return []
+        return [
+            "PAGE_JOBS_PER_DAY does nothing with fixed intervals. To limit the spend, set "
+            "MAX_JOBS_PER_DAY. To share out a budget, set PAGE_INTERVALS=learnt."
+        ]
 
     @property
     def floor_minutes(self) -> float:
-        return self.min_page_refresh_minutes or self.page_refresh_minutes / 2
+        return self.min_page_refresh_minutes or self.plan.page_refresh_minutes / 2
 
     @property
     def ceiling_minutes(self) -> float:
-        usual = min(6 * self.page_refresh_minutes, MARKER_LIFETIME_DAYS * 24 * 60)
+        usual = min(6 * self.plan.page_refresh_minutes, MARKER_LIFETIME_DAYS * 24 * 60)
         return self.max_page_refresh_minutes or usual
 
     def discoveries_path(self, project: str | None) -> str | None:

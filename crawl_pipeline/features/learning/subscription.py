@@ -13,7 +13,7 @@ def record_backlog(
     settings: Settings, store: StateStore, run_id: str, max_seconds: float
 ) -> DiscoveryCounts:
     """A message is acked once it is stored. A bad one is acked too, as no retry would fix it."""
-    subscription = settings.discoveries_path(settings.project)
+    subscription = settings.learning.discoveries_path(settings.queue.pubsub.project)
     if subscription is None:
         raise SettingsError(
             "Set DISCOVERIES_SUBSCRIPTION, and PROJECT_ID or PUBSUB_EMULATOR_HOST. With no "
@@ -31,7 +31,7 @@ def record_backlog(
                 recorder.add(event)
         recorder.save()
 
-    is_drained = drain(settings, subscription, record, max_seconds)
+    is_drained = drain(settings.queue.pubsub, subscription, record, max_seconds)
     counts = recorder.counts()
     if not is_drained:
         counts.warnings.append("More events wait in the subscription. The next run will read them.")

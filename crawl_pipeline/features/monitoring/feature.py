@@ -7,19 +7,19 @@ from typing import Any
 from crawl_pipeline.features.monitoring import otlp, sentry, statsd
 from crawl_pipeline.features.monitoring.metrics import FAILED, Measurement, measure
 from crawl_pipeline.features.monitoring.settings import MonitoringSettings
-from crawl_pipeline.features.protocol import DoctorContext, Feature, RunContext, RunKind, Step
+from crawl_pipeline.features.protocol import DeclaredCheck, DoctorContext, RunContext, RunKind, Step
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.support.checks import Check, warning
 
 logger = logging.getLogger(__name__)
 
 
-class Monitoring(Feature):
+class Monitoring:
     title = "Monitoring"
-    reports_failures = True
 
     def __init__(self, settings: MonitoringSettings) -> None:
         self._settings = settings
+        self.checks: dict[str, DeclaredCheck] = {}
         addresses = {statsd: settings.statsd_host, otlp: settings.otlp_url}
         self._metric_senders = [sender for sender, address in addresses.items() if address]
 

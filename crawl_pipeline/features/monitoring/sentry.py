@@ -37,7 +37,7 @@ def send(settings: MonitoringSettings, failure: Exception | str, tags: dict[str,
         # Use our own client, so that the host program's Sentry setup is not changed.
         client = sentry_sdk.Client(
             settings.sentry_dsn.get_secret_value(),
-            environment=settings.sender_environment,
+            environment=settings.environment,
             release=settings.sentry_release or f"crawl-pipeline@{version('crawl-pipeline')}",
             default_integrations=False,
             attach_stacktrace=False,

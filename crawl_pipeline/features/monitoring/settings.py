@@ -1,6 +1,6 @@
 """Where metrics and failures are sent."""
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import SecretStr, field_validator
 
 from crawl_pipeline.settings.fields import AbsolutePath, Host, Port, Variables, is_kubernetes_port
 
@@ -8,7 +8,7 @@ _STATSD_PORT = 8125
 
 
 class MonitoringSettings(Variables):
-    sender_environment: str | None = Field(None, alias="ENVIRONMENT")
+    environment: str | None = None
     sentry_dsn: SecretStr | None = None
     sentry_release: str | None = None
     statsd_host: Host | None = None
@@ -48,7 +48,7 @@ class MonitoringSettings(Variables):
         """The tags that identify this scheduler, at every destination."""
         return {
             "service": self.otel_service_name or "crawl-pipeline",
-            "env": self.sender_environment or "local",
+            "env": self.environment or "local",
         }
 
     def otlp_option(self, name: str) -> tuple[str, str]:

@@ -76,7 +76,7 @@ def _read_activity(
     keys = read_worker_keys(store, kind, decided.items[::step])
     # No key can have expired before the first job has been sent.
     keys_expire = keys.may_have_expired and any(decided.markers)
-    window_ms = decided.policy.interval_ms * settings.worker_window_percent / 100
+    window_ms = decided.policy.interval_ms * settings.plan.window_percent(kind) / 100
     return observe(decided, keys, step, window_ms if keys_expire else math.inf)
 
 
@@ -90,7 +90,7 @@ def _assess_each_queue(
         # If pages are being fetched, the workers are up. Silence on live articles then more
         # likely means that their jobs are dropped as too early.
         is_up = pages and by_kind["pages"]["state"] not in ("unseen", "stalled")
-        if is_up and settings.worker_window_percent == 100:
+        if is_up and settings.plan.window_percent("live_articles") == 100:
             articles.assumed_window_ms = _LIVE_WINDOW_MS
         by_kind["live_articles"] = assess(articles)
     return by_kind

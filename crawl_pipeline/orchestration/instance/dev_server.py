@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.2
 
 def serve(settings: Settings, port: int, on_ready: Callable[[], None]) -> None:
     """Serve until a KeyboardInterrupt, which is passed on once every process has ended."""
-    home = dagster_home(settings)
+    home = dagster_home(settings.history)
     # Dagster loads its folder's .env over the shell's variables, so it gets a folder with none.
     folder = home / "dev"
     folder.mkdir(exist_ok=True)

@@ -30,7 +30,8 @@ def prune_runs(instance: dg.DagsterInstance, scope: Scope, settings: HistorySett
 
 
 def prune_outbox(settings: HistorySettings) -> int:
-    return bound_outbox(settings.outbox_folder, round(settings.outbox_max_mb * 1_000_000))
+    max_bytes = round(settings.outbox_max_mb * 1_000_000)
+    return bound_outbox(settings.crawl_pipeline_home / "outbox", max_bytes)
 
 
 def expired_runs(scope: Scope, settings: HistorySettings) -> Iterator[dg.RunsFilter]:

@@ -97,9 +97,10 @@ def test_a_bad_emulator_address_is_not_replaced_by_the_real_service(doctor, env,
 
 def test_half_a_configuration_is_not_taken_for_local_mode(doctor, env, redis):
     found = doctor()
-    assert (found.exit_code, found.named("failed")) == (2, {"settings"})
     assert (found.status("redis.reachable"), found.status("queue")) == ("ok", "warning")
+    assert "Set PROJECT_ID" in found.said("queue")
     env(REDIS_URL=None, PROJECT_ID="news")
+    assert (doctor().exit_code, doctor().named("failed")) == (2, {"settings"})
     assert doctor().named("warning") == {"store", "queue", "workers"}
 
 
@@ -122,7 +123,7 @@ def test_the_warnings_of_validate_and_of_a_tick_are_shown(doctor, env):
     env(TICK_MINUTES=20, SENTRY_DSN="nonsense")
     found = doctor()
     assert found.exit_code == 0
-    assert found.named("warning") == {"list", "settings.intervals", "settings.monitoring"}
+    assert found.named("warning") == {"list", "settings.monitoring"}
     assert "hunter2" not in found.output
 
 
@@ -155,7 +156,8 @@ def test_markers_and_the_age_of_the_last_tick_are_shown(doctor):
     found = doctor()
     assert found.said("markers") == "Found for 10 of 31 sampled items."
     assert found.named("warning") == {"last_tick"}
-    run_tick(load_publisher_list("publishers.json"))
+    for _ in range(2):
+        run_tick(load_publisher_list("publishers.json"))
     assert doctor().status("last_tick") == "ok"
 
 

@@ -32,7 +32,7 @@ def test_a_topic_needs_a_subscription_that_is_not_tails(doctor, project):
     # The second time shows that the first created nothing.
     assert doctor().named("failed") == doctor().named("failed") == missing
 
-    with follow(load(Settings)):
+    with follow(load(Settings).queue):
         create_subscription(project, "crawl-article", "workers")
         found = doctor()
     assert (found.exit_code, found.named("failed")) == (1, {"pubsub.pages.subscriptions"})
@@ -155,7 +155,7 @@ def test_credentials_are_proved_by_getting_a_token(
     doctor, env, redis, pubsub, monkeypatch, reply, exit_code, said
 ):
     # The look-ups go to the test server, whatever the settings say.
-    to_test_server, open_transport = load(Settings), connection.open_transport
+    to_test_server, open_transport = load(Settings).queue.pubsub, connection.open_transport
     monkeypatch.setattr(
         connection, "open_transport", lambda t, _: open_transport(t, to_test_server)
     )

@@ -175,13 +175,14 @@ def test_a_replica_fails(doctor, env):
     ("config", "name", "status"),
     [
         ({}, "redis.eviction", "ok"),
-        ({"maxmemory-policy": "volatile-lru"}, "redis.eviction", "warning"),
+        ({"maxmemory-policy": "volatile-lru"}, "redis.eviction", "ok"),
+        ({"maxmemory-policy": "allkeys-lru"}, "redis.eviction", "warning"),
         ({}, "redis.persistence", "warning"),
         ({"save": "3600 1"}, "redis.persistence", "ok"),
         ({"appendonly": "yes"}, "redis.persistence", "ok"),
     ],
 )
-def test_a_redis_that_can_lose_markers_is_a_warning(doctor, redis, config, name, status):
+def test_a_redis_that_can_lose_a_pause_is_a_warning(doctor, redis, config, name, status):
     for option, value in config.items():
         redis.client.config_set(option, value)
     found = doctor()

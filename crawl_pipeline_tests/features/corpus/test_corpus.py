@@ -181,7 +181,10 @@ def test_a_missing_extra_is_a_settings_error(monkeypatch):
 )
 def test_only_prod_defaults_to_the_production_endpoint(env, pubsub, environment, domain):
     env(CORPUS_API_ENDPOINT=None, ENVIRONMENT=environment)
-    assert corpus_api.CorpusApi(load(Settings)).endpoint == f"https://admin-api.getpocket.{domain}"
+    assert (
+        corpus_api.CorpusApi(load(Settings).corpus).endpoint
+        == f"https://admin-api.getpocket.{domain}"
+    )
 
 
 def test_a_client_that_cannot_start_does_not_stop_the_pages(env):
@@ -237,7 +240,7 @@ def test_a_refusal_shows_its_cause_and_is_not_retried(corpus, body, cause):
     ],
 )
 def test_a_refusal_shows_no_secret_and_stays_short(corpus, env, echo):
-    env(CORPUS_API_ENDPOINT=load(Settings).corpus_api_endpoint + "/?key=hunter2")
+    env(CORPUS_API_ENDPOINT=load(Settings).corpus.corpus_api_endpoint + "/?key=hunter2")
     corpus.broken[US] = lambda: (401, f"bad {echo(corpus.token)} \x1b{'x' * 9_000}".encode())
     with pytest.raises(ServiceError, match=r"HTTP 401: bad (/\?)?\*\*\* ") as raised:
         run_tick(LIST)

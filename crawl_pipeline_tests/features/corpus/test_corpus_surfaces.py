@@ -12,6 +12,7 @@ from crawl_pipeline.features import Settings
 from crawl_pipeline.features.corpus import api as corpus_api
 from crawl_pipeline.features.corpus.cache import current_live_articles, stored_live_articles
 from crawl_pipeline.features.corpus.record import CORPUS_KEY
+from crawl_pipeline.features.protocol import RunContext
 from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline_tests.features.corpus.test_corpus import LIST, approved, section, sent
@@ -28,16 +29,18 @@ def two_surfaces(corpus, env):
 
 @pytest.fixture
 def store():
-    with closing(open_store(load(Settings))) as opened:
+    with closing(open_store(load(Settings).store)) as opened:
         yield opened
 
 
 @pytest.fixture
 def read(store):
-    api = corpus_api.CorpusApi(load(Settings))
+    api = corpus_api.CorpusApi(load(Settings).corpus)
 
     def read_at(minute):
-        return current_live_articles(api, store, 900_000, START_MS + minute * 60_000, save=True)
+        return current_live_articles(
+            api, RunContext(store, lambda: START_MS + minute * 60_000), 900_000
+        )
 
     return read_at
 
@@ -47,7 +50,7 @@ def urls(live):
 
 
 def store_version_1(store):
-    source = json.dumps([load(Settings).corpus_api_endpoint, ["US", "DE"]])
+    source = json.dumps([load(Settings).corpus.corpus_api_endpoint, ["US", "DE"]])
     record = {
         "source": sha256(source.encode()).hexdigest(),
         "read_at_ms": START_MS,

@@ -30,8 +30,8 @@ class Scheduler:
         write_list([page(site.url) for site in sites])
         inputs = load_inputs(load(Settings))
         self.planner = Planner(inputs.items["pages"], inputs.policy("pages"))
-        self.store = stack.enter_context(closing(open_store(inputs.settings)))
-        self.parts = self.planner, self.store, inputs.settings
+        self.store = stack.enter_context(closing(open_store(inputs.settings.store)))
+        self.parts = self.planner, self.store, inputs.settings.learning
 
     def at(self, minute):
         return propose(*self.parts, ms(minute))

@@ -11,6 +11,7 @@ from crawl_pipeline.features.learning.intervals import PageEstimates
 from crawl_pipeline.features.learning.summary import EventSpan, Flag, Summaries, encode_summary
 from crawl_pipeline.settings import load
 from crawl_pipeline_tests.support.news import DAY, HOUR, Site, ms
+from crawl_pipeline_tests.support.planning import decide_one
 
 SITES = [Site(f"site{number}") for number in range(60)]
 RULES = """
@@ -49,9 +50,10 @@ def play(scheduler, *, is_learnt=True, most_seconds_late=0):
     flow = EventSpan(*[ms(0) // 60_000] * 2) if is_learnt else None
     estimates = PageEstimates(Budget(planner, settings, ms(FRIDAY)), summaries(), flow, ms(0))
     markers, sent, rng = [None] * len(SITES), [[] for _ in SITES], random.Random(0)
-    for minute in range(FRIDAY - 4 * HOUR, FRIDAY + 2 * DAY, settings.tick_minutes):
+    for minute in range(FRIDAY - 4 * HOUR, FRIDAY + 2 * DAY, settings.plan.tick_minutes):
         now_ms = ms(minute) + rng.randint(0, most_seconds_late * 1_000)
-        decisions = planner.decide(
+        decisions = decide_one(
+            planner,
             markers,
             now_ms,
             since_last_tick_ms=planner.policy.tick_ms,

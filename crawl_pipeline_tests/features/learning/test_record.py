@@ -137,7 +137,7 @@ def test_two_learners_at_once_lose_nothing(monkeypatch):
 
 
 def test_a_learner_does_not_wait_for_the_lease_of_a_tick():
-    with closing(open_store(load(Settings))) as store, closing(Lease(store)) as lease:
+    with closing(open_store(load(Settings).store)) as store, closing(Lease(store)) as lease:
         lease.acquire()
         assert record_discoveries([EVENT]).recorded == 1
 

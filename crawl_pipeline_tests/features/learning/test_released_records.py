@@ -38,7 +38,7 @@ def test_learning_continues_from_the_released_records(kind, request, cli, env):
     if kind == "redis":
         request.getfixturevalue("redis")
         env(JOB_SINK="outbox")
-    with closing(open_store(load(Settings))) as store:
+    with closing(open_store(load(Settings).store)) as store:
         store.put_many(released_records(), 60_000)
     write_list([page(site.url) for site in SITES])
     expected = json.loads((FOLDER / "yields.json").read_text())

@@ -146,7 +146,7 @@ def test_datadogs_own_tags_are_not_doubled(receiver, env):
 
 @pytest.mark.parametrize("port", ["udp://10.0.0.7:9125", "tcp://10.0.0.7:9125"])
 def test_a_port_that_kubernetes_injects_is_ignored(port):
-    assert load(Settings, {"STATSD_PORT": port}).statsd_port == 8125
+    assert load(Settings, {"STATSD_PORT": port}).monitoring.statsd_port == 8125
     assert run_tick({"pages": [page()]}, settings={"STATSD_PORT": port}).pages == 1
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from crawl_pipeline import ServiceError, run_tick
 from crawl_pipeline.features import Settings, enabled_features, report_failure
+from crawl_pipeline.features.protocol import FailureReporter
 from crawl_pipeline.settings import load_usable
 from crawl_pipeline.tick import run as tick
 from crawl_pipeline_tests.support.processes import free_port
@@ -83,7 +84,10 @@ def test_a_sentry_that_is_down_does_not_hide_the_failure(env, pubsub):
 )
 def test_monitoring_is_on_with_any_destination(variables, expected):
     assert (
-        any(f.reports_failures for f in enabled_features(load_usable(Settings, variables)[0]))
+        any(
+            isinstance(f, FailureReporter)
+            for f in enabled_features(load_usable(Settings, variables)[0])
+        )
         is expected
     )
 

@@ -12,9 +12,10 @@ from crawl_pipeline.features.watching.activity import WorkerKeys, observe
 from crawl_pipeline.features.watching.health import assess
 from crawl_pipeline.features.watching.hold import items_to_hold
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.planner import DueQuery, Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
+from crawl_pipeline_tests.support.planning import decide_one
 from crawl_pipeline_tests.support.samples import MINUTE, START_MS, realistic_pages
 from crawl_pipeline_tests.support.workers import Workers
 
@@ -34,7 +35,7 @@ class Crawl:
 
     def activity(self, now_ms):
         times = [self.workers.keys.get(page.url) for page in self.pages]
-        return observe(self.planner.decide(self.markers, now_ms, among=()), WorkerKeys(times))
+        return observe(self.planner.find_due(self.markers, DueQuery(now_ms), ()), WorkerKeys(times))
 
     def run(self, minutes):
         """Return the state after each tick, and count what was sent and held."""
@@ -43,8 +44,9 @@ class Crawl:
             now_ms = self.now_ms + self.rng.randint(2_000, 9_000)
             self.workers.work(self.now_ms, now_ms)
             held = items_to_hold(self.activity(now_ms)) if self.hold else set()
-            due = self.planner.find_due(self.markers, now_ms)
-            decided = self.planner.pace(due.holding(held), self.tick_ms)
+            decided = decide_one(
+                self.planner, self.markers, now_ms, since_last_tick_ms=self.tick_ms, held=held
+            )
             for index in decided.sending_order:
                 self.markers[index] = now_ms
                 self.sends[self.pages[index].url].append(now_ms)

@@ -250,7 +250,8 @@ def test_a_plain_tick_neither_imports_nor_reads_nor_reports_what_is_off(redis, p
 @pytest.mark.parametrize(
     ("variables", "page_window", "article_window"),
     [
-        ({}, 20, 15),
+        ({}, 10, 12),
+        ({"WORKER_WINDOW_PERCENT": 100}, 20, 15),
         ({"WORKER_WINDOW_PERCENT": 50}, 10, 7.5),
         ({"WORKER_WINDOW_PERCENT": 35}, 7, 5.25),
         ({"WORKER_WINDOW_PERCENT": 50, "PAGE_INTERVALS": "learnt"}, 5, 7.5),

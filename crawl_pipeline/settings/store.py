@@ -1,4 +1,4 @@
-"""Where Redis is."""
+"""Where the store is: in Redis, or else in a SQLite file."""
 
 import re
 from typing import Annotated, Self
@@ -7,8 +7,12 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr, field_validator, model_validator
 
 from crawl_pipeline.settings.fields import (
+    DEFAULT_HOME,
     HOST_PATTERN,
+    AbsolutePath,
     ConflictError,
+    EmulatorHost,
+    JobSink,
     Port,
     Variables,
     is_kubernetes_port,
@@ -26,11 +30,15 @@ _Hosts = Annotated[
 _URL = re.compile(r"(rediss?://(?:[^/?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
 
 
-class RedisSettings(Variables):
+class StoreSettings(Variables):
     redis_url: SecretStr | None = None
     redis_host: _Hosts | None = None
     redis_port: Port | None = None
     redis_cluster: bool = False
+    crawl_pipeline_home: AbsolutePath = DEFAULT_HOME
+    # The outbox and the emulator each have markers of their own.
+    job_sink: JobSink | None = None
+    pubsub_emulator_host: EmulatorHost | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -61,9 +69,8 @@ class RedisSettings(Variables):
         if self.redis_url and self.redis_host:
             raise ConflictError("set REDIS_URL or REDIS_HOST, not both", "REDIS_URL", "REDIS_HOST")
         if not address and (self.redis_port or self.redis_cluster):
-            raise ConflictError(
-                "REDIS_PORT and REDIS_CLUSTER need REDIS_HOST or REDIS_URL", "REDIS_URL"
-            )
+            names = "REDIS_PORT", "REDIS_CLUSTER"
+            raise ConflictError(f"{' and '.join(names)} need REDIS_HOST or REDIS_URL", *names)
         if address and self.redis_cluster and urlsplit(address).path.strip("/0"):
             raise ConflictError(
                 "REDIS_URL names a database, but with REDIS_CLUSTER there is only 0", "REDIS_URL"

@@ -1,0 +1,72 @@
+"""The settings of the core and of every feature, put together."""
+
+from crawl_pipeline.features.corpus.settings import CorpusSettings
+from crawl_pipeline.features.learning.settings import LearningSettings
+from crawl_pipeline.features.monitoring.settings import MonitoringSettings
+from crawl_pipeline.features.watching.settings import WatchingSettings
+from crawl_pipeline.settings.fields import Variables
+from crawl_pipeline.settings.groups import (
+    HistorySettings,
+    PlanSettings,
+    QueueSettings,
+    SpendSettings,
+)
+from crawl_pipeline.settings.store import StoreSettings
+from crawl_pipeline.support.errors import SettingsError
+
+NO_QUEUE = (
+    "Redis is set (REDIS_URL or REDIS_HOST) but Pub/Sub is not, so no worker would get what is "
+    "marked. Set PROJECT_ID or PUBSUB_EMULATOR_HOST, or JOB_SINK=outbox."
+)
+
+
+class ForecastSettings(Variables):
+    """All that `simulate`, `diff` and `import` check, since they touch no service."""
+
+    plan: PlanSettings
+    spend: SpendSettings
+    corpus: CorpusSettings
+    learning: LearningSettings
+
+
+class Settings(Variables):
+    plan: PlanSettings
+    spend: SpendSettings
+    store: StoreSettings
+    queue: QueueSettings
+    history: HistorySettings
+    corpus: CorpusSettings
+    learning: LearningSettings
+    watching: WatchingSettings
+    monitoring: MonitoringSettings
+
+    @property
+    def names_a_queue(self) -> bool:
+        """False for Redis alone, which is all that a set with its own queues needs to name."""
+        return bool(
+            not self.store.redis_address or self.queue.pubsub.project or self.queue.job_sink
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        """Settings that are valid, but will not do what was probably meant."""
+        return self.learning.warnings
+
+    def check_services(self, *, needs_pubsub: bool, has_own_queues: bool = False) -> None:
+        """Raise a SettingsError for half a configuration. Only a sender needs Pub/Sub."""
+        queue, has_redis = self.queue, bool(self.store.redis_address)
+        uses_pubsub = not queue.uses_outbox and not has_own_queues
+        if needs_pubsub and not self.names_a_queue:
+            raise SettingsError(NO_QUEUE)
+        if uses_pubsub and not has_redis and not queue.pubsub.pubsub_emulator_host:
+            raise SettingsError(
+                "PROJECT_ID is set but Redis is not, so every new container would send the whole "
+                "list again. Set REDIS_URL or REDIS_HOST."
+            )
+        if not uses_pubsub and not has_redis and queue.environment not in (None, "local", "dev"):
+            raise SettingsError(
+                f"ENVIRONMENT={queue.environment} cannot run in local mode, where no worker gets "
+                "the jobs. Set REDIS_URL and PROJECT_ID."
+            )
+        if self.learning.discoveries_subscription and not queue.pubsub.project:
+            raise SettingsError("DISCOVERIES_SUBSCRIPTION needs PROJECT_ID or PUBSUB_EMULATOR_HOST")

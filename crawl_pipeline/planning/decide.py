@@ -1,0 +1,148 @@
+"""The one decision: markers, intervals, due, hold, pace and cap, in that order.
+
+Ticks of every kind, `simulate` and the replay all call `decide`. It touches no service.
+"""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+
+from crawl_pipeline.contracts.items import Item, Items, Kind
+from crawl_pipeline.planning.allowance import Allowance
+from crawl_pipeline.planning.cadence import Cadence
+from crawl_pipeline.planning.cap import CapEffect, fit_to_cap
+from crawl_pipeline.planning.decisions import Decisions, Verdict
+from crawl_pipeline.planning.forecast import RestOfDay
+from crawl_pipeline.planning.own_tick import own_ticks
+from crawl_pipeline.planning.planner import DueQuery, Planner
+
+
+@dataclass(frozen=True)
+class State:
+    """What was read from the store."""
+
+    now_ms: int
+    # One for each of a planner's items.
+    markers: Mapping[Kind, Sequence[float | None]]
+    # When the last tick that served each queue made its plan.
+    served_at_ms: Mapping[Kind, int] = field(default_factory=dict)
+    allowance: Allowance | None = None
+    is_paused: bool = False
+    markers_lost_at_ms: int | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    # What the filters leave. None stands for every item.
+    selected: Items | None = None
+    # If set, intervals are ignored, and all that was not sent since then is due.
+    resend_before_ms: float | None = None
+    # For speed, a simulation names the items that may be due, given each item's cadence.
+    candidates: Callable[[Kind, Sequence[Cadence]], Sequence[int]] | None = None
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What the optional features add. The defaults add nothing."""
+
+    mean_interval_ms: int | None = None
+    # From the least mean that the cap allows, to an interval for each page.
+    propose: Callable[[int], Sequence[int] | None] = lambda _: None
+    hold: Callable[[Mapping[Kind, Decisions]], Set[Item]] = lambda _: frozenset()
+
+
+@dataclass(frozen=True)
+class Plan:
+    decisions: dict[Kind, Decisions]
+    # Empty with no cap, in a pause, and for a resend.
+    cap: dict[Kind, CapEffect] = field(default_factory=dict)
+
+
+def decide(
+    planners: Mapping[Kind, Planner], state: State, options: Options, advice: Advice
+) -> Plan:
+    if state.is_paused or options.resend_before_ms is not None:
+        return Plan(_all_or_nothing(planners, state, options))
+
+    cap = _cap_effects(planners, state, advice)
+    due = {}
+    for kind, planner in planners.items():
+        query = DueQuery(state.now_ms)
+        if effect := cap.get(kind):
+            query = DueQuery(state.now_ms, slowdown=effect.slowdown, by_ms=effect.stopped_until_ms)
+        if kind == "pages":
+            query = query._replace(proposals=advice.propose(query.slowdown.minimum_ms))
+        among = None
+        if options.candidates:
+            among = options.candidates(kind, planner.cadences_at(query))
+        due[kind] = planner.find_due(state.markers[kind], query, among)
+
+    held, decisions = advice.hold(due), {}
+    for kind, planner in planners.items():
+        found = _selected(due[kind], kind, options).holding(held)
+        if len(found.items) < len(planner.items):
+            # A filtered tick gets the share of what it selects.
+            planner = Planner(found.items, planner.policy)
+        waits = own_ticks(found, state.markers_lost_at_ms, state.served_at_ms.get(kind))
+        found = replace(found, own_tick_ms=waits)
+        decisions[kind] = _admit(found, planner, state.served_at_ms.get(kind), cap.get(kind))
+    return Plan(decisions, cap)
+
+
+def _all_or_nothing(
+    planners: Mapping[Kind, Planner], state: State, options: Options
+) -> dict[Kind, Decisions]:
+    """No feature is asked: none may slow a resend, or mistake a pause's silence for a fault."""
+    query = DueQuery(state.now_ms, resend_before_ms=options.resend_before_ms)
+    due = {
+        kind: _selected(planner.find_due(state.markers[kind], query), kind, options)
+        for kind, planner in planners.items()
+    }
+    if state.is_paused:
+        return {kind: found.limited_to(0, Verdict.SENDING_PAUSED) for kind, found in due.items()}
+    if state.allowance and sum(found.due for found in due.values()) > state.allowance.left:
+        return {kind: found.limited_to(0) for kind, found in due.items()}
+    return due
+
+
+def _cap_effects(
+    planners: Mapping[Kind, Planner], state: State, advice: Advice
+) -> dict[Kind, CapEffect]:
+    if not state.allowance:
+        return {}
+    days = {}
+    for kind, planner in planners.items():
+        proposed_ms = advice.mean_interval_ms if kind == "pages" else None
+        days[kind] = RestOfDay(planner, state.markers[kind], state.now_ms, proposed_ms)
+    return fit_to_cap(state.allowance, days)
+
+
+def _selected(due: Decisions, kind: Kind, options: Options) -> Decisions:
+    if options.selected is None or len(options.selected[kind]) == len(due.items):
+        return due
+    return due.only(options.selected[kind])
+
+
+def _admit(
+    due: Decisions, planner: Planner, served_at_ms: int | None, cap: CapEffect | None
+) -> Decisions:
+    """Choose which of the due items this tick sends."""
+    if cap and cap.stopped_until_ms:
+        return due.stopped_by_cap()
+    since_ms = None if served_at_ms is None else due.now_ms - served_at_ms
+    is_slowed = bool(cap and cap.is_slowed)
+
+    # Pacing must not defer an item at its own tick, as it would then wait a whole interval more.
+    waits = due.own_tick_ms
+    others = {i: ms for i, ms in due.due_at.items() if i not in waits} if waits else due.due_at
+    if planner.policy.paced or is_slowed:
+        admitted = planner.pace(due, others, since_ms)
+    else:
+        # The stalest go first, so that no item starves if every tick is cut short.
+        admitted = sorted(others, key=others.__getitem__)
+    admitted += [index for index, tick_ms in waits.items() if tick_ms <= due.now_ms]
+    decided = replace(due, admitted=admitted)
+
+    if is_slowed:
+        # The cap moves intervals from tick to tick, so only missed ticks make an item late.
+        decided = replace(decided, max_late_ms=max(0, (since_ms or 0) - planner.policy.tick_ms))
+    return decided.limited_to(cap.limit) if cap else decided

@@ -1,0 +1,28 @@
+"""While markers are being lost, an item with none goes only at the tick that its hash gives.
+
+That needs no state, so each item goes about once an interval however often its marker vanishes.
+"""
+
+from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.pacing import MAX_TICKS_MADE_UP
+
+
+def own_ticks(due: Decisions, lost_at_ms: int | None, served_at_ms: int | None) -> dict[int, int]:
+    """Return the time of the next own tick of each due item that must wait for one.
+
+    It is not after now if it is this tick, or one that was skipped a moment ago.
+    """
+    if lost_at_ms is None:
+        return {}
+    tick_ms = due.policy.tick_ms
+    first = this_tick = due.now_ms // tick_ms
+    if served_at_ms is not None and served_at_ms <= due.now_ms:
+        first = max(served_at_ms // tick_ms + 1, this_tick + 1 - MAX_TICKS_MADE_UP)
+    times_ms = {}
+    for index in due.due_at:
+        interval_ms = due.cadences[index].interval_ms or 0
+        if due.markers[index] is None and abs(due.now_ms - lost_at_ms) < interval_ms:
+            ticks = due.policy.ticks_between_jobs(interval_ms)
+            own = int(due.items[index].key[-8:], 16)
+            times_ms[index] = (first + (own - first) % ticks) * tick_ms
+    return times_ms

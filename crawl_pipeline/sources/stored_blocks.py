@@ -1,0 +1,38 @@
+"""Blocks that the command `block` keeps in the store. They act as those of the rules file do."""
+
+from collections.abc import Mapping
+
+from crawl_pipeline.planning.addresses import address_of
+from crawl_pipeline.planning.rules import Rule
+from crawl_pipeline.sources.rules_file import RulesError, block_rule
+from crawl_pipeline.state.stops import Stop
+from crawl_pipeline.support.clock import parse_time
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.wording import printable
+
+
+def block_target(name: str) -> str:
+    """Return the one spelling of a host or URL under which its block is kept."""
+    rule = rule_for_target(name.strip())
+    return min(rule.hosts) if rule.hosts else f"https://{address_of(name)}"
+
+
+def rule_for_target(target: str, until_ms: int | None = None) -> Rule:
+    try:
+        if "/" in target:
+            return block_rule(target, [], [target], until_ms)
+        return block_rule(target, [target], [], until_ms)
+    except RulesError as error:
+        raise SettingsError(str(error)) from None
+
+
+def block_rules(blocks: Mapping[str, Stop]) -> tuple[Rule, ...]:
+    return tuple(
+        rule_for_target(target, parse_time(stop.until) if stop.until else None)
+        for target, stop in blocks.items()
+    )
+
+
+def block_in_words(target: str, stop: Stop) -> str:
+    end = stop.until or "`crawl-pipeline unblock`"
+    return f"{printable(target)} was blocked{stop.details}, until {end}."

@@ -1,0 +1,86 @@
+"""The record of the last tick. All health is read from it."""
+
+from collections.abc import Callable
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field
+
+from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.state.records import EpochMs, Record
+from crawl_pipeline.state.store import StateStore
+
+# Pairs of a time and a number of items, oldest first.
+SizeHistory = list[tuple[int, int]]
+
+
+class HealthProblem(BaseModel, frozen=True, defer_build=True):
+    """A check that fails on a queue. The message says what is wrong, and what to do."""
+
+    check: str
+    queue: Kind
+    message: str
+    # An error turns the queue red. A standstill does too, and also makes `status` exit 1.
+    severity: Literal["warning", "error", "standstill"] = "error"
+
+
+class MarkerCount(BaseModel, frozen=True, defer_build=True):
+    """How many pages had a marker when a tick ended."""
+
+    # Tells whether the next tick has the same pages.
+    list_digest: int
+    markers: int
+
+
+class Incident(BaseModel, frozen=True, defer_build=True):
+    at_ms: EpochMs
+    message: str
+
+
+class LastTick(Record, frozen=True):
+    key = "crawl-pipeline:heartbeat"
+    title = "the record of the last tick"
+
+    # The last tick that succeeded: when it ended, and what it sent.
+    at_ms: EpochMs | None = None
+    run_id: str | None = None
+    pages: int = 0
+    live_articles: int = 0
+
+    # When the last tick made its plan, and when the last one that did not fail on each queue did.
+    planned_at_ms: EpochMs = 0
+    served_at_ms: dict[Kind, EpochMs] = Field(default_factory=dict)
+    # The list's largest number of pages, and its smallest sizes, in the last hour.
+    list_sizes: SizeHistory = Field(default_factory=list)
+    smallest_sizes: dict[Kind, SizeHistory] = Field(default_factory=dict)
+    marker_count: MarkerCount | None = None
+
+    problems: list[HealthProblem] = Field(default_factory=list)
+    # A queue's error stands until that queue acknowledges a job, whichever run met it.
+    queue_errors: dict[Kind, str] = Field(default_factory=dict)
+    markers_lost: Incident | None = None
+    restored: Incident | None = None
+
+    def merged_with(self, other: Self) -> Self:
+        return other if other.planned_at_ms > self.planned_at_ms else self
+
+
+def read_last_tick(store: StateStore) -> LastTick:
+    """A missing or damaged record reads as an empty one. The next tick writes a new one."""
+    return _parsed(store.get(LastTick.key))
+
+
+def update_last_tick(store: StateStore, change: Callable[[LastTick], LastTick]) -> LastTick:
+    return LastTick.update(store, lambda stored: change(_parsed(stored)))
+
+
+def _parsed(stored: str | bytes | None) -> LastTick:
+    last = LastTick.parse(stored) or LastTick()
+    if last.at_ms is None or "served_at_ms" in last.model_fields_set:
+        return last
+    # Earlier releases recorded only successful ticks, and some of them fewer sizes.
+    return last.model_copy(
+        update={
+            "served_at_ms": dict.fromkeys(KINDS, last.planned_at_ms or last.at_ms),
+            "smallest_sizes": last.smallest_sizes or {"pages": last.list_sizes[-1:]},
+        }
+    )

@@ -1,0 +1,50 @@
+"""What the records that never expire have in common: one key each, holding a JSON object."""
+
+from collections.abc import Callable
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.support.clock import YEAR_9999_MS
+
+EpochMs = Annotated[int, Field(ge=0, lt=YEAR_9999_MS)]
+
+
+class Record(BaseModel, frozen=True, defer_build=True):
+    """It has no expiry, because a full Redis evicts the keys that have one first."""
+
+    key: ClassVar[str]
+    # Its name in messages.
+    title: ClassVar[str]
+
+    version: Literal[1] = 1
+
+    @classmethod
+    def parse(cls, stored: str | bytes | None) -> Self | None:
+        """Return None if it is absent, damaged or of a newer version."""
+        try:
+            return cls.model_validate_json(stored or "")
+        except ValidationError:
+            return None
+
+    @classmethod
+    def update(cls, store: StateStore, change: Callable[[bytes | None], Self]) -> Self:
+        """Replace the record atomically, and return the new one."""
+        results = []
+
+        def encoded_change(stored: bytes | None) -> bytes:
+            results.append(change(stored))
+            return results[-1].model_dump_json().encode()
+
+        store.update(cls.key, encoded_change)
+        return results[-1]
+
+    def merged_with(self, other: Self) -> Self:
+        """Return this record with whatever another copy of it knows better."""
+        raise NotImplementedError
+
+
+def after(earlier_ms: int, now_ms: int) -> int:
+    """Return the time of a change. It is later than the one before, even if the clocks disagree."""
+    return max(earlier_ms + 1, now_ms)

@@ -1,0 +1,132 @@
+"""From the record of the last tick to the list of problems.
+
+`status`, `explain`, a tick's report, Dagster's checks and its sensor all show this one list.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.features.protocol import DeclaredCheck, Feature
+from crawl_pipeline.state.last_tick import (
+    HealthProblem,
+    LastTick,
+    read_last_tick,
+    update_last_tick,
+)
+from crawl_pipeline.state.owner import require_owner
+from crawl_pipeline.state.stops import Pause, read_pause
+from crawl_pipeline.support.clock import HOUR_MS, minutes_to_ms, timestamp
+from crawl_pipeline.support.errors import ExpectedError
+from crawl_pipeline.tick.backends import Backends
+
+# The UI shows a description above a failure too, where "All is well" would read as the result.
+_CHECKS = {
+    "published": DeclaredCheck(KINDS, "Fails from a failure to send until a job is acknowledged."),
+    "list_valid": DeclaredCheck(KINDS, "Fails if the list, the rules or a setting is bad."),
+    "list_size": DeclaredCheck(
+        ("pages",), "Fails if the list loses a fifth of its pages, or doubles, in an hour."
+    ),
+    "not_paused": DeclaredCheck(KINDS, "Fails while sending is paused."),
+    "on_time": DeclaredCheck(KINDS, "Fails if ticks fail or stop, or an item is overdue."),
+    "store_intact": DeclaredCheck(
+        ("pages",), "Fails for a while after the store has lost markers or other data."
+    ),
+}
+_CAP_CHECK = DeclaredCheck(KINDS, "Warns while a cap slows this queue, and fails if it stops it.")
+_CANNOT_SEND = "The tick cannot send what is due. The check `published` has the cause."
+
+# The checks that a tick decides even if it fails before it has a plan.
+FAILURE_CHECKS = ("list_valid", "published", "on_time")
+
+
+def declared_checks(features: Sequence[Feature], has_cap: bool) -> dict[str, DeclaredCheck]:
+    checks = dict(_CHECKS)
+    if has_cap:
+        checks["within_cap"] = _CAP_CHECK
+    for feature in features:
+        checks.update(feature.checks)
+    return checks
+
+
+def list_problems(
+    last: LastTick, pause: Pause | None, now_ms: int, max_age_minutes: float
+) -> list[HealthProblem]:
+    """Return at most one problem for each check on each queue."""
+    found = []
+    for kind, error in last.queue_errors.items():
+        found.append(HealthProblem(check="published", queue=kind, message=_unsent(error)))
+    found += last.problems
+    if last.restored and abs(now_ms - last.restored.at_ms) < HOUR_MS:
+        messages = [p.message for p in last.problems if p.check == "store_intact"]
+        found += on_queues("store_intact", "\n".join([last.restored.message, *messages]), ["pages"])
+    if pause:
+        found += on_queues("not_paused", str(pause))
+    for kind in KINDS:
+        if message := _standstill(last, kind, now_ms, max_age_minutes):
+            found.append(
+                HealthProblem(check="on_time", queue=kind, message=message, severity="standstill")
+            )
+    return list({(problem.check, problem.queue): problem for problem in found}.values())
+
+
+def read_problems(backends: Backends) -> list[HealthProblem]:
+    """A store that cannot be read, or that is another scheduler's, is itself the problem."""
+    store, now_ms = backends.store, backends.clock()
+    try:
+        require_owner(store, backends.claim)
+        last, pause = read_last_tick(store), read_pause(store, now_ms)
+    except ExpectedError as error:
+        return failure_problems(str(error), is_loading=False)
+    return list_problems(last, pause, now_ms, backends.settings.plan.max_tick_age_minutes)
+
+
+def failure_problems(cause: str, *, is_loading: bool) -> list[HealthProblem]:
+    """Return the problems of a tick that failed before it had a plan."""
+    found = on_queues("published", _unsent(cause)) + cannot_send(KINDS)
+    if is_loading:
+        remedy = "Nothing is sent until this is fixed. `crawl-pipeline validate` checks it."
+        found += on_queues("list_valid", f"{cause}\n{remedy}")
+    return found
+
+
+def record_failure(backends: Backends, problems: list[HealthProblem]) -> None:
+    """The caller reports the failure anyway, so this gives up if the store is the cause."""
+
+    def with_failure(last: LastTick) -> LastTick:
+        others = [problem for problem in last.problems if problem.check not in FAILURE_CHECKS]
+        return last.model_copy(update={"problems": others + problems})
+
+    with suppress(ExpectedError):
+        # A store with no owner may never have been used, and a bad list must not start one.
+        if require_owner(backends.store, backends.claim):
+            update_last_tick(backends.store, with_failure)
+
+
+def on_queues(
+    check: str, message: str | None, kinds: Sequence[Kind] = KINDS
+) -> list[HealthProblem]:
+    if not message:
+        return []
+    return [HealthProblem(check=check, queue=kind, message=message) for kind in kinds]
+
+
+def cannot_send(kinds: Sequence[Kind]) -> list[HealthProblem]:
+    return on_queues("on_time", _CANNOT_SEND, kinds)
+
+
+def _unsent(cause: str) -> str:
+    return f"{cause}\nOnce that is fixed, the next tick sends what is due."
+
+
+def _standstill(last: LastTick, kind: Kind, now_ms: int, max_age_minutes: float) -> str | None:
+    # A paused tick succeeds and serves no queue. A failed one may still serve one of them.
+    times_ms = [ms for ms in (last.at_ms, last.served_at_ms.get(kind)) if ms is not None]
+    # abs(): a time in the future must not hide a dead scheduler.
+    if any(abs(now_ms - ms) <= minutes_to_ms(max_age_minutes) for ms in times_ms):
+        return None
+    since = f" The last was at {timestamp(max(times_ms))}." if times_ms else ""
+    return (
+        f"No tick has succeeded in the last {max_age_minutes:g} minutes.{since} Check that the "
+        "daemon and crawl_tick_schedule are running, and look at the latest run."
+    )

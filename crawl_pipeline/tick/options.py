@@ -1,0 +1,59 @@
+"""What a run was asked to do, and so what kind of run it is."""
+
+import math
+from dataclasses import dataclass
+
+from crawl_pipeline.features.protocol import RunKind
+from crawl_pipeline.planning.selection import EVERYTHING, Selection
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    selection: Selection = EVERYTHING
+    dry_run: bool = False
+    force: bool = False
+    is_backfill: bool = False
+    # A backfill sends what has not been sent since this time.
+    backfill_cutoff_ms: float | None = None
+    adopt: bool = False
+    discard_copy: bool = False
+    may_call_services: bool = True
+
+    @property
+    def kind(self) -> RunKind:
+        """The kind in the ledger and the metrics. A dry run has that of the run that it shows."""
+        if self.is_backfill:
+            return "backfill"
+        if self.force or self.selection != EVERYTHING:
+            return "manual"
+        return "scheduled"
+
+    @property
+    def label(self) -> str:
+        """The kind in the UI's list of runs, which tells more of them apart."""
+        if self.dry_run:
+            return "dry run"
+        if self.kind != "manual":
+            return "backfill" if self.is_backfill else "tick"
+        if not self.force:
+            return "filtered"
+        return "forced" if self.selection == EVERYTHING else "forced, filtered"
+
+    @property
+    def is_real_tick(self) -> bool:
+        """Whether it is a run such as the schedule starts."""
+        return self.kind == "scheduled" and not self.dry_run
+
+    @property
+    def covers_everything(self) -> bool:
+        """Only such a run shows that the scheduler is doing its job."""
+        return self.selection == EVERYTHING and not self.is_backfill
+
+    @property
+    def resend_before_ms(self) -> float | None:
+        """If set, the run ignores intervals, and sends all that was not sent since then."""
+        return math.inf if self.force else self.backfill_cutoff_ms
+
+
+# What a tick would do now, from what is stored alone.
+LOOK_ONLY = RunOptions(dry_run=True, may_call_services=False)

@@ -1,0 +1,147 @@
+"""What a run adds to the record of the last tick."""
+
+from typing import Any
+
+from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
+from crawl_pipeline.planning.cap import CapEffect
+from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.state.last_tick import HealthProblem, LastTick, MarkerCount
+from crawl_pipeline.state.records import after
+from crawl_pipeline.support.clock import duration, timestamp
+from crawl_pipeline.support.wording import counted
+from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.health import cannot_send, on_queues
+from crawl_pipeline.tick.lost_markers import markers_left
+from crawl_pipeline.tick.plan import TickPlan
+from crawl_pipeline.tick.publish import Delivery
+
+_CAP_REMEDY = (
+    "`crawl-pipeline spend` shows what used it. To send more, raise MAX_JOBS_PER_DAY or "
+    "MAX_JOBS_PER_MONTH."
+)
+
+
+def record_after(
+    last: LastTick, plan: TickPlan, delivery: Delivery, backends: Backends
+) -> LastTick:
+    """Any run updates the queues' errors, but only a whole tick speaks for the rest."""
+    changes: dict[str, Any] = {"queue_errors": _queue_errors(last, plan, delivery)}
+    if plan.options.covers_everything:
+        marked = markers_left(plan.decisions["pages"], delivery.acknowledged["pages"])
+        changes |= {
+            "problems": _problems(plan, delivery) + _problems_not_looked_at(last, plan),
+            "planned_at_ms": after(last.planned_at_ms, plan.planned_at_ms),
+            "served_at_ms": last.served_at_ms | _served(plan, delivery),
+            "list_sizes": plan.list_sizes.largest_pages,
+            "smallest_sizes": plan.list_sizes.smallest,
+            "marker_count": MarkerCount(
+                list_digest=plan.found_markers.list_digest, markers=marked - delivery.unmarked
+            ),
+            "markers_lost": plan.markers_lost,
+        }
+        if not delivery.failures and not plan.context.errors:
+            changes |= {kind: len(delivery.acknowledged[kind]) for kind in KINDS}
+            changes |= {"at_ms": backends.clock(), "run_id": backends.run_id}
+    return last.model_copy(update=changes)
+
+
+def cap_problems(plan: TickPlan) -> list[HealthProblem]:
+    problems = []
+    for kind, effect in plan.cap.items():
+        if effect.stopped_until_ms is not None:
+            message = (
+                f"The cap is used up, and stops {NOUNS[kind]}s until "
+                f"{timestamp(effect.stopped_until_ms)}. {_CAP_REMEDY}"
+            )
+            problems.append(
+                HealthProblem(
+                    check="within_cap", queue=kind, message=message, severity="standstill"
+                )
+            )
+        elif effect.is_slowed:
+            message = _slowing(kind, effect, plan.decisions[kind])
+            problems.append(
+                HealthProblem(check="within_cap", queue=kind, message=message, severity="warning")
+            )
+    return problems
+
+
+def with_own_cap(problems: list[HealthProblem], plan: TickPlan) -> list[HealthProblem]:
+    """Judge by the cap that the command was given, if any, so that a new one can be previewed."""
+    if not plan.inputs.settings.spend.has_cap:
+        return problems
+    return [problem for problem in problems if problem.check != "within_cap"] + cap_problems(plan)
+
+
+def _queue_errors(last: LastTick, plan: TickPlan, delivery: Delivery) -> dict[Kind, str]:
+    errors = {}
+    for kind in KINDS:
+        # A run with a filter may not have looked for live articles.
+        is_empty = plan.options.covers_everything and not plan.listed[kind]
+        if kind in delivery.failures:
+            errors[kind] = str(delivery.failures[kind])
+        elif kind in last.queue_errors and not delivery.acknowledged[kind] and not is_empty:
+            errors[kind] = last.queue_errors[kind]
+    return errors
+
+
+def _served(plan: TickPlan, delivery: Delivery) -> dict[Kind, int]:
+    # A paused tick is healthy but serves no queue, so that pacing later sees an outage.
+    if plan.stored.pause:
+        return {}
+    failed = set(delivery.failures)
+    if plan.context.errors:
+        failed.add("live_articles")
+    return {kind: plan.planned_at_ms for kind in KINDS if kind not in failed}
+
+
+def _problems(plan: TickPlan, delivery: Delivery) -> list[HealthProblem]:
+    problems = on_queues("list_size", plan.list_sizes.problem, ["pages"])
+    problems += on_queues("store_intact", plan.marker_loss_warning, ["pages"])
+    for kind, decided in plan.decisions.items():
+        if kind in delivery.failures:
+            problems += cannot_send([kind])
+        elif not decided.capped_due_at:
+            problems += on_queues("on_time", _lateness(decided), [kind])
+    for feature in plan.inputs.features:
+        for name, check in feature.checks.items():
+            problems += on_queues(name, plan.context.checks.get(name), check.kinds)
+    return problems + cap_problems(plan)
+
+
+def _problems_not_looked_at(last: LastTick, plan: TickPlan) -> list[HealthProblem]:
+    """A forced run is not slowed by the cap or by features, so what they last found stands."""
+    if not plan.options.force:
+        return []
+    names = {name for feature in plan.inputs.features for name in feature.checks}
+    unasked = {"within_cap", *names} - plan.context.checks.keys()
+    return [problem for problem in last.problems if problem.check in unasked]
+
+
+def _lateness(decided: Decisions) -> str | None:
+    if not decided.overdue:
+        return None
+    return (
+        f"{counted(decided.overdue, 'item')} had been due for more than two ticks, one for "
+        f"{duration(decided.late_ms)}. After an outage or a burst this passes within an interval. "
+        "If it lasts, look for skipped or failed runs."
+    )
+
+
+def _slowing(kind: Kind, effect: CapEffect, decided: Decisions) -> str:
+    demand = f"the rest of today would send {counted(effect.demand, 'job')}"
+    if not effect.room:
+        return f"The cap stops {NOUNS[kind]}s until midnight UTC: {demand}. {_CAP_REMEDY}"
+    # Rounding must not say 100% while there is room, nor 0% while it slows.
+    percent = min(99, max(1, round(100 * (1 - effect.room / effect.demand))))
+    message = (
+        f"The cap slows {NOUNS[kind]}s by {percent}%: {demand}, and there is room for "
+        f"{effect.room:,}."
+    )
+    slowdown = effect.slowdown
+    if slowdown.minimum_ms:
+        interval = duration(slowdown.minimum_ms * slowdown.factor)
+        message += f" The default interval is {interval} for now."
+    if slowdown.factor > 1 and decided.policy.rules:
+        message += f" Even the fastest rules' intervals are {slowdown.factor:.3g} times as long."
+    return message

@@ -1,0 +1,12 @@
+"""Asking the planner about one queue."""
+
+from crawl_pipeline.planning.decide import Advice, Options, State, decide
+
+
+def decide_one(
+    planner, markers, now_ms, *, since_last_tick_ms=None, intervals_ms=None, held=frozenset()
+):
+    served = {} if since_last_tick_ms is None else {"pages": now_ms - since_last_tick_ms}
+    advice = Advice(propose=lambda _: intervals_ms, hold=lambda _: held)
+    state = State(now_ms, {"pages": markers}, served)
+    return decide({"pages": planner}, state, Options(), advice).decisions["pages"]
