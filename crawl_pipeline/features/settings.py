@@ -1,5 +1,9 @@
 """The settings of the core and of every feature, put together."""
 
+from typing import Any, Self
+
+from pydantic import ModelWrapValidatorHandler, model_validator
+
 from crawl_pipeline.features.corpus.settings import CorpusSettings
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.monitoring.settings import MonitoringSettings
@@ -11,6 +15,7 @@ from crawl_pipeline.settings.groups import (
     QueueSettings,
     SpendSettings,
 )
+from crawl_pipeline.settings.names import name_warnings
 from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.support.errors import SettingsError
 
@@ -40,6 +45,17 @@ class Settings(Variables):
     watching: WatchingSettings
     monitoring: MonitoringSettings
 
+    _given_names: tuple[str, ...] = ()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_given_names(
+        cls, values: dict[str, Any], validate: ModelWrapValidatorHandler[Self]
+    ) -> Self:
+        settings = validate(values)
+        settings._given_names = tuple(values)
+        return settings
+
     @property
     def names_a_queue(self) -> bool:
         """False for Redis alone, which is all that a set with its own queues needs to name."""
@@ -50,7 +66,11 @@ class Settings(Variables):
     @property
     def warnings(self) -> list[str]:
         """Settings that are valid, but will not do what was probably meant."""
-        return self.learning.warnings
+        return self.name_warnings + self.learning.warnings
+
+    @property
+    def name_warnings(self) -> list[str]:
+        return name_warnings(self._given_names, frozenset(self.names()))
 
     def check_services(self, *, needs_pubsub: bool, has_own_queues: bool = False) -> None:
         """Raise a SettingsError for half a configuration. Only a sender needs Pub/Sub."""

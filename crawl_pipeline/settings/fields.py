@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -70,6 +70,13 @@ EmulatorHost = Annotated[
     str, matching(r"[\w.:\[\]-]+:\d+", "a host and port, such as localhost:8085")
 ]
 DEFAULT_HOME = Path(".crawl-pipeline")
+
+
+class Fault(NamedTuple):
+    """What is wrong with the settings, and which variables cause it."""
+
+    message: str
+    variables: tuple[str, ...]
 
 
 class ConflictError(ValueError):

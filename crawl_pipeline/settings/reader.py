@@ -1,85 +1,66 @@
 """The one reader of the environment and of `.env`."""
 
-import io
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from dotenv.parser import parse_stream
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource
+from pydantic_settings import BaseSettings, EnvSettingsSource
 
-from crawl_pipeline.settings.fields import ConflictError, Variables
+from crawl_pipeline.settings.env_file import read_env_file
+from crawl_pipeline.settings.fields import ConflictError, Fault, Variables
+from crawl_pipeline.settings.names import LIMITS, meant_name, mistyped_limit
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.text_file import UnreadableFileError, decode_with_encoding, read_bytes
 from crawl_pipeline.support.wording import quoted
-
-_MAX_ENV_FILE_BYTES = 1_000_000
 
 Model = TypeVar("Model", bound=Variables)
 
-_NAME = r"[A-Z]{3,}(?:_[A-Z0-9]+)*(?=[ :=][^=\n])"
 # A value is not echoed if it is, or may by mistake be, a secret.
 _NEVER_ECHOED = ("_URL", "REDIS_HOST", "_ENDPOINT")
 
 
-class Fault(NamedTuple):
-    """What is wrong with the settings, and which variables cause it."""
-
-    message: str
-    variables: tuple[str, ...]
-
-
-def read_variables(*, env_file: bool = True) -> dict[str, str]:
+def read_variables(*, env_file: bool = True) -> dict[str, str | Fault]:
     """Return the variables. The environment overrides `.env`, and an empty value is unset."""
-    sources = [EnvSettingsSource(BaseSettings, case_sensitive=True)]
+    shell = _text_values(EnvSettingsSource(BaseSettings, case_sensitive=True).env_vars)
     path = Path(".env").absolute()
-    if env_file and path.exists() and not path.is_dir():
-        encoding = _check_env_file(path)
-        sources.insert(0, DotEnvSettingsSource(BaseSettings, path, encoding, case_sensitive=True))
-    return {k: v for source in sources for k, v in _without_blanks(source.env_vars).items()}
-
-
-def _check_env_file(path: Path) -> str:
-    """Raise a SettingsError if the file is malformed. Otherwise return its encoding."""
-    try:
-        text, encoding = decode_with_encoding(read_bytes(path, _MAX_ENV_FILE_BYTES))
-    except UnreadableFileError as error:
-        raise SettingsError(f"{path}: {error}") from None
-    # dotenv skips what it cannot parse, and a dropped limit would send the whole list.
-    for binding in parse_stream(io.StringIO(text, newline=None)):
-        if binding.error or "\0" in binding.original.string:
-            statement, line = binding.original
-            # Only what looks like a variable's name is shown: the line may be part of a secret.
-            blank, name = re.findall(rf"^(\s*)(?:export )?({_NAME})?", statement)[0]
-            known = name and f" ({name})"
-            line += blank.count("\n")
-            raise SettingsError(
-                f"{path}: line {line}{known} must be NAME=value, with quotes closed, in UTF-8"
-            )
-    return encoding
+    if not env_file or not path.exists() or path.is_dir():
+        return {**shell}
+    in_file = read_env_file(path)
+    # The environment does not excuse a slip, since Dagster may have filled it from this file.
+    slips = {name: value for name, value in in_file.items() if isinstance(value, Fault)}
+    return {**_text_values(in_file), **shell, **slips}
 
 
 def load(model: type[Model], variables: Mapping[str, object] | None = None) -> Model:
     """Check `variables`, or else the environment, and name each bad one in a SettingsError."""
-    outcome = _validate(
-        model, read_variables() if variables is None else _without_blanks(variables)
-    )
-    if isinstance(outcome, list):
-        raise SettingsError("\n".join(fault.message for fault in outcome))
-    return outcome
+    settings, faults = load_usable(model, read_variables() if variables is None else variables)
+    if faults:
+        raise SettingsError("\n".join(fault.message for fault in faults))
+    return settings
 
 
 def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Model, list[Fault]]:
     """Return the settings with a default in place of each bad value, and what is wrong."""
-    given = _without_blanks(variables)
-    if not isinstance(outcome := _validate(model, given), list):
-        return outcome, []
+    slips = _slips(variables, LIMITS.intersection(model.names()))
+    values = _text_values(variables)
+    if not isinstance(outcome := _validate(model, values), list):
+        return outcome, slips
     bad = {name for fault in outcome for name in fault.variables}
-    usable, _ = load_usable(model, {name: given[name] for name in given.keys() - bad})
-    return usable, outcome
+    usable, _ = load_usable(model, {name: values[name] for name in values.keys() - bad})
+    return usable, slips + outcome
+
+
+def _slips(variables: Mapping[str, object], limits: frozenset[str]) -> list[Fault]:
+    """Return one fault for each limit that was meant to be set. One that names a line is best."""
+    if not limits:
+        return []
+    slips = {name: value for name in limits if isinstance(value := variables.get(name), Fault)}
+    for name in sorted(_text_values(variables).keys() - LIMITS):
+        limit = meant_name(name, LIMITS)
+        if limit in limits:
+            slips.setdefault(limit, Fault(f"Found {mistyped_limit(name, limit)}", (limit,)))
+    return sorted(slips.values())
 
 
 def _validate(model: type[Model], values: dict[str, str]) -> Model | list[Fault]:
@@ -104,7 +85,7 @@ def _validate(model: type[Model], values: dict[str, str]) -> Model | list[Fault]
 def as_environment(settings: Variables) -> dict[str, str]:
     """Return the environment in which a child process, in any folder, gets these settings."""
     shell = {name: value for name, value in os.environ.items() if value.strip()}
-    return {**os.environ, **read_variables(), **shell, **_absolute_paths(settings)}
+    return {**os.environ, **_text_values(read_variables()), **shell, **_absolute_paths(settings)}
 
 
 def _absolute_paths(settings: Variables) -> dict[str, str]:
@@ -117,6 +98,10 @@ def _absolute_paths(settings: Variables) -> dict[str, str]:
     return paths
 
 
-def _without_blanks(variables: Mapping[str, object]) -> dict[str, str]:
-    stripped = {name: str(value).strip() for name, value in variables.items() if value is not None}
-    return {name: value for name, value in stripped.items() if value}
+def _text_values(variables: Mapping[str, object]) -> dict[str, str]:
+    """Return each value as text, and leave out the blank ones and the faults."""
+    values = {}
+    for name, value in variables.items():
+        if value is not None and not isinstance(value, Fault) and (text := str(value).strip()):
+            values[str(name)] = text
+    return values

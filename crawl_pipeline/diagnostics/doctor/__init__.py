@@ -20,7 +20,7 @@ from crawl_pipeline.features.protocol import DoctorContext, Subscriber
 from crawl_pipeline.features.settings import NO_QUEUE
 from crawl_pipeline.queues import OWN_QUEUES
 from crawl_pipeline.settings import load_usable, read_variables
-from crawl_pipeline.settings.reader import Fault
+from crawl_pipeline.settings.fields import Fault
 from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.owner import read_owner
@@ -55,7 +55,7 @@ def examine() -> Iterator[Check]:
         faults = [Fault(str(error), ("PROJECT_ID",))]
     bad = frozenset(name for fault in faults for name in fault.variables)
 
-    yield from check_settings(variables, faults)
+    yield from check_settings(settings, faults)
     if not bad & _TOPICS:
         yield from check_topic_names(settings.queue)
     rules = yield from _unless(bad & {"CADENCE_RULES_PATH"}, "rules", check_rules(settings.plan))

@@ -1,34 +1,27 @@
-"""The settings: bad ones, old names, and names that Pub/Sub would refuse."""
+"""The settings: bad ones, mistyped or old names, and names that Pub/Sub would refuse."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from crawl_pipeline.contracts.items import KINDS
-from crawl_pipeline.settings.fields import is_valid_topic
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings.fields import Fault, is_valid_topic
 from crawl_pipeline.settings.groups import QueueSettings
-from crawl_pipeline.settings.reader import Fault
 from crawl_pipeline.support.checks import Check, bad_input, ok, warning
 from crawl_pipeline.support.wording import quoted
 
-_NEW_NAMES = {
-    "LIVE_ARTICLE_INTERVAL_MINUTES": "LIVE_ARTICLE_REFRESH_MINUTES",
-    "CORPUS_REFRESH_MINUTES": "LIVE_ARTICLE_REFRESH_MINUTES, which also says how often it is read",
-    "TICK_INTERVAL_MS": "TICK_MINUTES, in minutes",
-    "STALE_TICK_THRESHOLD_MINUTES": "HEALTH_MAX_AGE_MINUTES",
-}
 _TOPIC_VARIABLES = {
     "pages": "CRAWL_ARTICLE_DISCOVERY_TOPIC",
     "live_articles": "CRAWL_ARTICLE_TOPIC",
 }
 
 
-def check_settings(variables: Mapping[str, str], faults: Sequence[Fault]) -> Iterator[Check]:
+def check_settings(settings: Settings, faults: Sequence[Fault]) -> Iterator[Check]:
     for fault in faults:
         yield bad_input("settings", fault.message)
     if not faults:
         yield ok("settings", "Every value is valid.")
-    for old, new in _NEW_NAMES.items():
-        if old in variables:
-            yield warning("settings.old_name", f"{old} is ignored. Set {new}.")
+    for message in settings.name_warnings:
+        yield warning("settings.old_name", message)
 
 
 def check_topic_names(settings: QueueSettings) -> Iterator[Check]:

@@ -1,0 +1,199 @@
+import json
+import string
+from pathlib import Path
+
+import pytest
+from dotenv import dotenv_values
+
+from crawl_pipeline import SettingsError, run_tick
+from crawl_pipeline.features import ForecastSettings, Settings
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.names import LIMITS, meant_name
+from crawl_pipeline_tests.support.samples import PROJECT_ROOT
+
+DAY, MONTH = "MAX_JOBS_PER_DAY", "MAX_JOBS_PER_MONTH"
+RULES, PAGES = "CADENCE_RULES_PATH", "PUBLISHER_PAGE_LIMIT"
+
+MISTYPED_LIMITS = [
+    ("MAX_JOB_PER_DAY", DAY),
+    ("max_jobs_per_day", DAY),
+    ("max-jobs-per-day", DAY),
+    ("maxJobsPerDay", DAY),
+    ("MAX_JOBS_DAY", DAY),
+    ("MAX_DAILY_JOBS", DAY),
+    ("CRAWL_PIPELINE_MAX_JOBS_PER_DAY", DAY),
+    ("MAX_JOBS_PER_MONHT", MONTH),
+    ("CADENCE_RULE_PATH", RULES),
+    ("CADENCE_RULES", RULES),
+    ("CADENCE_RULES_FILE", RULES),
+    ("PUBLISHERS_PAGE_LIMIT", PAGES),
+    ("PUBLISHER_LIMIT", PAGES),
+]
+# The slip is on the last line.
+SLIPS = [
+    *[(f"{name}=5", limit) for name, limit in MISTYPED_LIMITS],
+    ("MAX_JOBS_PER_DAY:5", DAY),
+    ("MAX_JOB_PER_DAY:5", DAY),
+    ("MAX_JOBS_PER_DAY: 5", DAY),
+    ("MAX_JOBS_PER_DAY:=5", DAY),
+    ("MAX_JOBS_PER_DAY 5", DAY),
+    ("MAX_JOBS_PER_DAY-5", DAY),
+    ("MAX_JOBS_PER_DAY", DAY),
+    ("MAX JOBS PER DAY=5", DAY),
+    ('MAX_JOBS_PER_DAY="5', DAY),
+    ("export MAX_JOB_PER_DAY=5", DAY),
+    ("set MAX_JOBS_PER_DAY=5", DAY),
+    ("$env:MAX_JOBS_PER_DAY=5", DAY),
+    ("\u200bMAX_JOBS_PER_DAY=5", DAY),
+    ("SENTRY_RELEASE=1.2MAX_JOBS_PER_DAY=5", DAY),
+    ("MAX_JOBS_PER_DAY=${UNSET}", DAY),
+    ("EMPTY=${UNSET}\nMAX_JOBS_PER_MONTH=${EMPTY}", MONTH),
+    ("PUBLISHER_PAGE_LIMIT=${UNSET}00", PAGES),
+    ("CADENCE_RULES_PATH=${UNSET}", RULES),
+    ("CADENCE_RULES_PATH:rules.toml", RULES),
+    ("MAX_JOBS_PER_DAY=5\nMAX_JOBS_PER_DAY=", DAY),
+    ("MAX_JOBS_PER_DAY=5\nexport MAX_JOBS_PER_DAY=500000", DAY),
+    ("PUBLISHER_PAGE_LIMIT=5\n\nPUBLISHER_PAGE_LIMIT=0", PAGES),
+    ("CADENCE_RULES_PATH=rules.toml\nCADENCE_RULES_PATH= # none", RULES),
+]
+
+
+@pytest.mark.parametrize("is_loaded_by_dagster", [False, True])
+@pytest.mark.parametrize(("lines", "limit"), SLIPS)
+def test_a_slip_in_a_limit_fails_once_and_names_its_line(env, lines, limit, is_loaded_by_dagster):
+    text = f"# Staging\n\n{lines}"
+    Path(".env").write_text(text, "utf-8")
+    if is_loaded_by_dagster:
+        env(**dotenv_values(".env"))
+    last_line = len(text.splitlines())
+    with pytest.raises(SettingsError, match=rf"^\S+\.env: line {last_line} .*{limit}.*$"):
+        load(Settings)
+
+
+@pytest.mark.parametrize(("lines", "_limit"), SLIPS)
+def test_a_slip_in_a_limit_does_not_stop_a_pause(cli, lines, _limit):
+    Path(".env").write_text(f"{lines}\nCRAWL_PIPELINE_HOME=chosen\n", "utf-8")
+    assert cli("pause").exit_code == 0
+    assert list(Path("chosen").glob("*.sqlite3"))
+
+
+def test_a_quote_that_runs_on_over_the_stores_line_stops_a_pause(cli):
+    Path(".env").write_text('MAX_JOBS_PER_DAY="5\nCRAWL_PIPELINE_HOME="chosen"\n')
+    result = cli("pause")
+    assert (result.exit_code, "line 1" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("name", "limit"), MISTYPED_LIMITS)
+def test_a_mistyped_limit_fails_in_the_environment_and_in_a_dict(env, name, limit):
+    with pytest.raises(SettingsError, match=f'"{name}".* Write {limit}'):
+        run_tick(PROJECT_ROOT / "publishers.json", settings={name: 5})
+    env(**{name: 5})
+    with pytest.raises(SettingsError, match=f'"{name}".* Write {limit}'):
+        load(ForecastSettings)
+
+
+@pytest.mark.parametrize("limit", sorted(LIMITS))
+def test_one_wrong_key_anywhere_in_a_limit_is_noticed(limit):
+    typos = set()
+    for at in range(len(limit)):
+        before, here, after = limit[:at], limit[at], limit[at + 1 :]
+        typos |= {before + after, before + here * 2 + after, before + after[:1] + here + after[1:]}
+        typos |= {before + key + after for key in string.ascii_uppercase[::5] + "0-"}
+    assert [typo for typo in sorted(typos) if meant_name(typo, LIMITS) != limit] == []
+
+
+@pytest.mark.parametrize(
+    ("lines", "cap"),
+    [
+        ("export MAX_JOBS_PER_DAY = '5' # for now", 5),
+        ("MAX_JOBS_PER_DAY=5\nMAX_JOBS_PER_DAY=5", 5),
+        ("MAX_JOBS_PER_DAY=\nMAX_JOBS_PER_DAY=5", 5),
+        ("LIMIT=5\nMAX_JOBS_PER_DAY=${LIMIT}", 5),
+        ("MAX_JOBS_PER_DAY=${IN_SHELL}", 7),
+        ("MAX_JOBS_PER_DAY=${UNSET:-5}", 5),
+        ("MAX_JOBS_PER_DAY=${UNSET:-}", None),
+        ("MAX_JOBS_PER_DAY=", None),
+        ("# MAX_JOB_PER_DAY=5\nPACING=even # or MAX_JOBS_PER_DAY=5", None),
+        ("PACING=off\nPACING=even\nSENTRY_DSN=${UNSET}\nOTHER:5", None),
+    ],
+)
+def test_a_clear_line_works_as_meant(env, lines, cap):
+    env(IN_SHELL=7)
+    Path(".env").write_text(lines)
+    settings = load(Settings)
+    assert (settings.spend.max_jobs_per_day, settings.warnings) == (cap, [])
+
+
+def test_a_variable_that_is_set_only_further_down_is_a_slip():
+    Path(".env").write_text("MAX_JOBS_PER_DAY=${LIMIT}\nLIMIT=5\n")
+    with pytest.raises(SettingsError, match='line 1 takes MAX_JOBS_PER_DAY from "LIMIT"'):
+        load(Settings)
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "meant"),
+    [
+        ("PAGE_REFRESH_MINUTE=5", "PAGE_REFRESH_MINUTE", "PAGE_REFRESH_MINUTES"),
+        ("PAGE_JOB_PER_DAY=5", "PAGE_JOB_PER_DAY", "PAGE_JOBS_PER_DAY"),
+        ("pacing=even", "pacing", "PACING"),
+        ("ENVIROMENT=prod", "ENVIROMENT", "ENVIRONMENT"),
+        ("SENTRY_DNS=https://hunter2@host/1", "SENTRY_DNS", "SENTRY_DSN"),
+        ("REDIS_URL:redis://:hunter2@host", "REDIS_URL:", "REDIS_URL"),
+        ("REDIS_URL:redis://:hunter2@host?db=1", "REDIS_URL:", "REDIS_URL"),
+    ],
+)
+def test_a_near_miss_of_another_setting_is_a_warning_with_the_right_name(line, name, meant):
+    Path(".env").write_text(line)
+    assert load(Settings).warnings == [f'"{name}" is ignored. Did you mean {meant}?']
+
+
+def test_no_real_setting_is_taken_for_a_limit():
+    assert [name for name in Settings.names() - LIMITS if meant_name(name, LIMITS)] == []
+
+
+def test_other_programs_variables_are_silent():
+    names = [
+        "MAX_JOBS",
+        "MAX_JOBS_PER_NODE",
+        "MAX_JOBS_PER_POD",
+        "MAX_LOGS_PER_DAY",
+        "STAGE_MAX_JOBS_PER_DAY",
+        "US_MAX_JOBS_PER_DAY",
+        "RULES_PATH",
+        "PAGE_LIMIT",
+        "CADENCE_PATH",
+        "PATH",
+        "HOME",
+        "ENV",
+        "REDIS_PASSWORD",
+        "REDISCLI_AUTH",
+        "DAGSTER_HOST",
+        "GCP_PROJECT_ID",
+        "PROJECT_DIR",
+        "PUBSUB_PROJECT_ID",
+        "SENTRY_ENVIRONMENT",
+        "GOOGLE_APPLICATION_CREDENTIALS_JSON",
+        "BIGTABLE_EMULATOR_HOST",
+        "CRAWL_ARTICLE_SUBSCRIPTION",
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+        "OTEL_EXPORTER_OTLP_LOGS_HEADERS",
+        "OTEL_TRACES_EXPORTER",
+    ]
+    for service in ("REDIS", "REDIS_CLUSTER", "STATSD", "PUBSUB_EMULATOR", "CRAWL_PIPELINE"):
+        endings = ("PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "PORT_80_TCP_ADDR")
+        names += [f"{service}_{ending}" for ending in endings]
+    assert load(Settings, dict.fromkeys(names, "tcp://10.0.0.1:80")).warnings == []
+
+
+def test_validate_doctor_and_a_tick_report_a_slip_and_a_near_miss(cli, env):
+    env(PUBLISHERS_PATH=PROJECT_ROOT / "publishers.json")
+    Path(".env").write_text("TICK_MINUTE=5\n")
+    message = '"TICK_MINUTE" is ignored. Did you mean TICK_MINUTES?'
+    assert json.loads(cli("validate", "--json").stdout)["warning_counts"] == {"setting": 1}
+    assert cli("doctor").output.count("TICK_MINUTES?") == 1
+    assert message in cli("tick", "--dry-run").stderr
+
+    Path(".env").write_text("MAX_JOB_PER_DAY=5\n")
+    for command in ("validate", "doctor", "simulate"):
+        result = cli(command)
+        assert (result.exit_code, '"MAX_JOB_PER_DAY"' in result.output) == (2, True)
