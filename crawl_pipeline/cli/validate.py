@@ -112,15 +112,11 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
 
     by_surface, by_topic = pages_by_surface_and_topic(loaded.items["pages"])
     blocks = sum(rule.is_block for rule in rules)
-    summary = {
-        "pages": len(loaded.items["pages"]),
-        "live_articles": len(loaded.items["live_articles"]),
-        "rules": len(rules) - blocks,
-        **({"blocks": blocks} if blocks else {}),
-        "by_surface": by_surface,
-        "by_topic": by_topic,
-        **_dated_rules(inputs, now_ms),
-    }
+    summary: dict[str, Any] = {kind: len(loaded.items[kind]) for kind in KINDS}
+    summary["rules"] = len(rules) - blocks
+    if blocks:
+        summary["blocks"] = blocks
+    summary |= {"by_surface": by_surface, "by_topic": by_topic, **_dated_rules(inputs, now_ms)}
     return _Outcome(errors, warnings, counts, summary)
 
 
@@ -153,13 +149,15 @@ def _dated_rules(inputs: "ListInputs", now_ms: int) -> dict[str, Any]:
 def _sample(warnings: Iterable[Problem]) -> tuple[list[Problem], Counter[str]]:
     """Count them all, and keep the first of each kind, so that a common kind hides no rare one."""
     counts: Counter[str] = Counter()
-    ranked: list[tuple[int, int, Problem]] = []
+    candidates: list[Problem] = []
+    ranks: list[int] = []
     for problem in warnings:
         counts[problem.kind] += 1
         if counts[problem.kind] <= MAX_PROBLEMS:
-            ranked.append((counts[problem.kind], len(ranked), problem))
-    kept = sorted(ranked)[:MAX_PROBLEMS]
-    return [problem for _, _, problem in sorted(kept, key=lambda entry: entry[1])], counts
+            candidates.append(problem)
+            ranks.append(counts[problem.kind])
+    kept = sorted(range(len(ranks)), key=ranks.__getitem__)[:MAX_PROBLEMS]
+    return [candidates[index] for index in sorted(kept)], counts
 
 
 def _totals(outcome: _Outcome) -> str:
@@ -183,15 +181,20 @@ def _print_summary(name: str, summary: dict[str, Any]) -> None:
     items = " and ".join(counted(summary[kind], NOUNS[kind]) for kind in KINDS)
     nouns = {"rules": "rule", "blocks": "block"}
     rules = " and ".join(counted(summary[key], nouns[key]) for key in nouns if summary.get(key))
-    click.echo(f"{name} is a valid list of {items}{rules and f', with {rules}'}.")
-    for key in ("surface", "topic") if summary["pages"] else ():
-        output.print_table([key, "pages"], summary[f"by_{key}"].items())
-    if lines := [*map(_effect_in_words, summary.get("dated_rules", ())), *summary.get("notes", ())]:
-        click.echo("\n".join(["", *lines]))
+    with_rules = f", with {rules}" if rules else ""
+    click.echo(f"{name} is a valid list of {items}{with_rules}.")
+    if summary["pages"]:
+        for key in ("surface", "topic"):
+            output.print_table([key, "pages"], summary[f"by_{key}"].items())
+    if "dated_rules" in summary:
+        click.echo(
+            "\n".join(["", *map(_effect_in_words, summary["dated_rules"]), *summary["notes"]])
+        )
 
 
 def _effect_in_words(row: dict[str, Any]) -> str:
-    jobs, unit = (row["extra_jobs"], "") if row["until"] else (row["extra_jobs_per_day"], " a day")
+    jobs = row["extra_jobs"] if row["until"] else row["extra_jobs_per_day"]
+    unit = "" if row["until"] else " a day"
     effect = f"saves {counted(-jobs, 'job')}" if jobs < 0 else f"sends {counted(jobs, 'extra job')}"
     dates = "".join(f" {key} {row[key]}" for key in ("from", "until") if row[key])
     return f"The rule {quoted(row['name'])},{dates}, {effect}{unit}."

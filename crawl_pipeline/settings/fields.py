@@ -104,8 +104,11 @@ class Variables(BaseModel):
 
     @classmethod
     def groups(cls) -> dict[str, type["Variables"]]:
-        types = {name: field.annotation for name, field in cls.model_fields.items()}
-        return {n: t for n, t in types.items() if isinstance(t, type) and issubclass(t, Variables)}
+        return {
+            name: field.annotation
+            for name, field in cls.model_fields.items()
+            if isinstance(field.annotation, type) and issubclass(field.annotation, Variables)
+        }
 
     @classmethod
     def names(cls) -> set[str]:

@@ -26,8 +26,7 @@ _Hosts = Annotated[
         "a bare host, or several with commas between them. Ports go in REDIS_PORT or REDIS_URL",
     ),
 ]
-# The groups are the scheme with any credentials, the hosts, and the path with any options.
-_URL = re.compile(r"(rediss?://(?:[^/?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
+_URL = re.compile(r"(?P<login>rediss?://(?:[^/?#]*@)?)(?P<hosts>[^/?#]*)(?P<path>.*)", re.DOTALL)
 
 
 class StoreSettings(Variables):
@@ -56,7 +55,7 @@ class StoreSettings(Variables):
                 "must look like redis://[:password@]host[:port][/database], or rediss:// for TLS, "
                 "with any / ? # or @ in the password percent-encoded"
             )
-        if len({_URL.sub(r"\1\3", seed) for seed in seeds}) > 1:
+        if len({_URL.sub(r"\g<login>\g<path>", seed) for seed in seeds}) > 1:
             raise ValueError(
                 "its nodes may differ only in host and port. "
                 "Write the rest once: redis://[:password@]host:port,host:port"
@@ -98,8 +97,10 @@ def _url_of_each_seed(text: str) -> list[str]:
     seeds = []
     for url in re.split(r",\s*(?=rediss?://)", text):
         parts = _URL.fullmatch(url)
-        hosts = _listed(parts[2]) if parts else []
-        seeds += [parts[1] + host + parts[3] for host in hosts] if parts and hosts else [url]
+        if parts and (hosts := _listed(parts["hosts"])):
+            seeds += [parts["login"] + host + parts["path"] for host in hosts]
+        else:
+            seeds.append(url)
     return seeds
 
 

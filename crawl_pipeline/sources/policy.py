@@ -14,7 +14,9 @@ def policy_for(
     proposal_bounds_ms: tuple[int, int] | None = None,
 ) -> Policy:
     """Cadence rules and proposed intervals apply only to pages. Blocks apply to both kinds."""
-    floor_ms, ceiling_ms = (kind == "pages" and proposal_bounds_ms) or (None, None)
+    floor_ms = ceiling_ms = None
+    if kind == "pages" and proposal_bounds_ms:
+        floor_ms, ceiling_ms = proposal_bounds_ms
     return Policy(
         interval_ms=minutes_to_ms(settings.refresh_minutes(kind)),
         tick_ms=settings.tick_minutes * MINUTE_MS,

@@ -30,7 +30,8 @@ def check_topic_names(settings: QueueSettings) -> Iterator[Check]:
             variable = _TOPIC_VARIABLES[kind]
             source = variable if getattr(settings, variable.lower()) else "ENVIRONMENT"
             # The outbox accepts any name, so this fails only after a move to Pub/Sub.
-            yield (warning if settings.uses_outbox else bad_input)(
+            check = warning if settings.uses_outbox else bad_input
+            yield check(
                 "settings.topic_name",
                 f"Pub/Sub would refuse the topic {quoted(topic)}: a name has 3 to 255 ASCII "
                 f'letters, digits or -_.~+%, and does not start with "goog". Change {source}.',

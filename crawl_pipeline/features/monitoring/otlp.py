@@ -51,7 +51,7 @@ def send(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> l
     except Exception as error:
         # A library's error message can quote the URL or a header, and those may be secret.
         cause = error if isinstance(error, ExpectedError) else type(error).__name__
-        return [f"Metrics were not sent to {settings.otlp_option('endpoint')[0]}: {cause}."]
+        return [f"Metrics were not sent to {settings.otlp_option('endpoint').variable}: {cause}."]
 
 
 def _encode(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> bytes | None:
@@ -99,7 +99,7 @@ def _post(settings: MonitoringSettings, body: bytes) -> bytes:
     import requests
 
     options = _request_options(settings)
-    if settings.otlp_option("compression")[1].lower() == "gzip":
+    if settings.otlp_option("compression").value.lower() == "gzip":
         body, options["headers"]["content-encoding"] = gzip.compress(body), "gzip"
     outcome: SimpleQueue[requests.Response | Exception] = SimpleQueue()
 
@@ -144,7 +144,9 @@ def _rejection_warnings(settings: MonitoringSettings, reply: bytes) -> list[str]
             reason = reason.replace(word, MASK)
     count = result.rejected_data_points
     outcome = f"rejected {counted(count, 'data point')}" if count else "sent a warning"
-    return [f"The receiver at {settings.otlp_option('endpoint')[0]} {outcome}: {quoted(reason)}."]
+    return [
+        f"The receiver at {settings.otlp_option('endpoint').variable} {outcome}: {quoted(reason)}."
+    ]
 
 
 def _request_options(settings: MonitoringSettings) -> dict[str, Any]:
@@ -154,7 +156,7 @@ def _request_options(settings: MonitoringSettings) -> dict[str, Any]:
             f"{variable} is {quoted(protocol)}, and must be http/protobuf, usually on port 4318"
         )
     if not re.match(r"(?i)https?://[^/]", settings.otlp_url or ""):
-        raise SettingsError(f"{settings.otlp_option('endpoint')[0]} must be an http(s) URL")
+        raise SettingsError(f"{settings.otlp_option('endpoint').variable} must be an http(s) URL")
     files = []
     for name in ("certificate", "client_certificate", "client_key"):
         variable, path = settings.otlp_option(name)

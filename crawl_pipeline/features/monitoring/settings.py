@@ -1,10 +1,17 @@
 """Where metrics and failures are sent."""
 
+from typing import NamedTuple
+
 from pydantic import SecretStr, field_validator
 
 from crawl_pipeline.settings.fields import AbsolutePath, Host, Port, Variables, is_kubernetes_port
 
 _STATSD_PORT = 8125
+
+
+class OtlpOption(NamedTuple):
+    variable: str
+    value: str
 
 
 class MonitoringSettings(Variables):
@@ -51,14 +58,14 @@ class MonitoringSettings(Variables):
             "env": self.environment or "local",
         }
 
-    def otlp_option(self, name: str) -> tuple[str, str]:
-        """Return an option's variable and value. The `_METRICS_` variable overrides the other."""
+    def otlp_option(self, name: str) -> OtlpOption:
+        """Each option has two variables, and the one with `_METRICS_` overrides the other."""
         field = f"otel_exporter_otlp_metrics_{name}"
         if getattr(self, field) is None:
             field = f"otel_exporter_otlp_{name}"
         value = getattr(self, field) or ""
         text = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-        return field.upper(), text
+        return OtlpOption(field.upper(), text)
 
     @property
     def otlp_url(self) -> str | None:
