@@ -3,18 +3,18 @@
 import io
 import os
 import re
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from dotenv.parser import parse_stream
 from dotenv.variables import Variable, parse_variables
-from pydantic_settings import BaseSettings, DotEnvSettingsSource
 
 from crawl_pipeline.settings.fields import Fault
 from crawl_pipeline.settings.names import LIMITS, limit_named_in, meant_name, mistyped_limit
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.text_file import UnreadableFileError, decode_with_encoding, read_bytes
+from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
 from crawl_pipeline.support.wording import quoted
 
 _MAX_BYTES = 1_000_000
@@ -38,30 +38,31 @@ class _Slip(NamedTuple):
     text: str
 
 
-def read_env_file(path: Path) -> dict[str, str | Fault | None]:
+def read_env_file(path: Path) -> dict[str, str | Fault]:
     """Return the variables. A limit with a slip has a Fault in place of its value.
 
     That fault is not raised here, because it must not stop a command such as `pause`.
     """
     try:
-        text, encoding = decode_with_encoding(read_bytes(path, _MAX_BYTES))
+        text = decode(read_bytes(path, _MAX_BYTES))
     except UnreadableFileError as error:
         raise SettingsError(f"{path}: {error}") from None
-    lines = list(_lines(text, path))
-    values = DotEnvSettingsSource(BaseSettings, path, encoding, case_sensitive=True).env_vars
-    variables: dict[str, str | Fault | None] = dict(values)
+    values: dict[str, str] = {}
+    known = ChainMap(values, os.environ)
     earlier: dict[str, _Line] = {}
-    known: dict[str, str | None] = dict(os.environ)
-    for line in lines:
+    faults: dict[str, Fault] = {}
+    for line in _lines(text, path):
         if slip := _slip_in_name(line) or _slip_in_value(line, earlier, known):
-            variables[slip.limit] = Fault(f"{path}: line {line.number} {slip.text}", (slip.limit,))
+            faults[slip.limit] = Fault(f"{path}: line {line.number} {slip.text}", (slip.limit,))
         elif line.name and ":" in line.name:
             # NAME:value counts as a mistyped name. The rest is dropped, as it may be a secret.
-            variables[line.name.partition(":")[0] + ":"] = "ignored"
-        elif line.name and line.value:
-            earlier[line.name] = line
-            known[line.name] = values[line.name]
-    return variables
+            values[line.name.partition(":")[0] + ":"] = "ignored"
+        elif line.name:
+            parts = parse_variables(line.value or "")
+            values[line.name] = "".join(part.resolve(known) for part in parts)
+            if line.value:
+                earlier[line.name] = line
+    return values | faults
 
 
 def _lines(text: str, path: Path) -> Iterator[_Line]:
@@ -92,7 +93,7 @@ def _slip_in_name(line: _Line) -> _Slip | None:
 
 
 def _slip_in_value(
-    line: _Line, earlier: Mapping[str, _Line], known: Mapping[str, str | None]
+    line: _Line, earlier: Mapping[str, _Line], known: Mapping[str, str]
 ) -> _Slip | None:
     name, value = line.name, line.value or ""
     for limit in sorted(LIMITS):

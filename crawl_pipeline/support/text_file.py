@@ -41,20 +41,16 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    return decode_with_encoding(data)[0]
-
-
-def decode_with_encoding(data: bytes) -> tuple[str, str]:
-    """Return the text and its encoding, which is UTF-8 unless a byte order mark says otherwise."""
+    """Decode as UTF-8, unless a byte order mark says otherwise."""
     try:
-        text, encoding = webencodings.decode(data, "utf-8", "strict")
+        text, _ = webencodings.decode(data, "utf-8", "strict")
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding)
         raise UnreadableFileError(
             f"{position(before, len(before))}: byte 0x{error.object[error.start]:02X} "
             f"is not {error.encoding.upper()}; save the file as UTF-8"
         ) from None
-    return text, encoding.name
+    return str(text)
 
 
 def position(text: str, offset: int) -> str:

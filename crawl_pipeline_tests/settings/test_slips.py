@@ -71,10 +71,11 @@ def test_a_slip_in_a_limit_fails_once_and_names_its_line(env, lines, limit, is_l
 
 
 @pytest.mark.parametrize(("lines", "_limit"), SLIPS)
-def test_a_slip_in_a_limit_does_not_stop_a_pause(cli, lines, _limit):
+def test_a_slip_in_a_limit_does_not_stop_a_pause(cli, caplog, lines, _limit):
     Path(".env").write_text(f"{lines}\nCRAWL_PIPELINE_HOME=chosen\n", "utf-8")
     assert cli("pause").exit_code == 0
     assert list(Path("chosen").glob("*.sqlite3"))
+    assert caplog.messages == []
 
 
 def test_a_quote_that_runs_on_over_the_stores_line_stops_a_pause(cli):
