@@ -16,6 +16,7 @@ gc.disable()
 
 import dagster as dg
 import pytest
+import sqlalchemy
 from click.testing import CliRunner
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
