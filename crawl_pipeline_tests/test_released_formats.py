@@ -9,6 +9,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import click
 import dagster as dg
 import pytest
 
@@ -174,7 +175,8 @@ def test_dagsters_names_are_there():
     ],
 )
 def test_commands_keep_their_flags(command, flags):
-    assert set(flags.split()) <= {flag for p in main.commands[command].params for flag in p.opts}
+    _, found, _ = main.resolve_command(click.Context(main), [command])
+    assert set(flags.split()) <= {flag for p in found.params for flag in p.opts}
 
 
 def test_settings_keep_their_names():

@@ -1,50 +1,52 @@
-"""The `crawl-pipeline` command. Each subcommand imports what it needs only when it runs."""
+"""The `crawl-pipeline` command."""
 
 import io
 import signal
 import sys
+from importlib import import_module
 
 import click
 
-from crawl_pipeline.cli.block import block, unblock
-from crawl_pipeline.cli.dev import dev
-from crawl_pipeline.cli.diff import diff
-from crawl_pipeline.cli.doctor import doctor
-from crawl_pipeline.cli.explain import explain
-from crawl_pipeline.cli.import_list import import_list
-from crawl_pipeline.cli.learn import learn
-from crawl_pipeline.cli.pause import pause, resume
-from crawl_pipeline.cli.prune import prune
-from crawl_pipeline.cli.simulate import simulate
-from crawl_pipeline.cli.spend import spend
-from crawl_pipeline.cli.status import status
-from crawl_pipeline.cli.tail import tail
-from crawl_pipeline.cli.tick import tick
-from crawl_pipeline.cli.validate import validate
-from crawl_pipeline.cli.yields import yields
+_SUMMARIES = {
+    "block": "Stop a publisher from the next run on.",
+    "dev": "Tick on schedule, and serve the UI on loopback, until Ctrl-C.",
+    "diff": "Show what a change of the list does to pages, jobs and cost.",
+    "doctor": "Check the list, settings and services, and say what to fix.",
+    "explain": "Say why a URL was not sent, and when it is next due.",
+    "import": "Turn the editors' spreadsheet into a publisher list.",
+    "learn": "Learn how much each page publishes, from past events.",
+    "pause": "Stop every run from sending jobs, at once.",
+    "prune": "Delete old runs and bound the outbox, even on a full disk.",
+    "resume": "End a pause.",
+    "simulate": "Forecast load and cost with the real planner.",
+    "spend": "Show how many jobs were sent.",
+    "status": "Show health, any pause or block, today's jobs, and what is due.",
+    "tail": "Show jobs as they are published, until Ctrl-C.",
+    "tick": "Run one tick, and record it in the run history.",
+    "unblock": "Lift blocks that `block` made.",
+    "validate": "Check the list, the rules and every setting.",
+    "yields": "Rank pages by fetches per new article, and name broken ones.",
+}
+# The commands that are not in a module of their own name.
+_MODULES = {"import": "import_list", "resume": "pause", "unblock": "block"}
+
+
+class _LazyGroup(click.Group):
+    """Holds only the summaries, and imports the one command that runs, so that it starts fast."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if name:
+            module = import_module(f"{__name__}.{_MODULES.get(name, name)}")
+            command = getattr(module, "import_list" if name == "import" else name)
+        return name, command, rest
 
 
 @click.group(
-    commands=[
-        dev,
-        tick,
-        validate,
-        status,
-        spend,
-        pause,
-        resume,
-        block,
-        unblock,
-        explain,
-        simulate,
-        tail,
-        doctor,
-        import_list,
-        diff,
-        learn,
-        yields,
-        prune,
-    ],
+    cls=_LazyGroup,
+    commands=[click.Command(name, short_help=text) for name, text in _SUMMARIES.items()],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 for success, 1 if a service failed, 2 for a bad list, setting or call.",
 )

@@ -1,7 +1,6 @@
 """`block` and `unblock`. Like `pause`, they need only the store."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,12 +13,18 @@ from crawl_pipeline.cli.pause import (
     reason_option,
     until_option,
 )
+from crawl_pipeline.features import Settings
+from crawl_pipeline.planning.addresses import near_matches
+from crawl_pipeline.planning.rules import rules_by_url
+from crawl_pipeline.settings import load
+from crawl_pipeline.sources.stored_blocks import block_in_words, block_target, rule_for_target
+from crawl_pipeline.state.owner import require_owner
+from crawl_pipeline.state.stops import change_blocks, end_of_stop, lifting, new_stop, read_blocks
+from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.support.wording import counted, printable
-
-if TYPE_CHECKING:
-    from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.tick.load import load_inputs
 
 _names_argument = click.argument("names", metavar="HOST_OR_URL...", nargs=-1, required=True)
 
@@ -34,9 +39,6 @@ def block(names: Sequence[str], reason: str | None, until: str | None, lasting: 
 
     A host covers its subdomains. A URL that ends in /* covers the paths below it.
     """
-    from crawl_pipeline.sources.stored_blocks import block_in_words, block_target
-    from crawl_pipeline.state.stops import change_blocks, end_of_stop, new_stop
-
     with operators_store() as store:
         now_ms, targets = system_clock(), list(dict.fromkeys(map(block_target, names)))
         order = new_stop(operator_name(), now_ms, reason, end_of_stop(until, lasting, now_ms))
@@ -53,10 +55,6 @@ def block(names: Sequence[str], reason: str | None, until: str | None, lasting: 
 @_names_argument
 def unblock(names: Sequence[str]) -> None:
     """Lift blocks that `block` made. Those in the rules file stay."""
-    from crawl_pipeline.sources.stored_blocks import block_in_words, block_target
-    from crawl_pipeline.state.owner import require_owner
-    from crawl_pipeline.state.stops import change_blocks, lifting, read_blocks
-
     with operators_store() as store:
         require_owner(store, operators_claim())
         now_ms, targets = system_clock(), list(dict.fromkeys(map(block_target, names)))
@@ -72,14 +70,7 @@ def unblock(names: Sequence[str]) -> None:
             click.echo(f"Still in force: {block_in_words(target, stop)}")
 
 
-def _print_what_they_stop(targets: Sequence[str], store: "StateStore") -> None:
-    from crawl_pipeline.features import Settings
-    from crawl_pipeline.planning.addresses import near_matches
-    from crawl_pipeline.planning.rules import rules_by_url
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.sources.stored_blocks import rule_for_target
-    from crawl_pipeline.tick.load import load_inputs
-
+def _print_what_they_stop(targets: Sequence[str], store: StateStore) -> None:
     items = load_inputs(load(Settings)).stored_items(store)
     urls = [item.url for of_kind in items.values() for item in of_kind]
     for target in targets:

@@ -6,7 +6,10 @@ import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.cli.tick import print_report
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load
 from crawl_pipeline.support.errors import ServiceError, SettingsError
+from crawl_pipeline.tick.load import load_inputs
 
 
 @click.command()
@@ -20,10 +23,6 @@ from crawl_pipeline.support.errors import ServiceError, SettingsError
 )
 def dev(port: int) -> None:
     """Tick on schedule, and serve the UI on loopback, until Ctrl-C."""
-    from crawl_pipeline.features import Settings
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.tick.load import load_inputs
-
     with output.plain_errors(), suppress(KeyboardInterrupt):
         settings = load(Settings)
         settings.check_services(needs_pubsub=True)

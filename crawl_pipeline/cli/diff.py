@@ -1,15 +1,17 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.problems import MessageValidationError
+from crawl_pipeline.editing import diff_report
+from crawl_pipeline.editing.diff import Diff, compare
+from crawl_pipeline.editing.sheet.saved_list import read_saved
+from crawl_pipeline.features import ForecastSettings
+from crawl_pipeline.settings import load
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.collector import collector_paused
-
-if TYPE_CHECKING:
-    from crawl_pipeline.editing.diff import Diff
+from crawl_pipeline.support.errors import SettingsError
 
 
 @click.command()
@@ -34,13 +36,6 @@ def diff(
     as_json: bool,
 ) -> None:
     """Show what a change of the list does to pages, jobs and cost."""
-    from crawl_pipeline.editing import diff_report
-    from crawl_pipeline.editing.diff import compare
-    from crawl_pipeline.editing.sheet.saved_list import read_saved
-    from crawl_pipeline.features import ForecastSettings
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.support.errors import SettingsError
-
     with output.plain_errors(as_json), collector_paused():
         if as_json and markdown:
             raise SettingsError("Give --json or --markdown, not both.")
@@ -64,15 +59,13 @@ def diff(
         output.fail(refusal, output.BAD_INPUT)
 
 
-def removed_share(changes: "Diff") -> str:
+def removed_share(changes: Diff) -> str:
     before = len(changes.old.contexts)
     return f"{len(changes.removed):,} of {before:,} pages ({changes.removed_percent:.4g}%)"
 
 
-def print_diff(changes: "Diff", price: float | None = None, *, in_full: bool = True) -> None:
+def print_diff(changes: Diff, price: float | None = None, *, in_full: bool = True) -> None:
     """Print the totals last, so that they stay on the screen after a long diff."""
-    from crawl_pipeline.editing import diff_report
-
     if in_full:
         for title, lines in diff_report.listings(changes).items():
             click.echo("\n  ".join([f"{title}:", *lines]) + "\n")

@@ -3,6 +3,7 @@ from collections import Counter
 import click
 
 from crawl_pipeline.cli import output
+from crawl_pipeline.diagnostics.doctor import examine
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.wording import counted
 
@@ -17,8 +18,6 @@ def doctor(as_json: bool) -> None:
     It publishes nothing and stores nothing, so it is safe beside a running scheduler.
     Exits 1 if a service check failed, and 2 for a bad setting, list or rules file.
     """
-    from crawl_pipeline.diagnostics.doctor import examine
-
     checks = []
     with collector_paused():
         for check in examine():

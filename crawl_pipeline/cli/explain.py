@@ -3,7 +3,12 @@ from contextlib import closing
 import click
 
 from crawl_pipeline.cli import output
+from crawl_pipeline.diagnostics import explain as explanation
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load
 from crawl_pipeline.support.collector import collector_paused
+from crawl_pipeline.tick.backends import backends_for_command
+from crawl_pipeline.tick.load import load_inputs
 
 
 @click.command()
@@ -11,17 +16,11 @@ from crawl_pipeline.support.collector import collector_paused
 @output.json_option
 def explain(url: str, as_json: bool) -> None:
     """Say why URL was not sent, and when it is next due."""
-    from crawl_pipeline.diagnostics.explain import explain, in_words
-    from crawl_pipeline.features import Settings
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.tick.backends import backends_for_command
-    from crawl_pipeline.tick.load import load_inputs
-
     with output.plain_errors(as_json), collector_paused():
         inputs = load_inputs(load(Settings))
         with closing(backends_for_command(inputs.settings)) as backends:
-            result = explain(url, inputs, backends)
+            result = explanation.explain(url, inputs, backends)
     if as_json:
         output.print_json(result)
     else:
-        click.echo(in_words(result, inputs.settings, ascii_only=output.is_ascii_only()))
+        click.echo(explanation.in_words(result, inputs.settings, ascii_only=output.is_ascii_only()))

@@ -1,20 +1,23 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.cli.diff import print_diff, removed_share
+from crawl_pipeline.editing import diff_report
+from crawl_pipeline.editing.diff import Diff, compare
+from crawl_pipeline.editing.sheet import saved_list
+from crawl_pipeline.editing.sheet.reader import Sheet, read_sheet
+from crawl_pipeline.features import ForecastSettings
+from crawl_pipeline.settings import load
+from crawl_pipeline.sources.list_file import check_document
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted, quoted
-
-if TYPE_CHECKING:
-    from crawl_pipeline.editing.diff import Diff
-    from crawl_pipeline.editing.sheet.reader import Sheet
 
 MAX_REMOVED_PERCENT = 20
 
@@ -76,14 +79,6 @@ def import_list(
     FILE is an .xlsx workbook, the CSV file of one tab, or a plain table with the columns url,
     surface_id and topic.
     """
-    from crawl_pipeline.editing import diff_report
-    from crawl_pipeline.editing.diff import compare
-    from crawl_pipeline.editing.sheet import saved_list
-    from crawl_pipeline.editing.sheet.reader import read_sheet
-    from crawl_pipeline.features import ForecastSettings
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.sources.list_file import check_document
-
     path = None if path == Path("-") else path
     with output.plain_errors(as_json), collector_paused():
         if merge and not path:
@@ -134,7 +129,7 @@ def import_list(
         click.echo(f"Wrote {counted(len(pages), 'page')} to {path or 'standard output'}{kept}.")
 
 
-def _list_losses(changes: "Diff") -> list[str]:
+def _list_losses(changes: Diff) -> list[str]:
     """Describe the removals that need --allow-shrink."""
     losses = [removed_share(changes)] if changes.removes_over(MAX_REMOVED_PERCENT) else []
     if surfaces := sorted(changes.old.surfaces - changes.new.surfaces):
@@ -142,7 +137,7 @@ def _list_losses(changes: "Diff") -> list[str]:
     return losses
 
 
-def _surface_losses(changes: "Diff", replaced: set[str]) -> list[str]:
+def _surface_losses(changes: Diff, replaced: set[str]) -> list[str]:
     """Judge each replaced surface alone, since one market is a small share of the whole list."""
     losses = []
     for surface in sorted(replaced & changes.by_surface().keys()):
@@ -153,7 +148,7 @@ def _surface_losses(changes: "Diff", replaced: set[str]) -> list[str]:
 
 
 def _refuse(
-    sheet: "Sheet", reason: str, as_json: bool, summary: dict[str, Any] | None = None
+    sheet: Sheet, reason: str, as_json: bool, summary: dict[str, Any] | None = None
 ) -> NoReturn:
     message = f"Nothing was written. {reason}"
     if as_json:
@@ -165,14 +160,14 @@ def _refuse(
     output.fail(message, output.BAD_INPUT)
 
 
-def _print_notices(sheet: "Sheet") -> None:
+def _print_notices(sheet: Sheet) -> None:
     for skipped in sheet.skipped_tabs:
         click.echo(f"Skipped {skipped}", err=True)
     for warning in sheet.warnings:
         output.print_warning(warning)
 
 
-def _as_json(sheet: "Sheet") -> dict[str, Any]:
+def _as_json(sheet: Sheet) -> dict[str, Any]:
     notices = {
         "errors": sheet.errors,
         "warnings": sheet.warnings,

@@ -5,6 +5,11 @@ from pathlib import Path
 import click
 
 from crawl_pipeline.cli import output
+from crawl_pipeline.features import Settings
+from crawl_pipeline.features.learning.event_file import read_events
+from crawl_pipeline.features.learning.record import Recorder, own_store
+from crawl_pipeline.settings import load
+from crawl_pipeline.sources.list_file import load_list
 from crawl_pipeline.support.errors import ExpectedError, SettingsError
 from crawl_pipeline.support.wording import counted, printable
 
@@ -24,28 +29,19 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     Each FILE has article-discoveries events, as JSON lines or CSV, and may be gzipped. Only url,
     source_url and crawled_at are needed. Giving the same events again changes nothing.
     """
-    from crawl_pipeline.features import Settings
-    from crawl_pipeline.features.learning.event_file import read_events
-    from crawl_pipeline.features.learning.record import Recorder, own_store
-    from crawl_pipeline.settings import load
-
-    with (
-        output.plain_errors(as_json),
-        own_store(settings := load(Settings)) as store,
-        output.progress() as progress,
-    ):
-        recorder, task = Recorder(store), progress.add_task("")
+    with output.plain_errors(as_json), own_store(settings := load(Settings)) as store:
+        recorder = Recorder(store)
         listed, mostly_unlisted = _listed_page_keys(settings.plan.publishers_path), []
         for number, path in enumerate(files, 1):
             reading = f"Reading file {number} of {len(files)}"
-            progress.reset(task, total=path.stat().st_size, description=reading)
-            read_events(path, recorder, lambda done: progress.update(task, completed=done))
+            with output.progress_bar(reading, path.stat().st_size) as update:
+                read_events(path, recorder, lambda done: update(completed=done))
             unlisted, pages = len(recorder.page_keys - listed), len(recorder.page_keys)
             if listed and unlisted > pages / 2:
                 mostly_unlisted.append(f"{printable(str(path))} ({unlisted:,} of {pages:,})")
             recorder.page_keys.clear()
-        progress.reset(task, total=1, description="Storing")
-        recorder.save(lambda part: progress.update(task, completed=part))
+        with output.progress_bar("Storing", 1) as update:
+            recorder.save(lambda part: update(completed=part))
         counts = recorder.counts()
         if not counts.recorded + counts.late:
             raise SettingsError(" ".join(["There is no event to learn from.", *counts.warnings]))
@@ -71,8 +67,6 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
 
 def _listed_page_keys(path: Path) -> set[str]:
     """Return the marker keys of the list's pages, or none if it cannot be read: it is optional."""
-    from crawl_pipeline.sources.list_file import load_list
-
     with suppress(ExpectedError):
         return {page.key for page in load_list(path).items["pages"]}
     return set()

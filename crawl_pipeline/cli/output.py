@@ -9,15 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import click
 
+from crawl_pipeline.settings import load, read_variables
+from crawl_pipeline.settings.groups import SpendSettings
 from crawl_pipeline.support.errors import ExpectedError, ServiceError, SettingsError
 from crawl_pipeline.support.wording import masked, printable
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
 SERVICE_FAILED = 1
 BAD_INPUT = 2
@@ -33,9 +32,6 @@ def finite(_context: click.Context, _option: click.Parameter, value: float | Non
 
 
 def _price_or_setting(context: click.Context, _: click.Parameter, text: str | None) -> float | None:
-    from crawl_pipeline.settings import load, read_variables
-    from crawl_pipeline.settings.groups import SpendSettings
-
     name = "PRICE_PER_1000"
     if text is None:
         # Click handles the options that were given before those that were not, so --json is known.
@@ -140,20 +136,15 @@ def is_ascii_only() -> bool:
     return not sys.stdout.encoding.lower().startswith("utf")
 
 
-def progress() -> "Progress":
-    """It shows only on a terminal."""
+@contextmanager
+def progress_bar(description: str, total: float) -> Iterator[Callable[..., None]]:
+    """Give a function that takes `advance` or `completed`. The bar shows only on a terminal."""
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    return Progress(console=console, transient=True, disable=not console.is_terminal)
-
-
-@contextmanager
-def progress_bar(description: str, steps: float) -> Iterator[Callable[[], None]]:
-    """Give a function to call after each step."""
-    with progress() as bar:
-        yield partial(bar.advance, bar.add_task(description, total=steps))
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        yield partial(bar.update, bar.add_task(description, total=total))
 
 
 def cost_per_month(jobs_per_day: float, price_per_1000: float | None) -> float | None:

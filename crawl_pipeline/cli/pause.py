@@ -5,16 +5,19 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
 
 import click
 
 from crawl_pipeline.cli import output
+from crawl_pipeline.settings import load, load_usable, read_variables
+from crawl_pipeline.settings.groups import QueueSettings
+from crawl_pipeline.settings.store import StoreSettings
+from crawl_pipeline.state import open_store
+from crawl_pipeline.state.owner import Claim, read_owner
+from crawl_pipeline.state.stops import end_of_stop, new_stop
+from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
-
-if TYPE_CHECKING:
-    from crawl_pipeline.state.owner import Claim
-    from crawl_pipeline.state.store import StateStore
+from crawl_pipeline.tick.stopping import pause_sending, resume_sending, store_warnings
 
 reason_option = click.option("--reason", metavar="TEXT", help="Why, for whoever finds it stopped.")
 until_option = click.option(
@@ -31,9 +34,6 @@ for_option = click.option(
 @for_option
 def pause(reason: str | None, until: str | None, lasting: str | None) -> None:
     """Stop every run from sending jobs, at once. Jobs already queued are still fetched."""
-    from crawl_pipeline.state.stops import end_of_stop, new_stop
-    from crawl_pipeline.tick.stopping import pause_sending
-
     with operators_store() as store:
         now_ms = system_clock()
         order = new_stop(operator_name(), now_ms, reason, end_of_stop(until, lasting, now_ms))
@@ -43,21 +43,13 @@ def pause(reason: str | None, until: str | None, lasting: str | None) -> None:
 @click.command()
 def resume() -> None:
     """End a pause. The next tick sends what is due, as after an outage. Blocks stay."""
-    from crawl_pipeline.tick.stopping import resume_sending
-
     with operators_store() as store:
         click.echo(resume_sending(store, operators_claim(), operator_name(), system_clock()))
 
 
 @contextmanager
-def operators_store() -> Iterator["StateStore"]:
+def operators_store() -> Iterator[StateStore]:
     """Open the store, and afterwards say which one it was."""
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.settings.store import StoreSettings
-    from crawl_pipeline.state import open_store
-    from crawl_pipeline.state.owner import read_owner
-    from crawl_pipeline.tick.stopping import store_warnings
-
     with output.plain_errors(), closing(open_store(load(StoreSettings))) as store:
         yield store
         output.print_fields({"Store": store.description, "Owner": read_owner(store) or "none yet"})
@@ -65,12 +57,8 @@ def operators_store() -> Iterator["StateStore"]:
             output.print_warning(warning)
 
 
-def operators_claim() -> "Claim":
+def operators_claim() -> Claim:
     """A bad setting is left out, since it must not keep anyone from stopping the crawl."""
-    from crawl_pipeline.settings import load_usable, read_variables
-    from crawl_pipeline.settings.groups import QueueSettings
-    from crawl_pipeline.state.owner import Claim
-
     settings, _ = load_usable(QueueSettings, read_variables())
     return Claim.of_command(settings)
 

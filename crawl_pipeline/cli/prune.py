@@ -1,6 +1,8 @@
 import click
 
 from crawl_pipeline.cli import output
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.groups import HistorySettings
 from crawl_pipeline.support.wording import counted
 
 
@@ -9,8 +11,6 @@ from crawl_pipeline.support.wording import counted
 def prune(as_json: bool) -> None:
     """Delete old runs and bound the outbox, even on a full disk."""
     from crawl_pipeline.orchestration.instance.home import prune_home
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.settings.groups import HistorySettings
 
     with output.plain_errors(as_json):
         freed = prune_home(load(HistorySettings))

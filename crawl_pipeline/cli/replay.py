@@ -1,5 +1,6 @@
 """`simulate --replay`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,8 +44,8 @@ def run_replay(path: Path, settings: LearningSettings, wanted: ReplayOutput) -> 
         output.print_warning(warning)
 
     days = len(replay.ticks_ms) * replay.ticks_ms.step / DAY_MS
-    with output.progress_bar("Replaying", days * len(STRATEGIES)) as advance:
-        result = replay.run(advance)
+    with output.progress_bar("Replaying", days * len(STRATEGIES)) as update:
+        result = replay.run(partial(update, advance=1))
     for name in STRATEGIES:
         result[name]["cost_per_month"] = output.cost_per_month(
             result[name]["fetches_per_day"], wanted.price

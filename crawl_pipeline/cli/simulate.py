@@ -1,11 +1,18 @@
 import math
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from crawl_pipeline.cli import chart, output
+from crawl_pipeline.cli.replay import ReplayOutput, run_replay
+from crawl_pipeline.diagnostics import simulation
+from crawl_pipeline.diagnostics.simulation import Outcome
+from crawl_pipeline.features import ForecastSettings
+from crawl_pipeline.settings import load, read_variables
+from crawl_pipeline.sources.list_file import load_list
 from crawl_pipeline.support.clock import (
     DAY_MS,
     HOUR_MS,
@@ -17,10 +24,8 @@ from crawl_pipeline.support.clock import (
 )
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import printable
-
-if TYPE_CHECKING:
-    from crawl_pipeline.diagnostics.simulation import Outcome
-    from crawl_pipeline.tick.load import ListInputs
+from crawl_pipeline.tick.load import ListInputs, list_inputs
+from crawl_pipeline.tick.spending import caps_of
 
 _MIN_ROUNDS = 6
 
@@ -39,20 +44,11 @@ _FIGURES = {
 _SURFACE_FIGURES = ("jobs_per_day", "cost_per_month", "mean_wait_minutes")
 
 
-def _time(_context: click.Context, _option: click.Parameter, text: str | None) -> int | None:
-    try:
-        return None if text is None else parse_time(text)
-    except ValueError:
-        raise click.BadParameter(
-            "must be a date and a time with its offset, such as 2027-05-06T18:00:00+01:00"
-        ) from None
-
-
 @click.command()
 @click.option(
     "--start",
     "start_ms",
-    callback=_time,
+    type=parse_time,
     metavar="TIME",
     help="When to start, such as 2027-05-06T18:00:00+01:00; by default, the last midnight UTC.",
 )
@@ -95,11 +91,6 @@ def simulate(
 
     What you try is shown beside the current settings.
     """
-    from crawl_pipeline.features import ForecastSettings
-    from crawl_pipeline.settings import load, read_variables
-    from crawl_pipeline.sources.list_file import load_list
-    from crawl_pipeline.tick.load import list_inputs
-
     with output.plain_errors(as_json):
         settings = {"current": load(ForecastSettings)}
         if changes := {name.upper(): value for name, value in trial.items() if value is not None}:
@@ -107,8 +98,6 @@ def simulate(
         if replay and (start_ms is not None or trial["max_jobs_per_day"]):
             raise SettingsError("--replay cannot be used with --start or --max-jobs-per-day.")
         if replay:
-            from crawl_pipeline.cli.replay import ReplayOutput, run_replay
-
             tried = settings.get("proposed", settings["current"])
             return run_replay(replay, tried.learning, ReplayOutput(svg, price, as_json))
         loaded = load_list(settings["current"].plan.publishers_path)
@@ -138,30 +127,25 @@ def simulate(
         _print_charts(loads)
 
 
-def _run(trials: dict[str, "ListInputs"], start_ms: int, hours: float) -> dict[str, "Outcome"]:
-    from crawl_pipeline.diagnostics import simulation
-
+def _run(trials: dict[str, ListInputs], start_ms: int, hours: float) -> dict[str, Outcome]:
     end_ms = start_ms + math.ceil(hours * HOUR_MS)
     times_ms = range(start_ms, end_ms, trials["current"].policy("pages").tick_ms)
     warnings = [w for inputs in trials.values() for w in simulation.caveats(inputs, start_ms)]
     for warning in dict.fromkeys(warnings):
         output.print_warning(warning)
     policies = [of.policy(kind) for of in trials.values() for kind in of.items if of.items[kind]]
-    _warn_if_short(hours, max((policy.longest_interval_ms for policy in policies), default=0))
-    with output.progress_bar("Simulating", len(times_ms) * len(trials)) as advance:
+    longest_ms = max((policy.longest_interval_ms for policy in policies), default=0)
+    if hours < (enough_hours := longest_ms * _MIN_ROUNDS / HOUR_MS):
+        output.print_warning(
+            f"An interval of {duration(longest_ms)} is long for this span, so jobs may be "
+            f"overstated and waits understated. Try --hours {math.ceil(enough_hours)}."
+        )
+    with output.progress_bar("Simulating", len(times_ms) * len(trials)) as update:
+        advance = partial(update, advance=1)
         return {name: simulation.simulate(of, times_ms, advance) for name, of in trials.items()}
 
 
-def _warn_if_short(hours: float, interval_ms: int) -> None:
-    enough_hours = interval_ms * _MIN_ROUNDS / HOUR_MS
-    if hours < enough_hours:
-        output.print_warning(
-            f"An interval of {duration(interval_ms)} is long for this span, so jobs may be "
-            f"overstated and waits understated. Try --hours {math.ceil(enough_hours)}."
-        )
-
-
-def _figures(outcome: "Outcome", price: float | None) -> dict[str, Any]:
+def _figures(outcome: Outcome, price: float | None) -> dict[str, Any]:
     def minutes(span_ms: float | None) -> float | None:
         return round(span_ms / MINUTE_MS, 2) if span_ms else None
 
@@ -191,9 +175,7 @@ def _figures(outcome: "Outcome", price: float | None) -> dict[str, Any]:
     }
 
 
-def _cap_figures(inputs: "ListInputs", start_ms: int) -> dict[str, int | None]:
-    from crawl_pipeline.tick.spending import caps_of
-
+def _cap_figures(inputs: ListInputs, start_ms: int) -> dict[str, int | None]:
     cap = caps_of(inputs.settings.spend).typical_day(start_ms)
     demand = None if cap is None else round(inputs.jobs_per_day(start_ms))
     return {"cap_per_day": cap, "jobs_per_day_without_cap": demand}
@@ -258,6 +240,6 @@ def _print_surfaces(figures: dict[str, dict[str, Any]]) -> None:
 
 def _print_charts(loads: dict[str, list[int]]) -> None:
     top = max(map(max, loads.values()))
-    for name, load in loads.items():
+    for name, jobs in loads.items():
         click.echo(f"\nJobs per minute, {name}:")
-        click.echo("\n".join(chart.terminal_chart(load, top, plain=output.is_ascii_only())))
+        click.echo("\n".join(chart.terminal_chart(jobs, top, plain=output.is_ascii_only())))

@@ -2,17 +2,23 @@ import math
 from contextlib import closing
 from datetime import date, datetime
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from crawl_pipeline.cli import output
+from crawl_pipeline.cli.pause import operators_claim
+from crawl_pipeline.diagnostics.spend import SpendQuery, latest_day, spend_report
+from crawl_pipeline.planning.allowance import Caps
+from crawl_pipeline.settings import load, load_usable, read_variables
+from crawl_pipeline.settings.groups import SpendSettings
+from crawl_pipeline.settings.store import StoreSettings
+from crawl_pipeline.state import open_store
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted, printable
-
-if TYPE_CHECKING:
-    from crawl_pipeline.planning.allowance import Caps
+from crawl_pipeline.tick.spending import caps_of
+from crawl_pipeline.tick.stopping import store_warnings
 
 _BAR_WIDTH = 40
 _ROWS_SHOWN = 40
@@ -47,15 +53,6 @@ def spend(
 
     These are jobs, not an invoice: workers drop some, and also fetch the articles they discover.
     """
-    from crawl_pipeline.cli.pause import operators_claim
-    from crawl_pipeline.diagnostics.spend import SpendQuery, latest_day, spend_report
-    from crawl_pipeline.settings import load, load_usable, read_variables
-    from crawl_pipeline.settings.groups import SpendSettings
-    from crawl_pipeline.settings.store import StoreSettings
-    from crawl_pipeline.state import open_store
-    from crawl_pipeline.tick.spending import caps_of
-    from crawl_pipeline.tick.stopping import store_warnings
-
     now_ms, dimensions = system_clock(), set(by) - {"day"}
     with output.plain_errors(as_json), closing(open_store(load(StoreSettings))) as store:
         if as_json and as_csv:
@@ -80,7 +77,7 @@ def spend(
         _print_report(report)
 
 
-def _days(dates: dict[str, datetime | None], caps: "Caps", today: date) -> tuple[date, date]:
+def _days(dates: dict[str, datetime | None], caps: Caps, today: date) -> tuple[date, date]:
     first, last, month = dates["first"], dates["last"], dates["month"]
     if month and (first or last):
         raise SettingsError("Give --month, or --from and --to, not both.")

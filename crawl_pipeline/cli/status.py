@@ -4,9 +4,16 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
+from crawl_pipeline.diagnostics.status import read_status
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load
+from crawl_pipeline.sources.stored_blocks import block_in_words
+from crawl_pipeline.state.stops import Pause, Stop
 from crawl_pipeline.support.clock import SECOND_MS, duration
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.wording import printable
+from crawl_pipeline.tick.backends import backends_for_command
+from crawl_pipeline.tick.spending import Today
 
 
 @click.command()
@@ -16,11 +23,6 @@ def status(as_json: bool) -> None:
 
     Exits 1 if the crawl stands still and nobody paused it, so it can serve as a health probe.
     """
-    from crawl_pipeline.diagnostics.status import read_status
-    from crawl_pipeline.features import Settings
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.tick.backends import backends_for_command
-
     with (
         output.plain_errors(as_json),
         closing(backends_for_command(load(Settings))) as backends,
@@ -44,10 +46,6 @@ def status(as_json: bool) -> None:
 
 
 def _print_status(result: dict[str, Any], notes: list[str]) -> None:
-    from crawl_pipeline.sources.stored_blocks import block_in_words
-    from crawl_pipeline.state.stops import Pause, Stop
-    from crawl_pipeline.tick.spending import Today
-
     if result["paused"]:
         click.echo(f"PAUSED. {Pause(**result['paused'])}\n")
     last_tick = "none"

@@ -10,17 +10,17 @@ from crawl_pipeline.contracts.messages import (
     validate_crawl_article_discovery_message,
     validate_crawl_article_message,
 )
+from crawl_pipeline.queues import describe_queue
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.support.wording import masked, printable
+from crawl_pipeline.worker import parse_job
 
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print each job as one line of JSON.")
 def tail(as_json: bool) -> None:
     """Show jobs as they are published, until Ctrl-C. Workers still get every one."""
-    from crawl_pipeline.queues import describe_queue
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.settings.groups import QueueSettings
-
     with output.plain_errors(), suppress(KeyboardInterrupt):
         settings = load(QueueSettings)
         if settings.uses_outbox:
@@ -37,8 +37,6 @@ def tail(as_json: bool) -> None:
 
 
 def _line(kind: Kind, data: bytes, as_json: bool) -> str:
-    from crawl_pipeline.worker import parse_job
-
     if kind == "pages":
         page = validate_crawl_article_discovery_message(parse_job(data))
         job, url = json.dumps(page), page["url"]

@@ -1,13 +1,15 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS
+from crawl_pipeline.features import report_failure
+from crawl_pipeline.planning.selection import masked_filter
+from crawl_pipeline.settings import load
+from crawl_pipeline.settings.groups import HistorySettings
 from crawl_pipeline.support.errors import ExpectedError
-
-if TYPE_CHECKING:
-    from crawl_pipeline.tick.report import Report
+from crawl_pipeline.tick.report import Report
 
 
 @click.command()
@@ -30,12 +32,8 @@ def tick(as_json: bool, **config: Any) -> None:
 
     Repeat --surface, --topic or --url to choose several.
     """
-    from crawl_pipeline.features import report_failure
     from crawl_pipeline.orchestration.instance.home import dagster_home, open_instance_with_room
     from crawl_pipeline.orchestration.instance.run_once import run_recorded_tick
-    from crawl_pipeline.planning.selection import masked_filter
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.settings.groups import HistorySettings
 
     # Mask secrets, since the run history stores the config. Filters accept a masked URL.
     for name in ("surface", "topic", "url"):
@@ -57,7 +55,7 @@ def tick(as_json: bool, **config: Any) -> None:
         raise SystemExit(output.SERVICE_FAILED)
 
 
-def print_report(report: "Report", as_json: bool = False) -> None:
+def print_report(report: Report, as_json: bool = False) -> None:
     for warning in report.warnings:
         output.print_warning(warning)
     if as_json:
@@ -68,7 +66,7 @@ def print_report(report: "Report", as_json: bool = False) -> None:
         output.print_error(report.error)
 
 
-def _print_summary(report: "Report") -> None:
+def _print_summary(report: Report) -> None:
     if report.dry_run:
         click.echo(f"Dry run: {report.summary.removeprefix('Would publish ')} would be published.")
     else:

@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,14 +12,19 @@ from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS, NOUNS
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem
 from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS
+from crawl_pipeline.diagnostics.dated_rules import dated_rule_effects
+from crawl_pipeline.features import Settings, enabled_features
+from crawl_pipeline.settings import load
+from crawl_pipeline.sources.list_file import errors_naming, load_with_document
+from crawl_pipeline.sources.rules_file import load_rules
+from crawl_pipeline.state import open_store
+from crawl_pipeline.state.owner import read_owner
 from crawl_pipeline.support.clock import system_clock, timestamp
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.wording import counted, masked, printable, quoted
-
-if TYPE_CHECKING:
-    from crawl_pipeline.features import Settings
-    from crawl_pipeline.tick.load import ListInputs
+from crawl_pipeline.tick.load import ListInputs, check_clients
+from crawl_pipeline.tick.report import pages_by_surface_and_topic
 
 
 @dataclass
@@ -38,10 +43,6 @@ class _Outcome:
 @output.json_option
 def validate(file: str | None, strict: bool, as_json: bool) -> None:
     """Check the list, the rules and every setting. FILE defaults to PUBLISHERS_PATH."""
-    from crawl_pipeline.features import Settings, enabled_features
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.tick.load import check_clients
-
     with output.plain_errors(as_json):
         settings = load(Settings)
         settings.check_services(needs_pubsub=False)
@@ -73,11 +74,8 @@ def validate(file: str | None, strict: bool, as_json: bool) -> None:
     raise SystemExit(0 if is_ok else output.BAD_INPUT)
 
 
-def _without_a_queue(settings: "Settings") -> str:
+def _without_a_queue(settings: Settings) -> str:
     """Redis alone is right for a set with its own queues. The store knows if this is one."""
-    from crawl_pipeline.state import open_store
-    from crawl_pipeline.state.owner import read_owner
-
     note = (
         "Pub/Sub is not set. Unless the scheduler has its own queues, a tick needs PROJECT_ID or "
         "PUBSUB_EMULATOR_HOST."
@@ -88,13 +86,7 @@ def _without_a_queue(settings: "Settings") -> str:
     return note
 
 
-def _check(path: Path, settings: "Settings") -> _Outcome:
-    from crawl_pipeline.features import enabled_features
-    from crawl_pipeline.sources.list_file import errors_naming, load_with_document
-    from crawl_pipeline.sources.rules_file import load_rules
-    from crawl_pipeline.tick.load import ListInputs
-    from crawl_pipeline.tick.report import pages_by_surface_and_topic
-
+def _check(path: Path, settings: Settings) -> _Outcome:
     try:
         rules, errors = load_rules(settings.plan), []
     except SettingsError as error:
@@ -120,9 +112,7 @@ def _check(path: Path, settings: "Settings") -> _Outcome:
     return _Outcome(errors, warnings, counts, summary)
 
 
-def _dated_rules(inputs: "ListInputs", now_ms: int) -> dict[str, Any]:
-    from crawl_pipeline.diagnostics.dated_rules import dated_rule_effects
-
+def _dated_rules(inputs: ListInputs, now_ms: int) -> dict[str, Any]:
     policy = inputs.policy("pages")
     effects = list(dated_rule_effects(inputs.items["pages"], policy, now_ms))
     rows = [

@@ -5,9 +5,14 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
+from crawl_pipeline.features import Settings
+from crawl_pipeline.features.learning.yields import yields_report
+from crawl_pipeline.settings import load
+from crawl_pipeline.state import open_store
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.wording import counted, printable
+from crawl_pipeline.tick.load import load_inputs
 
 _ROWS_SHOWN = 15
 _FIGURES = {
@@ -37,12 +42,6 @@ _HEADINGS = {
 @click.option("--csv", "as_csv", is_flag=True, help="Print every page as CSV, for a spreadsheet.")
 def yields(as_json: bool, as_csv: bool) -> None:
     """Rank pages by fetches per new article, and name broken ones."""
-    from crawl_pipeline.features import Settings
-    from crawl_pipeline.features.learning.yields import yields_report
-    from crawl_pipeline.settings import load
-    from crawl_pipeline.state import open_store
-    from crawl_pipeline.tick.load import load_inputs
-
     if as_json and as_csv:
         raise click.UsageError("Give --json or --csv, not both.")
     with output.plain_errors(as_json), collector_paused():

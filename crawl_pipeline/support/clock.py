@@ -80,7 +80,7 @@ def parse_datetime(text: str) -> datetime:
     """Like `parse_time`, for any year."""
     # fromisoformat() alone reads 18.45 as a fraction of a second after 18:00.
     if not (match := _TIME.fullmatch(text.strip())):
-        raise ValueError("it must be a date and a time with its offset")
+        raise ValueError("it must be a date and a time with its offset, such as 2027-03-01T08:00Z")
     part = match.groupdict(default="00")
     return datetime.fromisoformat(
         f"{part['date']}T{part['hour']:0>2}:{part['minute']}:{part['second']}.{part['fraction']}"

@@ -2,7 +2,6 @@ import csv
 import io
 import json
 from datetime import UTC, datetime
-from importlib import import_module
 
 import pytest
 
@@ -21,7 +20,7 @@ def spend(cli, monkeypatch):
     run_tick({"pages": pages(100)}, now=day(3), settings={"PAGE_REFRESH_MINUTES": 2_880})
     run_tick({"pages": pages(50)}, now=day(5, 11))
     noon_ms = round(day(5, 12).timestamp() * 1_000)
-    monkeypatch.setattr(import_module("crawl_pipeline.cli.spend"), "system_clock", lambda: noon_ms)
+    monkeypatch.setattr("crawl_pipeline.cli.spend.system_clock", lambda: noon_ms)
     return lambda *arguments: cli("spend", *arguments)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from crawl_pipeline.cli import main
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT, page, write_list
 
 
@@ -113,10 +114,15 @@ def test_the_rules_are_checked_too(cli, rules):
         assert 'rules.toml (CADENCE_RULES_PATH): rule "fast"' in result.stderr
 
 
-@pytest.mark.parametrize("argument", ["validate", "--help"])
-def test_neither_dagster_nor_grpc_is_loaded(argument):
+@pytest.mark.parametrize("name", main.commands)
+def test_each_listed_command_has_its_own_help(cli, name):
+    assert f" {name} [OPTIONS]" in cli(name, "--help").stdout
+
+
+@pytest.mark.parametrize("arguments", ["validate", "--help", "pause", "tick --help"])
+def test_neither_dagster_nor_grpc_is_loaded(arguments):
     write_list([page()])
-    command = [sys.executable, "-X", "importtime", "-m", "crawl_pipeline", argument]
+    command = [sys.executable, "-X", "importtime", "-m", "crawl_pipeline", *arguments.split()]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert imported & {"click", "dagster", "grpc", "redis"} == {"click"}
