@@ -45,7 +45,7 @@ def ours() -> Timed:
 
 def watching() -> Timed:
     """The same steps, with the workers watched and held."""
-    import crawl_pipeline.features.watching.watch  # noqa: F401
+    import crawl_pipeline.features.watching.feature  # noqa: F401
 
     os.environ["WORKER_WATCH"] = "hold"
     return ours()

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawl_pipeline.contracts.items import Item
@@ -25,17 +24,6 @@ _MAX_SKIPPED_NAMED = 10
 _MAX_SKIPPED_STORED = 1_000
 
 
-@dataclass(frozen=True)
-class LiveArticles:
-    items: list[Item] = field(default_factory=list)
-    skipped: int = 0
-    warnings: list[str] = field(default_factory=list)
-    # Set when a surface has no list to use. The run raises it after the rest has gone out.
-    failure: ServiceError | None = None
-    # What is wrong and what to do, unless every surface has a fresh list with items in it.
-    stale: str | None = None
-
-
 class _Message(NamedTuple):
     """The text around the surfaces' names. Surfaces with the same problem share one message."""
 
@@ -44,7 +32,7 @@ class _Message(NamedTuple):
     fails_the_run: bool = False
 
 
-def current_live_articles(api: "CorpusApi", run: RunContext, refresh_ms: int) -> LiveArticles:
+def current_live_articles(api: "CorpusApi", run: RunContext, refresh_ms: int) -> list[Item]:
     """Read each surface whose stored list is `refresh_ms` old. If that fails, use the old list."""
     store, now_ms = run.store, run.clock()
     stored = load_lists(store, api.endpoint, api.surfaces)
@@ -61,12 +49,27 @@ def current_live_articles(api: "CorpusApi", run: RunContext, refresh_ms: int) ->
         if isinstance(reading, ServiceError):
             errors[surface] = reading
         else:
-            fresh = _new_list(api.endpoint, surface, reading, now_ms)
-            lists[surface] = _after_reading(lists.get(surface), fresh)
+            new_list = _new_list(api.endpoint, surface, reading, now_ms)
+            lists[surface] = _after_reading(lists.get(surface), new_list)
     lists = {surface: _without_expired(kept, now_ms) for surface, kept in lists.items()}
     if run.may_write and lists != stored:
         save_lists(store, lists)
-    return _combine(api.surfaces, lists, errors, now_ms)
+
+    fresh, older = [], []
+    messages: dict[_Message, list[str]] = defaultdict(list)
+    for surface in api.surfaces:
+        kept, error = lists.get(surface), errors.get(surface)
+        message = _failed(error, kept, now_ms) if error else _empty(lists[surface], now_ms)
+        if message is None:
+            fresh.append(lists[surface])
+            continue
+        messages[message].append(printable(surface))
+        if kept and not message.fails_the_run:
+            older.append(kept)
+    _report_problems(messages, run)
+    _report_skipped([*fresh, *older], run)
+    # Fresh lists come first, so that their details win if a URL is in two lists.
+    return _items([*fresh, *older])
 
 
 def stored_live_articles(store: StateStore) -> list[Item]:
@@ -112,41 +115,13 @@ def _without_expired(kept: SurfaceList, now_ms: int) -> SurfaceList:
     return kept.model_copy(update={"live_articles": []})
 
 
-def _combine(
-    surfaces: Iterable[str],
-    lists: Mapping[str, SurfaceList],
-    errors: Mapping[str, ServiceError],
-    now_ms: int,
-) -> LiveArticles:
-    fresh, older = [], []
-    messages: dict[_Message, list[str]] = defaultdict(list)
-    for surface in surfaces:
-        kept, error = lists.get(surface), errors.get(surface)
-        message = _failed(error, kept, now_ms) if error else _empty(lists[surface], now_ms)
-        if message is None:
-            fresh.append(lists[surface])
-            continue
-        messages[message].append(printable(surface))
-        if kept and not message.fails_the_run:
-            older.append(kept)
-
-    texts = {t: f"{t.before} {', '.join(names)}{t.after}" for t, names in messages.items()}
-    failure = " ".join(text for message, text in texts.items() if message.fails_the_run)
-    warnings = [text for message, text in texts.items() if not message.fails_the_run]
-    skipped, named = _skipped([*fresh, *older])
-    if skipped:
-        number = counted(skipped, "malformed item")
-        warnings.append(f"Skipped {number} from the Corpus API: {masked('; '.join(named))}")
-    return LiveArticles(
-        # Fresh lists come first, so that their details win if a URL is in two lists.
-        _items([*fresh, *older]),
-        skipped,
-        warnings,
-        ServiceError(failure) if failure else None,
-        " ".join([*texts.values(), "`crawl-pipeline doctor` tries the key and each surface."])
-        if texts
-        else None,
-    )
+def _report_problems(messages: Mapping[_Message, list[str]], run: RunContext) -> None:
+    texts = {m: f"{m.before} {', '.join(surfaces)}{m.after}" for m, surfaces in messages.items()}
+    run.warnings += [text for message, text in texts.items() if not message.fails_the_run]
+    if failures := [text for message, text in texts.items() if message.fails_the_run]:
+        run.errors.append(" ".join(failures))
+    remedy = "`crawl-pipeline doctor` tries the key and each surface."
+    run.checks["corpus_fresh"] = " ".join([*texts.values(), remedy]) if texts else None
 
 
 def _failed(error: ServiceError, kept: SurfaceList | None, now_ms: int) -> _Message:
@@ -195,9 +170,12 @@ def _items(lists: Iterable[SurfaceList]) -> list[Item]:
     return list(items.values())
 
 
-def _skipped(lists: Iterable[SurfaceList]) -> tuple[int, list[str]]:
-    """Return how many items were skipped, and the first lines that name them."""
+def _report_skipped(lists: Iterable[SurfaceList], run: RunContext) -> None:
     distinct = dict.fromkeys((kept.skipped, tuple(kept.skipped_named)) for kept in lists)
     named = list(dict.fromkeys(line for _, lines in distinct for line in lines))
     unnamed = sum(number - len(lines) for number, lines in distinct)
-    return len(named) + unnamed, named[:_MAX_SKIPPED_NAMED]
+    run.skipped_live_articles = len(named) + unnamed
+    if run.skipped_live_articles:
+        number = counted(run.skipped_live_articles, "malformed item")
+        first = masked("; ".join(named[:_MAX_SKIPPED_NAMED]))
+        run.warnings.append(f"Skipped {number} from the Corpus API: {first}")

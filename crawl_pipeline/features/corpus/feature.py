@@ -41,10 +41,4 @@ class Corpus:
         if not run.may_call_services:
             return stored_live_articles(run.store)
         refresh_ms = minutes_to_ms(self._settings.plan.live_article_refresh_minutes)
-        found = current_live_articles(self.api, run, refresh_ms)
-        run.warnings += found.warnings
-        if found.failure:
-            run.errors.append(str(found.failure))
-        run.checks["corpus_fresh"] = found.stale
-        run.skipped_live_articles = found.skipped
-        return found.items
+        return current_live_articles(self.api, run, refresh_ms)

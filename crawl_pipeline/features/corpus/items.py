@@ -3,24 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from crawl_pipeline.contracts.checker import Checker
 from crawl_pipeline.contracts.keys import article_enqueued_key
 from crawl_pipeline.contracts.problems import MessageValidationError
 from crawl_pipeline.contracts.publisher_list import check_article
-from crawl_pipeline.contracts.types import LiveArticle
+from crawl_pipeline.contracts.types import CorpusItem, LiveArticle
 from crawl_pipeline.support.wording import printable
 
-_API_NAMES = {
-    "external_id": "externalId",
-    "title": "title",
-    "excerpt": "excerpt",
-    "status": "status",
-    "language": "language",
-    "publisher": "publisher",
-    "image_url": "imageUrl",
-    "topic": "topic",
-    "is_time_sensitive": "isTimeSensitive",
-}
+_API_NAMES = {name: to_camel(name) for name in CorpusItem.__annotations__}
 
 
 def live_articles_in(surface: str, sections: list[Any]) -> tuple[list[LiveArticle], list[str]]:
@@ -34,9 +26,9 @@ def live_articles_in(surface: str, sections: list[Any]) -> tuple[list[LiveArticl
         try:
             article = check_article(Checker(), _as_live_article(approved), "")
         except MessageValidationError as error:
-            path, message, url, _ = error.problems[0]
-            name = url or approved.get("externalId") or place
-            skipped.append(f"{printable(str(name))}: {path.lstrip('.') or 'it'} {message}")
+            problem = error.problems[0]
+            name = printable(str(problem.url or approved.get("externalId") or place))
+            skipped.append(f"{name}: {problem.path.lstrip('.') or 'it'} {problem.message}")
         else:
             assert article is not None
             articles.setdefault(article_enqueued_key(article["url"]), article)
@@ -58,5 +50,6 @@ def _approved_items(surface: str, sections: list[Any]) -> Iterator[tuple[str, An
 
 def _as_live_article(approved: dict[str, Any]) -> dict[str, Any]:
     item = {name: approved.get(api_name) for name, api_name in _API_NAMES.items()}
-    item["authors"] = [] if approved.get("authors") is None else approved["authors"]
+    if item["authors"] is None:
+        item["authors"] = []
     return {"url": approved.get("url"), "corpus_item": item}

@@ -14,7 +14,7 @@ from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.state.store import StateStore
-from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, timestamp
+from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
 
 NEVER = -math.inf
 
@@ -51,11 +51,6 @@ def read_worker_keys(store: StateStore, kind: Kind, items: Sequence[Item]) -> Wo
     is_earlier_generation = any(lasting) and not any(expiring)
     missing = {item for item, ms in zip(items, expiring, strict=True) if ms is None}
     return WorkerKeys(times, frozenset() if is_earlier_generation else missing)
-
-
-def last_fetched(store: StateStore, kind: Kind, item: Item, now_ms: int) -> str | None:
-    (taken,) = valid_times(read_worker_keys(store, kind, [item]).times, now_ms)
-    return None if taken is None else timestamp(taken)
 
 
 def valid_times(values: Sequence[float | None], now_ms: int) -> list[float | None]:

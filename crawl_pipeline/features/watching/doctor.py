@@ -7,13 +7,12 @@ from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.features.protocol import DoctorContext, Explained
 from crawl_pipeline.features.watching.activity import (
     KEY_PREFIXES,
-    last_fetched,
     read_worker_keys,
     valid_times,
 )
 from crawl_pipeline.features.watching.settings import WatchingSettings
 from crawl_pipeline.support.checks import Check, guarded, ok, sample, skipped, unchecked, warning
-from crawl_pipeline.support.clock import HOUR_MS, duration, minutes_to_ms
+from crawl_pipeline.support.clock import HOUR_MS, duration, minutes_to_ms, timestamp
 from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 from crawl_pipeline.support.wording import counted
 
@@ -28,7 +27,8 @@ class WatchingDiagnostics:
         item, run = asked.item, asked.run
         kind: Kind = "pages" if item.corpus_item is None else "live_articles"
         try:
-            entry["last_fetched"] = last_fetched(run.store, kind, item, run.clock())
+            (taken,) = valid_times(read_worker_keys(run.store, kind, [item]).times, run.clock())
+            entry["last_fetched"] = None if taken is None else timestamp(taken)
         except ServiceError as error:
             entry["why"] += f" The workers' keys cannot be read: {error}"
 

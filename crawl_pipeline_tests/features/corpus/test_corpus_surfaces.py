@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import closing
 from hashlib import sha256
+from types import SimpleNamespace
 
 import pytest
 
@@ -38,8 +39,13 @@ def read(store):
     api = corpus_api.CorpusApi(load(Settings).corpus)
 
     def read_at(minute):
-        return current_live_articles(
-            api, RunContext(store, lambda: START_MS + minute * 60_000), 900_000
+        run = RunContext(store, lambda: START_MS + minute * 60_000)
+        return SimpleNamespace(
+            items=current_live_articles(api, run, 900_000),
+            warnings=run.warnings,
+            failure=" ".join(run.errors) or None,
+            stale=run.checks["corpus_fresh"],
+            skipped=run.skipped_live_articles,
         )
 
     return read_at

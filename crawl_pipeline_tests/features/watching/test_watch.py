@@ -168,7 +168,7 @@ def test_held_items_are_counted_and_explained_but_force_sends_them(history, cli,
 
 
 def test_a_long_list_is_sampled_only_while_nothing_is_due(history, cli, monkeypatch):
-    monkeypatch.setattr("crawl_pipeline.features.watching.watch.SAMPLE_ITEMS", 10)
+    monkeypatch.setattr("crawl_pipeline.features.watching.feature.SAMPLE_ITEMS", 10)
     for age, share in ((15, 0), (25, 0.5)):
         history((5, 4), (age, 44))
         figures = json.loads(cli("status", "--json").stdout)["workers"]["pages"]
@@ -206,7 +206,7 @@ def test_keys_that_cannot_be_trusted_hold_nothing(history, redis, caplog, damage
 
 def test_a_bug_in_watching_stops_no_tick(history, monkeypatch, caplog):
     history((25, 44), watch="hold")
-    monkeypatch.setattr("crawl_pipeline.features.watching.watch.assess", lambda _: 1 / 0)
+    monkeypatch.setattr("crawl_pipeline.features.watching.feature.assess", lambda _: 1 / 0)
     assert run_tick({"pages": PAGES}).pages == 20
     assert "Watching the workers failed" in caplog.text
 
