@@ -1,6 +1,7 @@
 """Dagster's UI in Chromium, on a laptop's screen."""
 
 import re
+import tempfile
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -9,6 +10,12 @@ import yaml
 from crawl_pipeline_tests.support.processes import require
 
 PATIENCE_MS = 120_000
+# With no GPU, drawing a spinner takes much of a core from the run that it waits for.
+_STILL_SPINNERS = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("*, ::before, ::after { animation-iteration-count: 1 !important }");
+    document.adoptedStyleSheets = [sheet];
+}"""
 
 
 @contextmanager
@@ -16,13 +23,22 @@ def browser_at(url):
     from playwright.sync_api import expect, sync_playwright
 
     chromium = require("chromium", "chromium-browser", how="`apt-get install chromium`")
-    with sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as profile, sync_playwright() as playwright:
         loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(executable_path=chromium, args=[loopback_only])
-        tab = browser.new_page(base_url=url, viewport={"width": 1280, "height": 800})
+        # With a profile, Chromium keeps the UI's compiled scripts from one page to the next.
+        browser = playwright.chromium.launch_persistent_context(
+            profile,
+            executable_path=chromium,
+            args=[loopback_only, "--disable-gpu"],
+            base_url=url,
+            viewport={"width": 1280, "height": 800},
+        )
+        browser.add_init_script(_STILL_SPINNERS)
+        (tab,) = browser.pages
         tab.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=PATIENCE_MS)
         yield Browser(tab, expect)
+        browser.close()
 
 
 class Browser:
