@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 import time
 from contextlib import closing
@@ -7,10 +9,31 @@ import pytest
 from crawl_pipeline import ServiceError
 from crawl_pipeline.state import lease as lease_module
 from crawl_pipeline.state.lease import Lease, lease_holder
+from crawl_pipeline_tests.support.processes import running
+
+SPEED_UP = 15
+HOLDER = f"""
+from crawl_pipeline.features import Settings
+from crawl_pipeline.settings import load
+from crawl_pipeline.state import lease, open_store
+
+lease.LIFETIME_SECONDS /= {SPEED_UP}
+lease.Lease(open_store(load(Settings).store), "crashed").acquire()
+print("acquired", flush=True)
+input()
+"""
 
 
-def test_a_crashed_holder_is_gone_within_30_s_and_the_wait_outlasts_it():
-    assert lease_module.LIFETIME_SECONDS <= 30 < lease_module.WAIT_SECONDS == 45
+def test_the_next_tick_outwaits_the_lease_of_a_holder_that_was_killed(store, monkeypatch):
+    monkeypatch.setattr(lease_module, "WAIT_SECONDS", lease_module.WAIT_SECONDS / SPEED_UP)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with running([sys.executable, "-c", HOLDER], **pipes) as holder:
+        assert holder.stdout.readline() == "acquired\n"
+        holder.kill()
+    assert lease_holder(store).startswith("run crashed")
+    with closing(Lease(store, "next")) as successor:
+        successor.acquire()
+        assert lease_holder(store).startswith("run next")
 
 
 def test_the_lease_outlives_its_lifetime_while_the_tick_works(store, monkeypatch):
