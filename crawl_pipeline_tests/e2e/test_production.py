@@ -7,7 +7,9 @@ from collections import Counter
 
 import dagster as dg
 import pytest
+import sqlalchemy
 
+from crawl_pipeline.orchestration.jobs import MAX_TICK_SECONDS
 from crawl_pipeline_tests.support.dagster_ui import DagsterUi
 from crawl_pipeline_tests.support.postgres_server import postgres_server
 from crawl_pipeline_tests.support.processes import (
@@ -35,6 +37,15 @@ class Service:
 
     def stop(self):
         kill_tree(self._process)
+
+
+def let_the_maximum_run_time_pass():
+    """A killed run holds the queue until then. Moving its start back spares the test the wait."""
+    move_back = f"""UPDATE runs SET start_time = start_time - {MAX_TICK_SECONDS},
+        create_timestamp = create_timestamp - interval '{MAX_TICK_SECONDS} seconds'
+        WHERE status = 'STARTED'"""
+    with dg.DagsterInstance.get() as instance, instance.run_storage.connect() as connection:
+        assert connection.execute(sqlalchemy.text(move_back)).rowcount
 
 
 def test_ticks_resume_after_each_part_restarts_and_no_job_is_lost(
@@ -81,6 +92,7 @@ def test_ticks_resume_after_each_part_restarts_and_no_job_is_lost(
     wait_for(lambda: len(pubsub.requests) >= requests + 2, 150)
     code.stop()
     pubsub.released.set()
+    let_the_maximum_run_time_pass()
     code.start()
     ui.await_scheduled_success(after=time.time(), seconds=400)
     assert set(pubsub.urls()) == {entry["url"] for entry in entries}
