@@ -1,7 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run tick test e2e lint bench constraints
+# Tests start in the order that conftest.py gives them, the longest first.
+PYTEST := pytest --dist loadgroup --no-loadscope-reorder
+
+.PHONY: run tick test coverage e2e lint bench constraints
+
+# Or each test process would compile the package and the tests again.
+unexport PYTHONDONTWRITEBYTECODE
 
 run: .venv/.with-corpus ## Run a first tick, then serve the UI and the daemon
 	@exec $(BIN)/crawl-pipeline dev $(ARGS)
@@ -10,10 +16,18 @@ tick: .venv/.with-corpus ## Run one tick
 	@$(BIN)/crawl-pipeline tick $(ARGS)
 
 test: .venv/.with-dev ## The quick tests
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(BIN)/$(PYTEST) -n 3 $(ARGS)
+
+# On Python 3.11, coverage.py more than doubles the time of these tests.
+coverage: .venv/.with-dev ## The quick tests, with the lines and branches that they cover
+	@mkdir -p build
+	$(BIN)/slipcover --branch --source crawl_pipeline --out build/coverage.txt \
+		-m $(PYTEST) -n 3 $(ARGS)
+	@grep -E '^(File|\(summary\))' build/coverage.txt
+	@echo "build/coverage.txt has each file, and what it misses."
 
 e2e: .venv/.with-e2e ## The slow tests: the daemon, a browser, PostgreSQL and real deadlines
-	$(BIN)/pytest -m e2e -n 3 --dist loadfile $(ARGS)
+	$(BIN)/$(PYTEST) -m e2e -n 4 $(ARGS)
 
 lint: .venv/.with-dev
 	$(BIN)/ruff check .

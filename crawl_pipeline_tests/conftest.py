@@ -39,6 +39,28 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+_STARTUP = str(Path(__file__).parent / "support" / "startup")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
+
+# These wait longest for the clock. They start first, so that the others run meanwhile.
+_FIRST = ("test_production.py", "test_ui.py", "test_dev.py", "test_worker.py")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    def place(item):
+        if item.path.name in _FIRST:
+            return _FIRST.index(item.path.name)
+        # A process is handed its next test in advance, and that one had better be short.
+        return len(_FIRST) + 1 if item.path.parent.name == "e2e" else len(_FIRST)
+
+    items.sort(key=place)
+    for item in items:
+        # The tests of such a file may share their servers, so one process runs them all.
+        if item.path.parent.name == "e2e":
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 def pytest_collection_finish():
     # Otherwise the collector rescans Dagster and gRPC all through the run.
     gc.freeze()

@@ -24,14 +24,23 @@ def require(*names, how, search=None):
     return pytest.fail(reason) if os.environ.get("TESTS_MUST_NOT_SKIP") else pytest.skip(reason)
 
 
-# Each test process has its own thousand ports, below those that the system hands to clients, so
-# that none is taken before its server binds it. A cluster node also uses its port plus 10,000.
-_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw9").removeprefix("gw")) % 10
-_PORTS = (11_000 + 1_000 * _WORKER + n % 1_000 for n in itertools.count(os.getpid()))
+def _own_ports():
+    """Yield this process's ports, round and round. It claims their range by holding the first.
+
+    They lie below those that the system hands to clients, so that none is taken before its server
+    binds it. A cluster node also uses its port plus 10,000.
+    """
+    for first in range(11_000, 21_000, _PORTS_EACH):
+        with suppress(OSError), socket.create_server(("127.0.0.1", first)):
+            yield from itertools.cycle(range(first + 1, first + _PORTS_EACH))
+
+
+_PORTS_EACH = 250
+_PORTS = _own_ports()
 
 
 def free_port():
-    for port in itertools.islice(_PORTS, 1_000):
+    for port in itertools.islice(_PORTS, _PORTS_EACH):
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             socket.create_server(("127.0.0.1", port + 10_000)).close()
             return port

@@ -1,6 +1,6 @@
 """Work that libraries repeat on every call, done once in a test process.
 
-Dagster still runs its own SQL on its own files. A program that a test starts has no shortcut.
+Dagster still runs its own SQL on its own files. A program that a test starts does it all.
 """
 
 import json

@@ -124,6 +124,7 @@ def test_if_the_lock_call_fails_nothing_is_published(redis, pubsub):
     assert pubsub.requests == []
 
 
+@pytest.mark.e2e
 def test_hundreds_of_ticks_leave_threads_sockets_and_memory_flat(redis, pubsub, stack):
     def usage_after(minutes):
         for minute in minutes:
