@@ -4,7 +4,7 @@ import inspect
 import json
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.groups import PubSubSettings
@@ -13,6 +13,8 @@ from crawl_pipeline.support.wording import masked
 
 if TYPE_CHECKING:
     from google.cloud.pubsub_v1.subscriber.message import Message
+
+    from crawl_pipeline.queues.stream import Stream
 
 logger = logging.getLogger(__name__)
 
@@ -23,17 +25,6 @@ ErrorKind = Literal["parse-error", "validation-error", "handler-error", "stream-
 ErrorHandler = Callable[[BaseException, ErrorKind, str | None], object]
 
 
-class Subscription(Protocol):
-    def stop(self) -> None:
-        """Take no more messages, and wait for running handlers. It may be called again."""
-
-    def wait(self, timeout: float | None = None) -> bool:
-        """Block until it has stopped, or for `timeout` seconds. Return whether it has stopped."""
-
-    def is_alive(self) -> bool:
-        """Return True until it has stopped, even while it reconnects."""
-
-
 def subscribe(
     subscription: str,
     handler: Callable[[Job], object],
@@ -41,7 +32,7 @@ def subscribe(
     validate: Callable[[Any], Job],
     on_error: ErrorHandler | None = None,
     max_messages: int = 10,
-) -> Subscription:
+) -> "Stream":
     """Call `handler(message)` for each valid message, in up to `max_messages` threads.
 
     A message is acked once the handler returns. On any failure it is nacked, and

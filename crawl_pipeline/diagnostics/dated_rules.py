@@ -27,10 +27,12 @@ class RuleEffect(NamedTuple):
 def dated_rule_effects(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterator[RuleEffect]:
     rules = tuple(rule for rule in policy.rules if not rule.has_ended(now_ms))
     dated = [rule for rule in rules if rule.dates_ms and not rule.is_block]
+    if not dated:
+        return
     # Forecast only a rule's own pages and the rules that share them, so that many rules are quick.
     rules_for = rules_by_url(rules)
     pages_of: defaultdict[Rule, list[Item]] = defaultdict(list)
-    for page in pages if dated else ():
+    for page in pages:
         for rule in rules_for(page.url):
             if rule.dates_ms and any(rule.covers_context(*p) for p in page.context_set.pairs):
                 pages_of[rule].append(page)

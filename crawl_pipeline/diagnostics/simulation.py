@@ -161,15 +161,18 @@ def simulate(inputs: ListInputs, times_ms: range, on_tick: Callable[[], None]) -
     item_waited_ms = {kind: np.zeros(len(items[kind])) for kind in KINDS}
     for tick in replay(inputs, times_ms):
         outcome.jobs_per_tick.append(sum(len(sent.indexes) for sent in tick))
-        for kind, indexes, waited_ms, cadences in (sent for sent in tick if len(sent.indexes)):
+        for sent in tick:
+            kind, indexes, cadences = sent.kind, sent.indexes, sent.cadences
+            if not len(indexes):
+                continue
             if kind not in rule_numbers or rule_numbers[kind][0] is not cadences:
                 set_by = (cadence.rule or _WITHOUT_RULE[kind] for cadence in cadences)
                 rule_numbers[kind] = cadences, _numbered(set_by, rules)
             by_rule = zip(rules, np.bincount(rule_numbers[kind][1][indexes]).tolist(), strict=False)
             outcome.jobs_by_rule.update({name: jobs for name, jobs in by_rule if jobs})
             item_jobs[kind][indexes] += 1
-            item_waited_ms[kind][indexes] += waited_ms
-            outcome.longest_wait_ms = max(outcome.longest_wait_ms, float(waited_ms.max()))
+            item_waited_ms[kind][indexes] += sent.waited_ms
+            outcome.longest_wait_ms = max(outcome.longest_wait_ms, float(sent.waited_ms.max()))
         by_host = np.bincount(np.concatenate([host_numbers[s.kind][s.indexes] for s in tick]))
         if by_host.max(initial=0) > outcome.peak_host_jobs:
             outcome.peak_host = [*hosts][by_host.argmax()]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import grpc
@@ -59,20 +60,18 @@ class _Client(pubsub_v1.SubscriberClient):  # type: ignore[misc]
         return call
 
 
+@dataclass(eq=False, repr=False)
 class Stream:
-    def __init__(
-        self,
-        settings: PubSubSettings,
-        subscription: str,
-        receive: Callable[[Any], None],
-        on_break: Callable[[Exception], None],
-        max_messages: int,
-    ) -> None:
-        self._subscription = subscription
-        self._receive = receive
-        self._on_break = on_break
-        self._max_messages = max_messages
-        self._transport = open_transport(SubscriberGrpcTransport, settings)
+    """It starts at once, in a thread of its own."""
+
+    _settings: PubSubSettings
+    _subscription: str
+    _receive: Callable[[Any], None]
+    _on_break: Callable[[Exception], None]
+    _max_messages: int
+
+    def __post_init__(self) -> None:
+        self._transport = open_transport(SubscriberGrpcTransport, self._settings)
         self._client = _Client(transport=self._transport)
         self._unreachable = threading.Event()
         self._stopping = threading.Event()
@@ -81,12 +80,14 @@ class Stream:
         threading.Thread(target=self._supervise, name="stream", daemon=True).start()
 
     def stop(self) -> None:
+        """Take no more messages, and wait for running handlers. It may be called again."""
         self._stopping.set()
         # A handler or on_error that waited here would wait for itself.
         if not hasattr(self._own_threads, "is_ours"):
             self.wait()
 
     def wait(self, timeout: float | None = None) -> bool:
+        """Block until it has stopped, or for `timeout` seconds. Return whether it has stopped."""
         if timeout is None and hasattr(self._own_threads, "is_ours"):
             raise RuntimeError("a handler or on_error cannot wait for its own subscription")
         give_up_at = time.monotonic() + (math.inf if timeout is None else timeout)
@@ -96,6 +97,7 @@ class Stream:
         return not self.is_alive()
 
     def is_alive(self) -> bool:
+        """Return True until it has stopped, even while it reconnects."""
         return not self._stopped.is_set()
 
     def _mark_own_thread(self) -> None:

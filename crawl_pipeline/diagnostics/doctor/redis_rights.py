@@ -6,7 +6,6 @@ send writes with an invalid expiry: they are refused like real ones, and are nev
 
 from collections import defaultdict
 from collections.abc import Generator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from redis import RedisCluster
@@ -26,7 +25,6 @@ Needs = Mapping[str, tuple[str, ...]]
 _LEASE = ("EVAL", "MGET", "SET", "PEXPIRE", "DEL")
 _RECORD = ("GET", "EVAL", "MGET", "SET")
 _HARMLESS_ARGUMENTS = {"SET": ("", "PX", "never"), "PEXPIRE": ("never",)}
-_MAY_DELETE = "return redis.acl_check_cmd and (redis.acl_check_cmd('DEL', KEYS[1]) and 1 or 0)"
 
 
 def check_rights(store: RedisStore, settings: Settings) -> Generator[Check, None, None]:
@@ -100,13 +98,10 @@ def _refusal(client: Any, command: str, key: str) -> str | None:
 
 
 def _refusal_to_delete(client: Any, key: str) -> str | None:
-    """DEL has no harmless form, and a tick may be using this key, so query the ACL instead."""
-    with suppress(NoPermissionError):
-        if (may_delete := client.eval(_MAY_DELETE, 1, key)) is not None:
-            return None if may_delete else "command"
-    # Redis 6 has no such query. It allows a command for all keys or none, so try an unused key.
+    """DEL has no harmless form, and a tick may be using this key, so try an unused one."""
     try:
         client.delete(f"{key}:no-such-key")
     except NoPermissionError as error:
+        # The other commands show whether the real key is allowed.
         return "command" if "command" in str(error) else None
     return None

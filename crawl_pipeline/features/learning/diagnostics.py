@@ -6,12 +6,13 @@ from typing import Any
 
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.explanation import explain_page, explanation_fields
+from crawl_pipeline.features.learning.intervals import read_estimates
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import read_event_span
-from crawl_pipeline.features.learning.yields import problems_warning, yields_report
 from crawl_pipeline.features.protocol import DoctorContext, Explained, Subscription
 from crawl_pipeline.state.owner import Owner
 from crawl_pipeline.support.checks import Check, guarded, ok, skipped, warning
+from crawl_pipeline.support.clock import MINUTE_MS, timestamp
 from crawl_pipeline.support.errors import ServiceError
 
 
@@ -64,12 +65,14 @@ class LearningDiagnostics:
             yield from self._check_yields(found)
 
     def _check_yields(self, found: DoctorContext) -> Iterator[Check]:
-        if found.store and found.pages and read_event_span(found.store):
-            report = yields_report(found.pages, found.store, self._settings, found.now_ms)
-            if problems := problems_warning(report):
+        if found.store and found.pages and (span := read_event_span(found.store)):
+            budget = Budget(found.pages, self._settings, found.now_ms)
+            estimates = read_estimates(budget, found.pages.items, found.store, found.now_ms)
+            if problems := estimates.describe_problems():
                 yield warning("yields", problems)
             else:
-                yield ok("yields", f"No page has a problem, as of {report['last_event']}.")
+                last_event = timestamp(span.last * MINUTE_MS)
+                yield ok("yields", f"No page has a problem, as of {last_event}.")
 
     def _check_budget(self, found: DoctorContext) -> Iterator[Check]:
         if found.pages is None:

@@ -5,7 +5,7 @@ import io
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
@@ -14,6 +14,7 @@ from typing import Any
 
 import webencodings
 
+from crawl_pipeline.support.clock import parse_datetime
 from crawl_pipeline.support.csv_table import MAX_ROW_CHARACTERS, column_key, read_rows
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.text_file import UnreadableFileError
@@ -37,9 +38,6 @@ _OTHER_FORMATS = {
 _EPOCH_TIME = re.compile(r"\d{1,19}(\.\d+)?((E|e\+)\d\d?)?")
 # From 2000 to 2106. This range tells the units apart, and excludes dates such as 20260301.
 _EPOCH_SECONDS = range(946_684_800, 2**32)
-_ZONED_TIME = re.compile(
-    r"(?P<time>[\d-]{8,10}[T ]\d\d[\d:.,]*) ?((?P<offset>[+-][\d:]+)|UTC|GMT|Z)", re.IGNORECASE
-)
 
 
 @contextmanager
@@ -109,5 +107,6 @@ def iso_time(text: str) -> str:
         for units_per_second in (1, 1e3, 1e6, 1e9):
             if int(seconds := float(text) / units_per_second) in _EPOCH_SECONDS:
                 return datetime.fromtimestamp(seconds, UTC).isoformat()
-    match = _ZONED_TIME.fullmatch(text)
-    return match["time"] + (match["offset"] or "Z") if match else text
+    with suppress(ValueError):
+        return parse_datetime(text).isoformat()
+    return text

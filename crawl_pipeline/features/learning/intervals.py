@@ -1,6 +1,6 @@
 """Each page's interval and problem at a tick, worked out from the stored summaries."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,7 +32,6 @@ PROBLEMS = {
     "nothing_new": "nothing new for a week",
     "fell": "far fewer articles than usual",
 }
-FIX_PROBLEMS = "`crawl-pipeline yields` names them: fix or remove them."
 _NO_LINKS_MINUTES = 12 * 60
 _DEAD_MINUTES = 3 * DAY_MINUTES
 # Some pages of a long list are always broken, and a check that always fails would be ignored.
@@ -154,18 +153,21 @@ class PageEstimates:
         """Return why the check `pages_yield` fails, if it does."""
         if self.outage and len(self.learnt) and not self.is_idle:
             return f"Yields are unknown: {self.outage}. {_CHECK_EVENTS}"
+        return self.describe_problems(allowed=_MAX_SHARE_WITH_PROBLEMS * len(self.learnt))
+
+    def describe_problems(self, allowed: float = 0) -> str | None:
+        """Sum up the pages with a problem, if there are more than `allowed`."""
         counts = {name: int(pages.sum()) for name, pages in self.problems.items()}
-        if sum(counts.values()) <= _MAX_SHARE_WITH_PROBLEMS * len(self.learnt):
+        if sum(counts.values()) <= allowed:
             return None
-        return f"{describe_problems(counts, len(self.learnt))} {FIX_PROBLEMS}"
+        kinds = ", ".join(f"{n:,} with {PROBLEMS[name]}" for name, n in counts.items() if n)
+        return (
+            f"Problems on {sum(counts.values()):,} of {counted(len(self.learnt), 'page')}: "
+            f"{kinds}. `crawl-pipeline yields` names them: fix or remove them."
+        )
 
     @cached_property
     def _minutes_without_links(self) -> NDArray[np.int64]:
         """Count only the time in which other pages had events, so that an outage blames no page."""
         last_fetch = self.summaries.records["last_fetch"].astype(np.int64)
         return (self.event_span or EventSpan(0, 0)).minutes_after(last_fetch)
-
-
-def describe_problems(counts: Mapping[str, int], pages: int) -> str:
-    kinds = ", ".join(f"{n:,} with {PROBLEMS[name]}" for name, n in counts.items() if n)
-    return f"Problems on {sum(counts.values()):,} of {counted(pages, 'page')}: {kinds}."

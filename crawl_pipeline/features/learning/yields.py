@@ -10,13 +10,7 @@ import numpy as np
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.history import LONG_GAP_MINUTES
-from crawl_pipeline.features.learning.intervals import (
-    FIX_PROBLEMS,
-    PROBLEMS,
-    PageEstimates,
-    describe_problems,
-    read_estimates,
-)
+from crawl_pipeline.features.learning.intervals import PROBLEMS, PageEstimates, read_estimates
 from crawl_pipeline.features.learning.rates import DAY_MINUTES
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import Flag
@@ -47,19 +41,6 @@ def yields_report(
         "pages": pages,
         "warnings": warnings,
     }
-
-
-def problems_warning(report: dict[str, Any]) -> str | None:
-    """Sum up the pages with a problem, however few, and what they cost."""
-    counts = {name: total["pages"] for name, total in report["problems"].items()}
-    if not any(counts.values()):
-        return None
-    fetches = sum(total["fetches_per_day"] for total in report["problems"].values())
-    share = fetches / (report["total"]["fetches_per_day"] or 1)
-    return (
-        f"{describe_problems(counts, report['total']['pages'])} They cost {fetches:,.0f} fetches "
-        f"a day ({share:.1%} of all). {FIX_PROBLEMS}"
-    )
 
 
 def page_rows(estimates: PageEstimates, pages: Sequence[Item], indexes: Sequence[int]) -> list[Row]:

@@ -11,16 +11,16 @@ import gzip
 import os
 import re
 from collections.abc import Sequence
+from concurrent.futures import Future
 from importlib import import_module
 from importlib.metadata import version
-from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 from urllib.parse import unquote
 
 from crawl_pipeline.features.monitoring.metrics import Measurement
 from crawl_pipeline.features.monitoring.settings import MonitoringSettings
-from crawl_pipeline.support.errors import ExpectedError, ServiceError, SettingsError
+from crawl_pipeline.support.errors import ServiceError, SettingsError, plain_cause
 from crawl_pipeline.support.wording import MASK, counted, quoted
 
 DEADLINE_SECONDS = 3.0
@@ -50,7 +50,7 @@ def send(settings: MonitoringSettings, measurements: Sequence[Measurement]) -> l
         return _rejection_warnings(settings, _post(settings, body)) if body else []
     except Exception as error:
         # A library's error message can quote the URL or a header, and those may be secret.
-        cause = error if isinstance(error, ExpectedError) else type(error).__name__
+        cause = plain_cause(error)
         return [f"Metrics were not sent to {settings.otlp_option('endpoint').variable}: {cause}."]
 
 
@@ -101,25 +101,20 @@ def _post(settings: MonitoringSettings, body: bytes) -> bytes:
     options = _request_options(settings)
     if settings.otlp_option("compression").value.lower() == "gzip":
         body, options["headers"]["content-encoding"] = gzip.compress(body), "gzip"
-    outcome: SimpleQueue[requests.Response | Exception] = SimpleQueue()
+    outcome: Future[requests.Response] = Future()
 
     def post() -> None:
         try:
-            with requests.post(
-                data=body, timeout=2 * DEADLINE_SECONDS, allow_redirects=False, **options
-            ) as reply:
-                outcome.put(reply)
+            outcome.set_result(requests.post(data=body, **options))
         except Exception as error:
-            outcome.put(error)
+            outcome.set_exception(error)
 
     # Use a thread, because a socket timeout limits neither a DNS lookup nor a slow reply.
     Thread(target=post, daemon=True).start()
     try:
-        reply = outcome.get(timeout=DEADLINE_SECONDS)
-    except Empty:
+        reply = outcome.result(DEADLINE_SECONDS)
+    except TimeoutError:
         raise ServiceError(f"no answer within {DEADLINE_SECONDS:g} s") from None
-    if isinstance(reply, Exception):
-        raise reply
     if reply.status_code >= 300:
         raise ServiceError(f"it answered HTTP {reply.status_code}")
     return reply.content
@@ -170,6 +165,8 @@ def _request_options(settings: MonitoringSettings) -> dict[str, Any]:
         "headers": headers | {"content-type": "application/x-protobuf"},
         "verify": authority or True,
         "cert": certificate and (certificate, key),
+        "timeout": 2 * DEADLINE_SECONDS,
+        "allow_redirects": False,
     }
 
 

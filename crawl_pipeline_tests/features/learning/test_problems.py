@@ -123,7 +123,7 @@ def test_the_workers_are_blamed_only_if_jobs_were_sent(scheduler):
 
 
 @pytest.mark.parametrize("mode", ["learnt", "fixed"])
-def test_doctor_warns_of_a_few_pages_with_a_problem_and_their_cost(cli, env, mode):
+def test_doctor_warns_of_a_few_pages_with_a_problem(cli, env, mode):
     env(PAGE_INTERVALS=mode)
     healthy = [Site(f"site{n}", USUAL.times, size=3) for n in range(48)]
 
@@ -141,8 +141,7 @@ def test_doctor_warns_of_a_few_pages_with_a_problem_and_their_cost(cli, env, mod
         (
             "warning",
             "Problems on 2 of 50 pages: 1 with no links, 1 with links that change at every fetch. "
-            "They cost 144 fetches a day (4.0% of all). `crawl-pipeline yields` names them: fix or "
-            "remove them.",
+            "`crawl-pipeline yields` names them: fix or remove them.",
         )
     ]
 
