@@ -4,8 +4,11 @@ import io
 import signal
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
+
+from crawl_pipeline.support.errors import ExpectedError, ServiceError
 
 _SUMMARIES = {
     "block": "Stop a publisher from the next run on.",
@@ -42,6 +45,23 @@ class _LazyGroup(click.Group):
             module = import_module(f"{__name__}.{_MODULES.get(name, name)}")
             command = getattr(module, "import_list" if name == "import" else name)
         return name, command, rest
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """End an expected error with its text and its exit status, and no traceback."""
+        from crawl_pipeline.cli import output
+
+        as_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except MemoryError:
+            message = "Out of memory. Give it more, or use a shorter list."
+            status = output.SERVICE_FAILED
+        except ExpectedError as error:
+            message = str(error)
+            status = output.SERVICE_FAILED if isinstance(error, ServiceError) else output.BAD_INPUT
+        if as_json:
+            output.print_json({"error": message})
+        output.fail(message, status)
 
 
 @click.group(

@@ -23,7 +23,7 @@ from crawl_pipeline.tick.load import load_inputs
 )
 def dev(port: int) -> None:
     """Tick on schedule, and serve the UI on loopback, until Ctrl-C."""
-    with output.plain_errors(), suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):
         settings = load(Settings)
         settings.check_services(needs_pubsub=True)
         pages = load_inputs(settings).items["pages"]

@@ -36,7 +36,7 @@ def diff(
     as_json: bool,
 ) -> None:
     """Show what a change of the list does to pages, jobs and cost."""
-    with output.plain_errors(as_json), collector_paused():
+    with collector_paused():
         if as_json and markdown:
             raise SettingsError("Give --json or --markdown, not both.")
         settings = load(ForecastSettings)

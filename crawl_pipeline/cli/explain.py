@@ -16,7 +16,7 @@ from crawl_pipeline.tick.load import load_inputs
 @output.json_option
 def explain(url: str, as_json: bool) -> None:
     """Say why URL was not sent, and when it is next due."""
-    with output.plain_errors(as_json), collector_paused():
+    with collector_paused():
         inputs = load_inputs(load(Settings))
         with closing(backends_for_command(inputs.settings)) as backends:
             result = explanation.explain(url, inputs, backends)

@@ -80,7 +80,7 @@ def import_list(
     surface_id and topic.
     """
     path = None if path == Path("-") else path
-    with output.plain_errors(as_json), collector_paused():
+    with collector_paused():
         if merge and not path:
             raise SettingsError("--merge needs --output, the list to merge into.")
         settings = load(ForecastSettings)

@@ -29,7 +29,7 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
     Each FILE has article-discoveries events, as JSON lines or CSV, and may be gzipped. Only url,
     source_url and crawled_at are needed. Giving the same events again changes nothing.
     """
-    with output.plain_errors(as_json), own_store(settings := load(Settings)) as store:
+    with own_store(settings := load(Settings)) as store:
         recorder = Recorder(store)
         listed, mostly_unlisted = _listed_page_keys(settings.plan.publishers_path), []
         for number, path in enumerate(files, 1):

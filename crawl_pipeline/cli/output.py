@@ -15,7 +15,7 @@ import click
 
 from crawl_pipeline.settings import load, read_variables
 from crawl_pipeline.settings.groups import SpendSettings
-from crawl_pipeline.support.errors import ExpectedError, ServiceError, SettingsError
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import masked, printable
 
 SERVICE_FAILED = 1
@@ -31,12 +31,10 @@ def finite(_context: click.Context, _option: click.Parameter, value: float | Non
     return value
 
 
-def _price_or_setting(context: click.Context, _: click.Parameter, text: str | None) -> float | None:
+def _price(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
     name = "PRICE_PER_1000"
     if text is None:
-        # Click handles the options that were given before those that were not, so --json is known.
-        with plain_errors(context.params.get("as_json", False)):
-            return load(SpendSettings, {name: read_variables().get(name)}).price_per_1000
+        return load(SpendSettings, {name: read_variables().get(name)}).price_per_1000
     try:
         return load(SpendSettings, {name: text}).price_per_1000
     except SettingsError:
@@ -46,24 +44,10 @@ def _price_or_setting(context: click.Context, _: click.Parameter, text: str | No
 price_option = click.option(
     "--price-per-1000",
     "price",
-    callback=_price_or_setting,
+    callback=_price,
     metavar="P",
     help="What 1,000 jobs cost. The default is PRICE_PER_1000.",
 )
-
-
-@contextmanager
-def plain_errors(as_json: bool = False) -> Iterator[None]:
-    """End an expected error with its text and its exit status, and no traceback."""
-    try:
-        try:
-            yield
-        except MemoryError:
-            raise ServiceError("Out of memory. Give it more, or use a shorter list.") from None
-    except ExpectedError as error:
-        if as_json:
-            print_json({"error": str(error)})
-        fail(str(error), SERVICE_FAILED if isinstance(error, ServiceError) else BAD_INPUT)
 
 
 def fail(message: str, status: int) -> NoReturn:
@@ -148,7 +132,9 @@ def progress_bar(description: str, total: float) -> Iterator[Callable[..., None]
 
 
 def cost_per_month(jobs_per_day: float, price_per_1000: float | None) -> float | None:
-    return price_per_1000 and round(jobs_per_day * DAYS_PER_MONTH * price_per_1000 / 1000, 2)
+    if price_per_1000 is None:
+        return None
+    return round(jobs_per_day * DAYS_PER_MONTH * price_per_1000 / 1000, 2)
 
 
 def write_svg(path: Path, svg: str) -> None:

@@ -50,7 +50,7 @@ def resume() -> None:
 @contextmanager
 def operators_store() -> Iterator[StateStore]:
     """Open the store, and afterwards say which one it was."""
-    with output.plain_errors(), closing(open_store(load(StoreSettings))) as store:
+    with closing(open_store(load(StoreSettings))) as store:
         yield store
         output.print_fields({"Store": store.description, "Owner": read_owner(store) or "none yet"})
         for warning in store_warnings(store, operators_claim(), system_clock()):

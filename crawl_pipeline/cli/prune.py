@@ -12,8 +12,7 @@ def prune(as_json: bool) -> None:
     """Delete old runs and bound the outbox, even on a full disk."""
     from crawl_pipeline.orchestration.instance.home import prune_home
 
-    with output.plain_errors(as_json):
-        freed = prune_home(load(HistorySettings))
+    freed = prune_home(load(HistorySettings))
     if as_json:
         output.print_json(freed)
     else:

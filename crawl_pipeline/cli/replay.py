@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
@@ -26,13 +26,8 @@ _FIGURES = {
 }
 
 
-class ReplayOutput(NamedTuple):
-    svg: Path | None
-    price: float | None
-    as_json: bool
-
-
-def run_replay(path: Path, settings: LearningSettings, wanted: ReplayOutput) -> None:
+def run_replay(path: Path, settings: LearningSettings, price: float | None) -> dict[str, Any]:
+    """Return what `--json` prints."""
     replay = Replay(read_trace(path), settings)
     warnings = [replay.budget.warning] if replay.budget.warning else []
     warnings += replay.trace.warnings
@@ -48,17 +43,12 @@ def run_replay(path: Path, settings: LearningSettings, wanted: ReplayOutput) -> 
         result = replay.run(partial(update, advance=1))
     for name in STRATEGIES:
         result[name]["cost_per_month"] = output.cost_per_month(
-            result[name]["fetches_per_day"], wanted.price
+            result[name]["fetches_per_day"], price
         )
-    if wanted.svg:
-        output.write_svg(wanted.svg, _svg(result))
-    if wanted.as_json:
-        output.print_json(result | {"warnings": warnings})
-    else:
-        _print_result(result, settings)
+    return result | {"warnings": warnings}
 
 
-def _print_result(result: dict[str, Any], settings: LearningSettings) -> None:
+def print_replay(result: dict[str, Any], settings: LearningSettings) -> None:
     click.echo(
         f"Replayed {counted(result['articles'], 'article')} of "
         f"{counted(result['sources'], 'source')} over {result['days']:g} days, after "
@@ -76,7 +66,7 @@ def _print_result(result: dict[str, Any], settings: LearningSettings) -> None:
     )
 
 
-def _svg(result: dict[str, Any]) -> str:
+def replay_chart(result: dict[str, Any]) -> str:
     articles = [count / result["days"] for count in result["articles_by_hour"]]
     learnt = [count / result["days"] for count in result["learnt"]["fetches_by_hour"]]
     fixed = [count / result["days"] for count in result["fixed"]["fetches_by_hour"]]

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import chart, output
-from crawl_pipeline.cli.replay import ReplayOutput, run_replay
+from crawl_pipeline.cli.replay import print_replay, replay_chart, run_replay
 from crawl_pipeline.diagnostics import simulation
 from crawl_pipeline.diagnostics.simulation import Outcome
 from crawl_pipeline.features import ForecastSettings
@@ -91,25 +91,31 @@ def simulate(
 
     What you try is shown beside the current settings.
     """
-    with output.plain_errors(as_json):
-        settings = {"current": load(ForecastSettings)}
-        if changes := {name.upper(): value for name, value in trial.items() if value is not None}:
-            settings["proposed"] = load(ForecastSettings, read_variables() | changes)
-        if replay and (start_ms is not None or trial["max_jobs_per_day"]):
-            raise SettingsError("--replay cannot be used with --start or --max-jobs-per-day.")
-        if replay:
-            tried = settings.get("proposed", settings["current"])
-            return run_replay(replay, tried.learning, ReplayOutput(svg, price, as_json))
-        loaded = load_list(settings["current"].plan.publishers_path)
-        trials = {name: list_inputs(loaded, each) for name, each in settings.items()}
-        if start_ms is None:
-            start_ms = system_clock() // DAY_MS * DAY_MS
-        # Like real ticks, the first one falls on a multiple of TICK_MINUTES.
-        start_ms += -start_ms % trials["current"].policy("pages").tick_ms
-        outcomes = _run(trials, start_ms, hours)
-        loads = {name: outcome.jobs_per_minute for name, outcome in outcomes.items()}
+    settings = {"current": load(ForecastSettings)}
+    if changes := {name.upper(): value for name, value in trial.items() if value is not None}:
+        settings["proposed"] = load(ForecastSettings, read_variables() | changes)
+    if replay and (start_ms is not None or trial["max_jobs_per_day"]):
+        raise SettingsError("--replay cannot be used with --start or --max-jobs-per-day.")
+    if replay:
+        learning = settings.get("proposed", settings["current"]).learning
+        result = run_replay(replay, learning, price)
         if svg:
-            output.write_svg(svg, chart.svg_chart(loads))
+            output.write_svg(svg, replay_chart(result))
+        if as_json:
+            output.print_json(result)
+        else:
+            print_replay(result, learning)
+        return
+    loaded = load_list(settings["current"].plan.publishers_path)
+    trials = {name: list_inputs(loaded, each) for name, each in settings.items()}
+    if start_ms is None:
+        start_ms = system_clock() // DAY_MS * DAY_MS
+    # Like real ticks, the first one falls on a multiple of TICK_MINUTES.
+    start_ms += -start_ms % trials["current"].policy("pages").tick_ms
+    outcomes = _run(trials, start_ms, hours)
+    loads = {name: outcome.jobs_per_minute for name, outcome in outcomes.items()}
+    if svg:
+        output.write_svg(svg, chart.svg_chart(loads))
 
     figures = {
         name: _figures(outcome, price) | _cap_figures(trials[name], start_ms)

@@ -54,7 +54,7 @@ def spend(
     These are jobs, not an invoice: workers drop some, and also fetch the articles they discover.
     """
     now_ms, dimensions = system_clock(), set(by) - {"day"}
-    with output.plain_errors(as_json), closing(open_store(load(StoreSettings))) as store:
+    with closing(open_store(load(StoreSettings))) as store:
         if as_json and as_csv:
             raise SettingsError("Give --json or --csv, not both.")
         if len(dimensions) > 1:

@@ -23,11 +23,7 @@ def status(as_json: bool) -> None:
 
     Exits 1 if the crawl stands still and nobody paused it, so it can serve as a health probe.
     """
-    with (
-        output.plain_errors(as_json),
-        closing(backends_for_command(load(Settings))) as backends,
-        collector_paused(),
-    ):
+    with closing(backends_for_command(load(Settings))) as backends, collector_paused():
         found = read_status(backends)
     standstills = dict.fromkeys(p.message for p in found.problems if p.severity == "standstill")
     if as_json:

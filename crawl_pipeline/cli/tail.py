@@ -21,7 +21,7 @@ from crawl_pipeline.worker import parse_job
 @click.option("--json", "as_json", is_flag=True, help="Print each job as one line of JSON.")
 def tail(as_json: bool) -> None:
     """Show jobs as they are published, until Ctrl-C. Workers still get every one."""
-    with output.plain_errors(), suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):
         settings = load(QueueSettings)
         if settings.uses_outbox:
             from crawl_pipeline.queues.follow_outbox import follow

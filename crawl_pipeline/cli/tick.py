@@ -38,18 +38,17 @@ def tick(as_json: bool, **config: Any) -> None:
     # Mask secrets, since the run history stores the config. Filters accept a masked URL.
     for name in ("surface", "topic", "url"):
         config[name] = list(map(masked_filter, config[name])) or None
-    with output.plain_errors(as_json):
-        try:
-            # The run checks the other settings, so that a bad one shows in the history.
-            settings = load(HistorySettings)
-            instance = open_instance_with_room(settings)
-        except ExpectedError as error:
-            # There is no run yet to report it.
-            report_failure(error, step=None if config["dry_run"] else "load")
-            raise
-        with instance:
-            home = dagster_home(settings)
-            report = run_recorded_tick(instance, home, **config)
+    try:
+        # The run checks the other settings, so that a bad one shows in the history.
+        settings = load(HistorySettings)
+        instance = open_instance_with_room(settings)
+    except ExpectedError as error:
+        # There is no run yet to report it.
+        report_failure(error, step=None if config["dry_run"] else "load")
+        raise
+    with instance:
+        home = dagster_home(settings)
+        report = run_recorded_tick(instance, home, **config)
     print_report(report, as_json)
     if report.error:
         raise SystemExit(output.SERVICE_FAILED)

@@ -12,14 +12,14 @@ from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS, NOUNS
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem
 from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS
-from crawl_pipeline.diagnostics.dated_rules import dated_rule_effects
+from crawl_pipeline.diagnostics.dated_rules import dated_rules
 from crawl_pipeline.features import Settings, enabled_features
 from crawl_pipeline.settings import load
 from crawl_pipeline.sources.list_file import errors_naming, load_with_document
 from crawl_pipeline.sources.rules_file import load_rules
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.owner import read_owner
-from crawl_pipeline.support.clock import system_clock, timestamp
+from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.wording import counted, masked, printable, quoted
@@ -43,10 +43,9 @@ class _Outcome:
 @output.json_option
 def validate(file: str | None, strict: bool, as_json: bool) -> None:
     """Check the list, the rules and every setting. FILE defaults to PUBLISHERS_PATH."""
-    with output.plain_errors(as_json):
-        settings = load(Settings)
-        settings.check_services(needs_pubsub=False)
-        check_clients(settings, enabled_features(settings))
+    settings = load(Settings)
+    settings.check_services(needs_pubsub=False)
+    check_clients(settings, enabled_features(settings))
     with collector_paused():
         outcome = _check(Path(file or settings.plan.publishers_path), settings)
     name = masked(file or str(settings.plan.publishers_path))
@@ -108,32 +107,8 @@ def _check(path: Path, settings: Settings) -> _Outcome:
     summary["rules"] = len(rules) - blocks
     if blocks:
         summary["blocks"] = blocks
-    summary |= {"by_surface": by_surface, "by_topic": by_topic, **_dated_rules(inputs, now_ms)}
+    summary |= {"by_surface": by_surface, "by_topic": by_topic, **dated_rules(inputs, now_ms)}
     return _Outcome(errors, warnings, counts, summary)
-
-
-def _dated_rules(inputs: ListInputs, now_ms: int) -> dict[str, Any]:
-    policy = inputs.policy("pages")
-    effects = list(dated_rule_effects(inputs.items["pages"], policy, now_ms))
-    rows = [
-        {
-            "name": rule.name,
-            "from": None if rule.from_ms is None else timestamp(rule.from_ms),
-            "until": None if rule.until_ms is None else timestamp(rule.until_ms),
-            "extra_jobs": jobs,
-            "extra_jobs_per_day": jobs_per_day,
-        }
-        for rule, jobs_per_day, jobs in effects
-    ]
-    notes = [
-        f"The rule {quoted(rule.name)} is faster than PAGE_REFRESH_MINUTES. Workers with a "
-        "deduplication window of their own may drop its extra jobs, unless you shorten that window."
-        for rule, _, _ in effects
-        if rule.interval_ms and rule.interval_ms < policy.interval_ms
-    ]
-    if rows and inputs.settings.spend.has_cap:
-        notes.append("The figures of dated rules are before the cap, which still holds.")
-    return {"dated_rules": rows, "notes": notes} if rows else {}
 
 
 def _sample(warnings: Iterable[Problem]) -> tuple[list[Problem], Counter[str]]:

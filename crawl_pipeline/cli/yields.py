@@ -44,7 +44,7 @@ def yields(as_json: bool, as_csv: bool) -> None:
     """Rank pages by fetches per new article, and name broken ones."""
     if as_json and as_csv:
         raise click.UsageError("Give --json or --csv, not both.")
-    with output.plain_errors(as_json), collector_paused():
+    with collector_paused():
         inputs = load_inputs(load(Settings))
         with closing(open_store(inputs.settings.store)) as store:
             report = yields_report(inputs.pages, store, inputs.settings.learning, system_clock())

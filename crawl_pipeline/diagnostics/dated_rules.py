@@ -1,34 +1,27 @@
 """How many jobs each rule with a `from` or an `until` adds or saves."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.forecast import Forecast
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule, rules_by_url
-from crawl_pipeline.support.clock import DAY_MS, YEAR_9999_MS
+from crawl_pipeline.support.clock import DAY_MS, YEAR_9999_MS, timestamp
+from crawl_pipeline.support.wording import quoted
+from crawl_pipeline.tick.load import ListInputs
 
 
-class RuleEffect(NamedTuple):
-    """Compared with the same file without the rule, before any cap. A saving is negative."""
-
-    rule: Rule
-    # For the first 24 hours that are left of the rule.
-    jobs_per_day: int
-    # For all that is left of it, if it ends.
-    jobs: int | None
-
-
-def dated_rule_effects(pages: Sequence[Item], policy: Policy, now_ms: int) -> Iterator[RuleEffect]:
+def dated_rules(inputs: ListInputs, now_ms: int) -> dict[str, Any]:
+    """Return this part of `validate --json`. It is empty if no rule has dates."""
+    pages, policy = inputs.items["pages"], inputs.policy("pages")
     rules = tuple(rule for rule in policy.rules if not rule.has_ended(now_ms))
     dated = [rule for rule in rules if rule.dates_ms and not rule.is_block]
     if not dated:
-        return
+        return {}
     # Forecast only a rule's own pages and the rules that share them, so that many rules are quick.
     rules_for = rules_by_url(rules)
     pages_of: defaultdict[Rule, list[Item]] = defaultdict(list)
@@ -36,13 +29,24 @@ def dated_rule_effects(pages: Sequence[Item], policy: Policy, now_ms: int) -> It
         for rule in rules_for(page.url):
             if rule.dates_ms and any(rule.covers_context(*p) for p in page.context_set.pairs):
                 pages_of[rule].append(page)
+    rows, notes = [], []
     for rule in dated:
         related = {other for page in pages_of[rule] for other in rules_for(page.url)}
         own_policy = replace(policy, rules=tuple(other for other in rules if other in related))
-        yield _effect(rule, pages_of[rule], own_policy, now_ms)
+        rows.append(_effect(rule, pages_of[rule], own_policy, now_ms))
+        if rule.interval_ms and rule.interval_ms < policy.interval_ms:
+            notes.append(
+                f"The rule {quoted(rule.name)} is faster than PAGE_REFRESH_MINUTES. Workers with a "
+                "deduplication window of their own may drop its extra jobs, unless you shorten "
+                "that window."
+            )
+    if inputs.settings.spend.has_cap:
+        notes.append("The figures of dated rules are before the cap, which still holds.")
+    return {"dated_rules": rows, "notes": notes}
 
 
-def _effect(rule: Rule, pages: list[Item], policy: Policy, now_ms: int) -> RuleEffect:
+def _effect(rule: Rule, pages: list[Item], policy: Policy, now_ms: int) -> dict[str, Any]:
+    """Compare what is left of the rule with the same file without it. A saving is negative."""
     others = tuple(other for other in policy.rules if other is not rule)
     planners = Planner(pages, policy), Planner(pages, replace(policy, rules=others))
     start_ms = min(max(now_ms, rule.from_ms or 0), YEAR_9999_MS)
@@ -51,11 +55,18 @@ def _effect(rule: Rule, pages: list[Item], policy: Policy, now_ms: int) -> RuleE
         with_it, without = (Forecast(p, start_ms + day * DAY_MS).jobs_per_day() for p in planners)
         return with_it - without
 
+    row = {
+        "name": rule.name,
+        "from": None if rule.from_ms is None else timestamp(rule.from_ms),
+        "until": None if rule.until_ms is None else timestamp(rule.until_ms),
+        "extra_jobs": None,
+        "extra_jobs_per_day": round(extra_on(0)),
+    }
     if rule.until_ms is None:
-        return RuleEffect(rule, round(extra_on(0)), None)
+        return row
     # A day is like the one before it, unless a rule starts or ends in one of the two.
     last_day = (min(rule.until_ms, YEAR_9999_MS) - start_ms) // DAY_MS
     days = {(ms - start_ms) // DAY_MS for other in policy.rules for ms in other.dates_ms}
     changes = {0, last_day + 1} | {day + n for day in days if 0 <= day <= last_day for n in (0, 1)}
     jobs = sum(extra_on(day) * (end - day) for day, end in pairwise(sorted(changes)))
-    return RuleEffect(rule, round(extra_on(0)), round(jobs))
+    return row | {"extra_jobs": round(jobs)}
