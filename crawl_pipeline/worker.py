@@ -45,10 +45,11 @@ def subscribe(
         raise ValueError("max_messages must be at least 1")
     settings = load(PubSubSettings)
     path = _subscription_path(subscription, settings)
+    handle_error = _log_error if on_error is None else on_error
 
     def report(error: BaseException, kind: ErrorKind, message_id: str | None = None) -> None:
         try:
-            (_log_error if on_error is None else on_error)(error, kind, message_id)
+            handle_error(error, kind, message_id)
         except BaseException:
             logger.exception("on_error raised while reporting a %s (message %s)", kind, message_id)
 

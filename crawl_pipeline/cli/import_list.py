@@ -116,9 +116,8 @@ def import_list(
 
     with redirect_stdout(sys.stdout if path else sys.stderr):
         if as_json:
-            output.print_json(
-                {"ok": True, "output": path and str(path), **summary, **_as_json(sheet)}
-            )
+            written = str(path) if path else None
+            output.print_json({"ok": True, "output": written, **summary, **_as_json(sheet)})
             return
         print_diff(changes, in_full=bool(changes.old.contexts))
         click.echo()

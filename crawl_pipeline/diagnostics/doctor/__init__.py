@@ -96,21 +96,17 @@ def _unless(
 
 
 def _check_store(
-    stack: ExitStack,
-    settings: Settings,
-    items: Items | None,
-    is_sink_known: bool,
+    stack: ExitStack, settings: Settings, items: Items | None, is_sink_known: bool
 ) -> Generator[Check, None, StateStore | None]:
     """Return the store, or None if later checks cannot read it."""
     store = stack.enter_context(closing(open_store(settings.store)))
-    if not isinstance(store, RedisStore):
+    if isinstance(store, RedisStore):
+        is_usable = yield from guarded("redis.reachable", check_reachable(store, settings.store))
+        if is_usable:
+            yield from _unless(not is_sink_known, "redis.rights", check_rights(store, settings))
+            yield from guarded("redis", check_servers(store, items))
+    else:
         is_usable = yield from guarded("sqlite", check_sqlite(store, settings.store))
-    elif is_usable := (
-        yield from guarded("redis.reachable", check_reachable(store, settings.store))
-    ):
-        rights_checks = check_rights(store, settings)
-        yield from _unless(not is_sink_known, "redis.rights", rights_checks)
-        yield from guarded("redis", check_servers(store, items))
     return store if is_usable and is_sink_known else None
 
 

@@ -44,4 +44,4 @@ def check_list(
 def _first_of(problems: list[Problem]) -> str:
     more = " There is more: run `crawl-pipeline validate`." if len(problems) > 1 else ""
     first = str(problems[0])
-    return first + ("" if first.endswith((".", "?")) else ".") + more
+    return f"{first}{more}" if first.endswith((".", "?")) else f"{first}.{more}"

@@ -23,7 +23,8 @@ def check_sqlite(store: StateStore, settings: StoreSettings) -> Generator[Check,
     # Read any key. That raises if the file is damaged, or is from a newer release.
     lease_holder(store)
     files = home / "new-file", *home.glob("*markers.sqlite3")
-    yield (check := _writable("sqlite", store.description, *files))
+    check = _writable("sqlite", store.description, *files)
+    yield check
     return check.status != "failed"
 
 
@@ -41,7 +42,6 @@ def _writable(name: str, description: str, *files: Path) -> Check:
                 name, f"Cannot write to {nearest}. Fix that, or change CRAWL_PIPELINE_HOME."
             )
     if (free := shutil.disk_usage(nearest).free) < _LOW_DISK_BYTES:
-        return (warning if free else failed)(
-            name, f"{description} has {free / 1e6:,.0f} MB of disk left. Free some."
-        )
+        message = f"{description} has {free / 1e6:,.0f} MB of disk left. Free some."
+        return warning(name, message) if free else failed(name, message)
     return ok(name, f"{description} can be written.")

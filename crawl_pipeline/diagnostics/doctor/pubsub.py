@@ -97,9 +97,13 @@ class _Inspector:
             yield self._run(f"{name}.dead_letter", self._has_dead_letters, subscription)
 
     def check_pulled(self, subscription: Subscription, settings: QueueSettings) -> Iterator[Check]:
-        name, path, remedy = subscription
+        name, path = subscription.check_name, subscription.path
         job_topics = [settings.topic(kind) for kind in KINDS]
-        yield (found := self._run(name, partial(self._can_be_pulled, job_topics, remedy), path))
+        yield (
+            found := self._run(
+                name, partial(self._can_be_pulled, job_topics, subscription.remedy), path
+            )
+        )
         if found.status != "failed" and not self._has_given_up:
             yield self._run(f"{name}.pull", partial(self._has_permission, "pull from"), path)
 

@@ -13,7 +13,7 @@ from crawl_pipeline.state.ledger import LEDGER_KEY, DamagedLedgerError
 from crawl_pipeline.state.owner import Claim, require_owner
 from crawl_pipeline.state.stops import read_blocks, read_pause
 from crawl_pipeline.state.store import StateStore
-from crawl_pipeline.support.checks import Check, failed, failed_with, ok, sample, unchecked, warning
+from crawl_pipeline.support.checks import Check, failed_with, ok, sample, unchecked, warning
 from crawl_pipeline.support.clock import duration
 from crawl_pipeline.support.errors import AccessDeniedError, ExpectedError
 from crawl_pipeline.support.wording import counted
@@ -75,7 +75,7 @@ def _ledger(name: str, backends: Backends) -> Check:
         today = backends.meter.read_today()
     except DamagedLedgerError as error:
         # Only a cap makes a tick depend on the ledger.
-        return (failed if backends.settings.spend.has_cap else warning)(name, str(error))
+        return Check(name, "failed" if backends.settings.spend.has_cap else "warning", str(error))
     if backends.meter.warning:
         return warning(name, backends.meter.warning)
     return ok(name, f"It has counted {today}.")
@@ -104,7 +104,7 @@ def _cap(inputs: ListInputs | None, name: str, backends: Backends) -> Check:
     if not found:
         return ok(name, "No cap slows anything.")
     is_used_up = any(problem.severity == "standstill" for problem in found)
-    return (failed if is_used_up else warning)(name, " ".join(p.message for p in found))
+    return Check(name, "failed" if is_used_up else "warning", " ".join(p.message for p in found))
 
 
 def _markers(inputs: ListInputs, name: str, backends: Backends) -> Check:

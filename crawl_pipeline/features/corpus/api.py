@@ -121,7 +121,9 @@ class CorpusApi:
         if reply.status_code == httpx.codes.TOO_MANY_REQUESTS:
             raise _TransientError(cause, wait_seconds)
         # The API answers a bad key with HTTP 400.
-        raise (AccessDeniedError if reply.status_code in (400, 401, 403) else ServiceError)(cause)
+        if reply.status_code in (400, 401, 403):
+            raise AccessDeniedError(cause)
+        raise ServiceError(cause)
 
     def _failure(self, error: Exception) -> ServiceError:
         if isinstance(error, ServiceError):

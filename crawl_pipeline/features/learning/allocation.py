@@ -66,10 +66,8 @@ class Allocation:
         empty = np.zeros((SLOTS, len(_WEIGHT_OF_CODE)))
         counts: dict[float, Floats] = defaultdict(empty.copy, {0.0: empty.copy()})
         for period in self._budget.periods():
-            codes, pages = (
-                self._codes[period.pages[self._learnt[period.pages]]],
-                counts[period.rule_rate],
-            )
+            codes = self._codes[period.pages[self._learnt[period.pages]]]
+            pages = counts[period.rule_rate]
             for slot, part in enumerate(np.tile(period.part_of_each_hour, 2)):
                 if part:
                     pages[slot] += part * np.bincount(codes[:, slot], minlength=pages.shape[1])

@@ -137,7 +137,7 @@ class Budget:
             pages = np.flatnonzero(of_page == number)
             for start, end, match in schedule:
                 if match.has_default:
-                    ruled_ms = match.by_rule and match.by_rule.interval_ms
+                    ruled_ms = match.by_rule.interval_ms if match.by_rule else None
                     yield RulePeriod(
                         pages,
                         1 / policy.ticks_between_jobs(ruled_ms) if ruled_ms else 0,

@@ -74,10 +74,11 @@ def _why(estimates: PageEstimates, index: int, now_ms: int) -> str:
     if not estimates.learnt[index]:
         return f"It has less than a day of events, so it has {even}."
     rate = RATE_OF_CODE[summaries.records["codes"][index, slot_of(now_ms // HOUR_MS)]]
-    bound = {
-        budget.fewest_ticks: " MIN_PAGE_REFRESH_MINUTES allows no shorter one.",
-        budget.most_ticks: " MAX_PAGE_REFRESH_MINUTES allows no longer one.",
-    }.get(int(estimates.ticks(now_ms)[index]), "")
+    ticks, bound = int(estimates.ticks(now_ms)[index]), ""
+    if ticks == budget.most_ticks:
+        bound = " MAX_PAGE_REFRESH_MINUTES allows no longer one."
+    elif ticks == budget.fewest_ticks:
+        bound = " MIN_PAGE_REFRESH_MINUTES allows no shorter one."
     return (
         f"It publishes about {_figure(rate)} an hour at this time, and busier pages get more of "
         f"the {budget.jobs_per_day:,} jobs a day.{bound}"

@@ -33,8 +33,9 @@ def yields_report(
     for page in pages:
         by_host[page["host"]].append(page)
     warnings = [f"Yields may be out of date: {estimates.outage}."] if estimates.outage else []
+    span = estimates.event_span
     return {
-        "last_event": estimates.event_span and timestamp(estimates.event_span.last * MINUTE_MS),
+        "last_event": timestamp(span.last * MINUTE_MS) if span else None,
         "total": _total(pages),
         "problems": {name: _total([p for p in pages if p["problem"] == name]) for name in PROBLEMS},
         "hosts": _ranked([{"host": host, **_total(of)} for host, of in by_host.items()]),

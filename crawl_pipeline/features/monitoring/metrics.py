@@ -1,8 +1,7 @@
 """The metrics, defined once for StatsD and OTLP."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.features.protocol import RunKind
@@ -10,8 +9,7 @@ from crawl_pipeline.features.protocol import RunKind
 _KIND_TAGS: dict[Kind, str] = {"pages": "page", "live_articles": "live_article"}
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(NamedTuple):
     name: str
     type: Literal["counter", "gauge", "timer"]
     unit: str
@@ -19,17 +17,16 @@ class Metric:
     figure: str = ""
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Measurement(NamedTuple):
     metric: Metric
     value: float
     tags: dict[str, str]
 
 
-METRICS = (
-    ENQUEUED := Metric("crawl.tick.enqueued", "counter", "{job}", "published"),
-    DURATION := Metric("crawl.tick.duration_ms", "timer", "ms"),
-    FAILED := Metric("crawl.tick.failed", "counter", "{run}"),
+ENQUEUED = Metric("crawl.tick.enqueued", "counter", "{job}", "published")
+DURATION = Metric("crawl.tick.duration_ms", "timer", "ms")
+FAILED = Metric("crawl.tick.failed", "counter", "{run}")
+_GAUGES = (
     Metric("crawl.tick.listed", "gauge", "{item}", "listed"),
     Metric("crawl.tick.due", "gauge", "{item}", "due"),
     Metric("crawl.tick.deferred", "gauge", "{item}", "deferred"),
@@ -40,32 +37,34 @@ METRICS = (
     Metric("crawl.queue.median_wait_seconds", "gauge", "s", "median_wait_seconds"),
     Metric("crawl.queue.p90_wait_seconds", "gauge", "s", "p90_wait_seconds"),
     Metric("crawl.queue.never_taken_share", "gauge", "1", "never_taken_share"),
-    # These two read the report's `today`, which covers both queues and every kind of run.
-    JOBS_TODAY := Metric("crawl.spend.jobs_today", "gauge", "{job}", "jobs"),
-    CAP_TODAY := Metric("crawl.spend.cap_today", "gauge", "{job}", "cap"),
 )
+# These read the report's `today`, which covers both queues and every kind of run.
+_SPEND_GAUGES = (
+    Metric("crawl.spend.jobs_today", "gauge", "{job}", "jobs"),
+    Metric("crawl.spend.cap_today", "gauge", "{job}", "cap"),
+)
+METRICS = (ENQUEUED, DURATION, FAILED, *_GAUGES, *_SPEND_GAUGES)
 
 
 def measure(report: Mapping[str, Any], run_kind: RunKind) -> Iterator[Measurement]:
+    yield from _for_each_kind(ENQUEUED, report)
+    if run_kind != "backfill":
+        yield Measurement(DURATION, round(sum(report["seconds"].values()) * 1000), {})
     # What is due in a filtered or forced run says nothing about the crawl.
-    has_gauges = run_kind == "scheduled"
-    figures = {kind: _figures(report, kind) for kind in _KIND_TAGS}
-    for metric in METRICS:
-        if metric is DURATION and run_kind != "backfill":
-            yield Measurement(metric, round(sum(report["seconds"].values()) * 1000), {})
-        elif metric in (JOBS_TODAY, CAP_TODAY):
-            if (value := (report["today"] or {}).get(metric.figure)) is not None:
-                yield Measurement(metric, value, {})
-        elif metric is ENQUEUED or (metric.type == "gauge" and has_gauges):
-            for kind, tag in _KIND_TAGS.items():
-                # A figure that was not measured is left out, since 0 would say that all is well.
-                if (value := figures[kind].get(metric.figure)) is not None:
-                    yield Measurement(metric, value, {"kind": tag})
+    if run_kind == "scheduled":
+        for metric in _GAUGES:
+            yield from _for_each_kind(metric, report)
+    for metric in _SPEND_GAUGES:
+        if (value := (report["today"] or {}).get(metric.figure)) is not None:
+            yield Measurement(metric, value, {})
 
 
-def _figures(report: Mapping[str, Any], kind: Kind) -> dict[str, Any]:
-    workers = report.get("workers", {}).get(kind) or {}
-    if workers.get("state") == "unseen":
-        # No job was seen to leave the queue, so there is no wait to tell.
-        workers = {"never_taken_share": workers["never_taken_share"]}
-    return {**workers, **report["counts"][kind]}
+def _for_each_kind(metric: Metric, report: Mapping[str, Any]) -> Iterator[Measurement]:
+    for kind, tag in _KIND_TAGS.items():
+        workers = report.get("workers", {}).get(kind) or {}
+        if workers.get("state") == "unseen":
+            # No job was seen to leave the queue, so there is no wait to tell.
+            workers = {"never_taken_share": workers["never_taken_share"]}
+        # A figure that was not measured is left out, since 0 would say that all is well.
+        if (value := (workers | report["counts"][kind]).get(metric.figure)) is not None:
+            yield Measurement(metric, value, {"kind": tag})

@@ -164,7 +164,7 @@ def _request_options(settings: MonitoringSettings) -> dict[str, Any]:
         "url": settings.otlp_url,
         "headers": headers | {"content-type": "application/x-protobuf"},
         "verify": authority or True,
-        "cert": certificate and (certificate, key),
+        "cert": (certificate, key) if certificate else None,
         "timeout": 2 * DEADLINE_SECONDS,
         "allow_redirects": False,
     }

@@ -45,15 +45,17 @@ def assess(activity: WorkerActivity) -> dict[str, Any]:
     queued = [job for job in activity.outstanding if not activity.is_lost(job)]
     waits = _waits(activity, queued) if activity.is_seen else []
     never_taken = _never_taken_share(activity, [] if is_unseen or is_stalled else queued)
-    applies = {
-        "unseen": is_unseen,
-        "stalled": is_stalled,
-        "dropping": never_taken > DROPPING_SHARE,
-        "behind": percentile(waits, 90) > BEHIND_AFTER_MS,
-        "ok": True,
-    }
+    state = "ok"
+    if is_unseen:
+        state = "unseen"
+    elif is_stalled:
+        state = "stalled"
+    elif never_taken > DROPPING_SHARE:
+        state = "dropping"
+    elif percentile(waits, 90) > BEHIND_AFTER_MS:
+        state = "behind"
     return {
-        "state": next(state for state in ADVICE if applies[state]),
+        "state": state,
         "median_wait_seconds": round(percentile(waits, 50) / SECOND_MS) if waits else None,
         "p90_wait_seconds": round(percentile(waits, 90) / SECOND_MS) if waits else None,
         "never_taken_share": round(never_taken, 3),

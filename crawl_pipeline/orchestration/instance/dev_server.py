@@ -48,7 +48,8 @@ def serve(settings: Settings, port: int, on_ready: Callable[[], None]) -> None:
         try:
             is_ready = False
             while child.poll() is None:
-                if not is_ready and (is_ready := _is_listening(port)):
+                if not is_ready and _is_listening(port):
+                    is_ready = True
                     on_ready()
                 time.sleep(_POLL_SECONDS)
             raise ServiceError("Dagster stopped by itself. Its log above says why.")
