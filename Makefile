@@ -15,6 +15,10 @@ run: .venv/.with-corpus ## Run a first tick, then serve the UI and the daemon
 tick: .venv/.with-corpus ## Run one tick
 	@$(BIN)/crawl-pipeline tick $(ARGS)
 
+# The quick tests make thousands of small databases, so they keep them in memory if it has room.
+MEMORY_FOLDER = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 2000000 { print $$6 }')
+test coverage: export PYTEST_DEBUG_TEMPROOT ?= $(MEMORY_FOLDER)
+
 test: .venv/.with-dev ## The quick tests
 	$(BIN)/$(PYTEST) -n 3 $(ARGS)
 
