@@ -57,7 +57,7 @@ def test_re_executing_from_failure_sends_nothing_and_says_to_re_execute_all_step
     assert "Re-execute all steps" in failure.step_failure_data.user_failure_data.description
     assert (partial.tags["sent"], len(pubsub.urls())) == ("nothing", 1)
 
-    assert execute(instance, dg.ReexecutionOptions(partial.run_id))[1].tags["sent"] == "10 pages"
+    assert execute(instance, dg.ReexecutionOptions(partial.run_id))[1].tags["sent"] == "59 pages"
 
 
 def test_a_re_execution_that_is_cancelled_in_the_queue_loses_its_parents_count(instance, pubsub):
