@@ -26,5 +26,4 @@ class DagsterCopy:
         return {key.removeprefix(self._folder): value for key, value in values.items()}
 
     def write(self, records: dict[str, str]) -> None:
-        if records:
-            write_values(self._instance, {self._folder + key: v for key, v in records.items()})
+        write_values(self._instance, {self._folder + key: v for key, v in records.items()})

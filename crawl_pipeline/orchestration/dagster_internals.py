@@ -12,7 +12,7 @@ from dagster import InMemoryIOManager as InMemoryIOManager
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 
 _PARTITION_SET_TAG = "dagster/partition_set"
-_DRY_RUN_SUFFIX = " (dry run)"
+PARTITION_TAG = "dagster/partition"
 
 
 def instance_at(home: Path) -> dg.DagsterInstance:
@@ -23,12 +23,10 @@ def tag_run(instance: dg.DagsterInstance, run_id: str, tags: dict[str, str]) -> 
     instance.add_run_tags(run_id, tags)
 
 
-def count_for_partition(instance: dg.DagsterInstance, run: dg.DagsterRun, counts: bool) -> None:
+def partition_tags(run: dg.DagsterRun, partition: str, *, counts: bool) -> dict[str, str]:
     """The UI takes a partition's status from the latest run that has the job's partition set."""
-    if present := run.tags.get(_PARTITION_SET_TAG):
-        wanted = present.removesuffix(_DRY_RUN_SUFFIX) + ("" if counts else _DRY_RUN_SUFFIX)
-        if wanted != present:
-            tag_run(instance, run.run_id, {_PARTITION_SET_TAG: wanted})
+    name = f"{run.job_name}_partition_set"
+    return {PARTITION_TAG: partition, _PARTITION_SET_TAG: name if counts else f"{name} (dry run)"}
 
 
 def shown_result(
@@ -46,7 +44,9 @@ def read_values(instance: dg.DagsterInstance, keys: set[str]) -> Mapping[str, st
 
 
 def write_values(instance: dg.DagsterInstance, values: Mapping[str, str]) -> None:
-    instance.daemon_cursor_storage.set_cursor_values(values)
+    # One at a time: given new and existing keys together, SQLite's storage drops the new ones.
+    for key, value in values.items():
+        instance.daemon_cursor_storage.set_cursor_values({key: value})
 
 
 def backfill_created_at(instance: dg.DagsterInstance, backfill_id: str) -> float | None:

@@ -44,7 +44,7 @@ def save(records: Iterable[Record | None], copy: Copy) -> None:
     for record in filter(None, records):
         earlier = record.parse(changed.get(record.key) or copied.get(record.key))
         changed[record.key] = record.merged_with(earlier or record).model_dump_json()
-    copy.write(changed)
+    copy.write({key: text for key, text in changed.items() if text != copied.get(key)})
 
 
 def _put_back(store: StateStore, kept: Record) -> bool:

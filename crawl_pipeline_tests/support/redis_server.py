@@ -33,13 +33,13 @@ class RedisServer:
 
 
 @contextmanager
-def redis_server(*options, tls=False):
+def redis_server(*options, tls=False, port=None):
     program = require(
         "redis-server",
         "valkey-server",
         how="`apt-get install redis-server` or `brew install redis`",
     )
-    port = free_port()
+    port = port or free_port()
     listen = ["--port", 0, "--tls-port", port] if tls else ["--port", port]
     with (
         tempfile.TemporaryDirectory() as folder,
