@@ -147,7 +147,7 @@ def test_dagsters_names_are_there():
     for name in ("crawl_tick_schedule", "prune_history_schedule"):
         assert definitions.defs.resolve_schedule_def(name)
     assets = {key.to_user_string() for key in definitions.defs.resolve_all_asset_keys()}
-    assert assets == {"crawl_article_discovery", "crawl_article"}
+    assert assets == {"crawl_article_discovery", "crawl_article", "crawl_spend"}
     config = {"dry_run": True, "force": True, "surface": "US", "topic": "food", "url": "u"}
     for job in map(definitions.defs.resolve_job_def, ("crawl_tick", "crawl_backfill")):
         assert dg.validate_run_config(job, {"ops": {"compute_due_items": {"config": config}}})

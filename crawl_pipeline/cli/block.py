@@ -14,7 +14,7 @@ from crawl_pipeline.cli.pause import (
     until_option,
 )
 from crawl_pipeline.features import Settings
-from crawl_pipeline.planning.addresses import near_matches
+from crawl_pipeline.planning.addresses import near_matches, site_of
 from crawl_pipeline.planning.rules import rules_by_url
 from crawl_pipeline.settings import load
 from crawl_pipeline.sources.stored_blocks import block_in_words, block_target, rule_for_target
@@ -73,11 +73,14 @@ def unblock(names: Sequence[str]) -> None:
 def _print_what_they_stop(targets: Sequence[str], store: StateStore) -> None:
     items = load_inputs(load(Settings)).stored_items(store)
     urls = [item.url for of_kind in items.values() for item in of_kind]
+    hosts = list(dict.fromkeys(map(site_of, urls)))
     for target in targets:
         rules_for = rules_by_url((rule_for_target(target),))
         if stopped := sum(1 for url in urls if rules_for(url)):
             click.echo(f"{printable(target)} stops {counted(stopped, 'listed item')}.")
         else:
-            near = [printable(url) for url in near_matches(target, urls)]
+            near = [
+                printable(url) for url in near_matches(target, urls if "/" in target else hosts)
+            ]
             hint = "\n  ".join([" Near matches:", *near]) if near else ""
             output.print_warning(f"{printable(target)} stops no listed item.{hint}")

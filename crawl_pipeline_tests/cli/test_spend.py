@@ -121,3 +121,39 @@ def test_the_day_on_which_the_ledger_began_is_not_passed_off_as_whole(spend):
 def test_a_price_with_a_currency_or_a_comma_is_refused_with_an_example(cli, price):
     result = cli("spend", "--price-per-1000", price)
     assert (result.exit_code, "such as 1.50" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("order", [["day", "queue"], ["queue", "day"]])
+def test_the_day_with_another_dimension_gives_a_row_for_each_pair(spend, order):
+    arguments = [word for name in order for word in ("--by", name)]
+    assert json.loads(spend("--json", *arguments).stdout)["rows"] == [
+        {"day": "2026-04-02", "name": "pages", "jobs": 100, "cost": None},
+        {"day": "2026-04-05", "name": "pages", "jobs": 50, "cost": None},
+    ]
+    header, first, _ = csv.reader(io.StringIO(spend("--csv", *arguments).stdout))
+    assert (header, first) == (["day", "name", "jobs", "cost"], ["2026-04-02", "pages", "100", ""])
+    assert "2026-04-05  pages" in spend(*arguments).stdout
+    assert spend("--by", "host", "--by", "surface").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "period", "projected"),
+    [
+        # 150 jobs so far, 60 a day, and 11.5 days to go.
+        ([], ("2026-03-17", "2026-04-05"), 840),
+        (["--month", "2026-03"], ("2026-03-17", "2026-04-05"), 840),
+        (["--month", "2026-02"], ("2026-02-17", "2026-03-16"), None),
+    ],
+)
+def test_the_month_follows_the_billing_day(spend, env, arguments, period, projected):
+    env(BILLING_DAY=17)
+    report = json.loads(spend("--json", *arguments).stdout)
+    assert (report["from"], report["to"]) == period
+    assert (report["projected_month"] or {}).get("jobs") == projected
+
+
+def test_there_is_no_projection_until_a_whole_day_is_counted(cli):
+    run_tick({"pages": pages(100)})
+    report = json.loads(cli("spend", "--json", "--price-per-1000", "1").stdout)
+    assert report["projected_month"] == {"jobs": None, "cost": None}
+    assert "not until a whole day" in cli("spend").stdout

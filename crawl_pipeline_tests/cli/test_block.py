@@ -1,0 +1,96 @@
+import json
+
+import pytest
+
+from crawl_pipeline import ServiceError, run_tick
+from crawl_pipeline_tests.support.samples import article, at, outbox, page, write_list
+
+URLS = [
+    "https://www.a.example/sport",
+    "https://news.a.example/sport/tennis",
+    "https://b.example/sport",
+    "https://b.example/sport/tennis?page=2",
+    "https://b.example/sports",
+]
+
+
+@pytest.fixture(autouse=True)
+def listed():
+    return write_list(map(page, URLS), [article("https://a.example/story")])
+
+
+def sent_urls():
+    return {job["url"] for job in outbox() + outbox("crawl-article")}
+
+
+@pytest.mark.parametrize(
+    ("typed", "key", "stops"),
+    [
+        ("A.example.", "hosts", 3),
+        ("www.a.example", "hosts", 2),
+        ("http://B.example/sport/", "urls", 1),
+        ("b.example/sport/*", "urls", 2),
+    ],
+)
+def test_it_stops_exactly_what_the_same_block_in_the_rules_file_does(
+    cli, env, rules, typed, key, stops
+):
+    result = cli("block", typed)
+    assert f"stops {stops} listed item" in result.stdout
+    cli("tick", "--force")
+    by_command = sent_urls()
+    cli("unblock", typed)
+    rules(f'[[block]]\nname = "x"\n{key} = ["{typed}"]')
+    sample = json.loads(cli("tick", "--force", "--dry-run", "--json").stdout)["sample"]
+    assert by_command == {*sample["pages"], *sample["live_articles"]}
+    assert len(by_command) == 6 - stops
+
+
+def test_status_and_explain_say_who_when_and_why_and_resume_does_not_lift_it(cli):
+    cli("block", "b.example", "--reason", "they asked", "--for", "2h")
+    cli("resume")
+    for command in (["status"], ["explain", URLS[2]]):
+        assert "b.example was blocked by " in cli(*command).stdout
+        (stop,) = json.loads(cli(*command, "--json").stdout)["blocks"].values()
+        assert (stop["reason"], stop["until"] > stop["at"]) == ("they asked", True)
+    assert json.loads(cli("explain", URLS[2], "--json").stdout)["state"] == "blocked"
+    assert json.loads(cli("explain", URLS[0], "--json").stdout)["blocks"] == {}
+    assert "Unblocked b.example" in cli("unblock", "B.example").stdout
+    assert run_tick("publishers.json").pages == 5
+
+
+def test_one_that_stops_nothing_warns_and_offers_near_matches(cli):
+    result = cli("block", "https://b.example/sprot")
+    assert result.exit_code == 0
+    assert "stops no listed item. Near matches:\n  https://b.example/sport" in result.stderr
+    assert "Near matches:\n  b.example" in cli("block", "b.exmple").stderr
+
+
+def test_it_works_with_a_broken_list(cli, listed):
+    write_list([{"url": "a"}])
+    assert "The block holds" in cli("block", "b.example").stderr
+    assert run_tick(listed).pages == 2
+
+
+@pytest.mark.parametrize("typed", ["", "*.b.example", "b.example:80", "https://b.example/*/x"])
+def test_one_bad_name_blocks_nothing(cli, listed, typed):
+    assert cli("block", "a.example", typed).exit_code == 2
+    assert run_tick(listed).pages == 5
+
+
+def test_on_another_owners_store_block_works_and_unblock_does_not(cli, env, listed):
+    env(ENVIRONMENT="dev")
+    run_tick(listed, now=at())
+    env(ENVIRONMENT="local")
+    result = cli("block", "b.example")
+    assert (result.exit_code, "belongs to ENVIRONMENT=dev" in result.stderr) == (0, True)
+    assert cli("unblock", "b.example").exit_code == 2
+    env(ENVIRONMENT="dev")
+    assert run_tick(listed).pages == 2
+
+
+def test_blocks_that_cannot_be_read_stop_sending(redis, pubsub, listed):
+    redis.client.set("crawl-pipeline:blocks", "[]")
+    with pytest.raises(ServiceError, match="the blocks are unknown"):
+        run_tick(listed)
+    assert pubsub.requests == []
