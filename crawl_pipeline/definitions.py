@@ -12,6 +12,7 @@ from crawl_pipeline.orchestration.resources import DEFAULT_QUEUES, chosen_queues
 from crawl_pipeline.orchestration.schedules import prune_schedule, tick_schedule
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.orchestration.sensors import status_sensor
+from crawl_pipeline.orchestration.spend import spend_asset, spend_schedule
 from crawl_pipeline.settings import load_usable, read_variables
 from crawl_pipeline.tick.health import declared_checks
 
@@ -46,6 +47,7 @@ def build_definitions(
     schedules = [
         tick_schedule(scope, tick, usable.plan.tick_minutes, is_dev),
         prune_schedule(scope, prune),
+        spend_schedule(scope),
     ]
     if usable.learning.discoveries_subscription:
         from crawl_pipeline.orchestration.learning import learning_definitions
@@ -58,7 +60,7 @@ def build_definitions(
     if any(isinstance(feature, FailureReporter) for feature in features):
         sensors.append(dead_run_sensor(scope, all_jobs))
     return dg.Definitions(
-        assets=assets.queue_assets(scope, usable.plan.max_tick_age_minutes),
+        assets=[*assets.queue_assets(scope, usable.plan.max_tick_age_minutes), spend_asset(scope)],
         asset_checks=[checks],
         jobs=all_jobs,
         schedules=schedules,

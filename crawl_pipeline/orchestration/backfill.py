@@ -6,7 +6,7 @@ import dagster as dg
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.orchestration.dagster_internals import backfill_created_at, tag_run
-from crawl_pipeline.orchestration.run_tags import config_at
+from crawl_pipeline.orchestration.run_tags import partition_of
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.planning.selection import Selection, surfaces_of
 from crawl_pipeline.support.clock import SECOND_MS
@@ -19,7 +19,6 @@ INCLUDE_COMPLETED_HINT = (
     'Under "Launch backfill", tick Completed, or partitions that have run before are left out.'
 )
 
-_PARTITION_TAG = "dagster/partition"
 _BACKFILL_TAG = "dagster/backfill"
 _ROOT_BACKFILL_TAG = "dagster/root_backfill_id"
 
@@ -39,9 +38,8 @@ def sync_partitions(instance: dg.DagsterInstance, scope: Scope, pages: list[Item
         instance.delete_dynamic_partition(name, gone)
 
 
-def narrowed_to_partition(selection: Selection, context: dg.OpExecutionContext) -> Selection:
-    key = context.partition_key if context.has_partition_key else _copied_partition(context)
-    if not key:
+def narrowed_to_partition(selection: Selection, run: dg.DagsterRun) -> Selection:
+    if not (key := partition_of(run)):
         raise SettingsError("crawl_backfill needs a partition: a surface, or live_articles.")
     if selection.surfaces:
         raise SettingsError(
@@ -50,13 +48,6 @@ def narrowed_to_partition(selection: Selection, context: dg.OpExecutionContext) 
     if key == LIVE_ARTICLES_PARTITION:
         return replace(selection, only_live_articles=True)
     return replace(selection, surfaces=(key,))
-
-
-def _copied_partition(context: dg.OpExecutionContext) -> str | None:
-    if not (key := config_at(context.run, "resources", "partition", "config").get("key")):
-        return None
-    tag_run(context.instance, context.run.run_id, {_PARTITION_TAG: str(key)})
-    return str(key)
 
 
 def pin_cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:

@@ -117,6 +117,6 @@ def _options(context: dg.OpExecutionContext) -> RunOptions:
         return options
     return replace(
         options,
-        selection=backfill.narrowed_to_partition(options.selection, context),
+        selection=backfill.narrowed_to_partition(options.selection, context.run),
         backfill_cutoff_ms=backfill.pin_cutoff_ms(context.instance, context.run),
     )

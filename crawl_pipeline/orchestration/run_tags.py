@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from crawl_pipeline.contracts.items import NOUNS
-from crawl_pipeline.orchestration.dagster_internals import count_for_partition, tag_run
+from crawl_pipeline.orchestration.dagster_internals import PARTITION_TAG, partition_tags, tag_run
 from crawl_pipeline.orchestration.scope import WRITER_TAG, Scope
 from crawl_pipeline.planning.selection import Selection
 from crawl_pipeline.support.wording import counted
@@ -41,6 +41,12 @@ def requested_options(run: dg.DagsterRun) -> RunOptions:
     )
 
 
+def partition_of(run: dg.DagsterRun) -> str | None:
+    """A run copied with "Open in Launchpad" has its partition only in its config."""
+    copied = config_at(run, "resources", "partition", "config").get("key")
+    return run.tags.get(PARTITION_TAG) or copied
+
+
 def is_real(run: dg.DagsterRun) -> bool:
     """Whether it is a tick or a backfill that may send jobs."""
     return WRITER_TAG in run.tags and not requested_options(run).dry_run
@@ -48,8 +54,10 @@ def is_real(run: dg.DagsterRun) -> bool:
 
 def tag_start(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     # Overwrite both, because a re-executed run starts with its parent's tags.
-    tag_run(instance, run.run_id, {KIND_TAG: requested_options(run).label, SENT_TAG: "nothing"})
-    count_for_partition(instance, run, is_real(run))
+    tags = {KIND_TAG: requested_options(run).label, SENT_TAG: "nothing"}
+    if partition := partition_of(run):
+        tags |= partition_tags(run, partition, counts=is_real(run))
+    tag_run(instance, run.run_id, tags)
 
 
 def tag_sending(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:

@@ -16,6 +16,7 @@ from crawl_pipeline.tick.backends import Backends, backends_for_run
 # Each of our runs has one of these tags, because another project may use the same job names.
 WRITER_TAG = "crawl_pipeline/writes_markers"
 PROJECT_TAG = "crawl_pipeline/project"
+SPEND_TAG = "crawl_pipeline/spend"
 
 
 @dataclass(frozen=True)

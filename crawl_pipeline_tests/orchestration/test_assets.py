@@ -50,7 +50,10 @@ def plotted(instance):
 
 def execute_checks(instance):
     job = build_definitions().resolve_implicit_global_asset_job_def()
-    return problems_of(job.execute_in_process(instance=instance).get_asset_check_evaluations())
+    (checks,) = build_definitions().asset_checks
+    only_checks = job.get_subset(asset_selection=set(), asset_check_selection=checks.check_keys)
+    result = only_checks.execute_in_process(instance=instance)
+    return problems_of(result.get_asset_check_evaluations())
 
 
 def test_an_unfiltered_tick_evaluates_each_declared_check_and_a_dry_run_none(instance):
@@ -116,7 +119,8 @@ def test_a_shrunken_list_and_late_pages_fail_their_checks_and_not_the_run(instan
     [({}, 10), ({"TICK_MINUTES": 20}, 60), ({"HEALTH_MAX_AGE_MINUTES": 0.1}, 1)],
 )
 def test_a_queue_turns_stale_when_status_turns_unhealthy(settings, minutes):
-    for asset in build_definitions(settings=settings).assets:
+    *queues, _ = build_definitions(settings=settings).assets
+    for asset in queues:
         assert asset.freshness_policy.fail_window.to_timedelta() == timedelta(minutes=minutes)
 
 
@@ -244,3 +248,76 @@ def test_within_cap_warns_until_the_cap_is_gone_and_the_plots_show_the_days_jobs
     assert figures["cap_today"] == 4
     env(MAX_JOBS_PER_DAY=None)
     assert tick(instance)[2] == dict.fromkeys(declared())
+
+
+def test_a_refused_resend_fails_published_until_that_queue_acknowledges_a_job(instance, pubsub):
+    write_list([page("a")])
+    tick(instance)
+    pubsub.fail_when(lambda _: True)
+    assert not tick(instance, force=True, url="a")[0]
+    pubsub.fail_when(lambda _: False)
+    success, _, problems = tick(instance)
+    assert (success, failed(problems)) == (True, {(PAGE_QUEUE, "published")})
+    write_list([page("a"), page("b")])
+    assert failed(tick(instance)[2]) == set()
+
+
+def test_a_queues_error_ends_when_it_has_nothing_listed(instance, pubsub):
+    write_list([page("a")], [article()])
+    pubsub.topics.remove(ARTICLES)
+    pubsub.may_create_topics = False
+    assert (ARTICLE_QUEUE, "published") in failed(tick(instance)[2])
+    write_list([page("a")])
+    assert failed(tick(instance)[2]) == set()
+
+
+def test_an_ordinary_paced_start_is_on_time(instance, env):
+    env(PACING="even")
+    write_list(pages(200))
+    assert failed(tick(instance)[2]) == set()
+
+
+@pytest.mark.parametrize("obstacle", ["pause", "cap"])
+def test_a_forced_run_that_is_refused_fails_only_itself(instance, env, cli, obstacle):
+    start_ledger(0)
+    write_list(pages(10))
+    tick(instance)
+    if obstacle == "pause":
+        cli("pause")
+    else:
+        env(MAX_JOBS_PER_DAY=15)
+    assert tick(instance, force=True) == (False, set(), {})
+    assert not failed(execute_checks(instance)) & on_both("published", "on_time")
+
+
+def test_the_sensor_fails_a_check_again_after_a_terminated_run_has_skipped_it(instance):
+    def sense():
+        defs = build_definitions(settings={"HEALTH_MAX_AGE_MINUTES": 1e-6})
+        sensor = defs.resolve_sensor_def("refresh_status")
+        events = sensor.evaluate_tick(dg.build_sensor_context(instance)).asset_events
+        for event in events:
+            instance.report_runless_asset_event(event)
+        return failed(problems_of(e for e in events if isinstance(e, dg.AssetCheckEvaluation)))
+
+    assert (sense(), sense()) == (on_both("on_time"), set())
+    (checks,) = build_definitions().asset_checks
+    job = build_definitions().resolve_implicit_global_asset_job_def()
+    run = instance.create_run_for_job(
+        job.get_subset(asset_selection=set(), asset_check_selection=checks.check_keys)
+    )
+    instance.report_run_canceled(run)
+    assert sense() == on_both("on_time")
+
+
+def test_the_list_of_runs_tells_a_paused_or_capped_tick_from_an_idle_one(instance, env, cli):
+    def sent():
+        problems = tick(instance)[2]
+        return instance.get_runs(limit=1)[0].tags["sent"], failed(problems)
+
+    start_ledger(0)
+    write_list(pages(10))
+    assert (sent()[0], sent()[0]) == ("10 pages", "nothing")
+    env(MAX_JOBS_PER_MONTH=5, BILLING_DAY=(datetime.now(UTC) + timedelta(days=10)).day)
+    assert sent() == ("nothing (cap used up)", {(PAGE_QUEUE, "within_cap")})
+    cli("pause")
+    assert sent() == ("nothing (paused)", on_both("not_paused"))

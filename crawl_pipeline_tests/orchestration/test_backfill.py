@@ -166,3 +166,21 @@ def test_a_copy_of_a_runs_config_keeps_its_partition_unless_another_is_chosen(in
         result = crawl_backfill.execute_in_process(config, instance, chosen)
         assert result.output_for_node("publish_jobs").sample["pages"] == urls
         assert instance.get_run_by_id(result.run_id).tags["dagster/partition"] == partition
+
+
+def test_a_failed_partition_that_is_copied_into_the_launchpad_counts_as_completed(
+    instance, backfill
+):
+    config = crawl_backfill.get_run_config_for_partition_key("DE")
+    tags = {"dagster/partition": "DE", "dagster/partition_set": "crawl_backfill_partition_set"}
+    add_run(instance, "crawl_backfill", "FAILURE", tags=tags)
+    crawl_backfill.execute_in_process(config, instance)
+    of_job = dg.RunsFilter(tags={"dagster/partition_set": "crawl_backfill_partition_set"})
+    (latest,) = instance.get_run_partition_data(of_job)
+    assert (latest.partition, latest.status.value) == ("DE", "SUCCESS")
+
+
+def test_a_backfill_says_that_its_pages_have_gone_out_since_it_was_created(backfill):
+    first, again = backfill("US", OF_BACKFILL), backfill("US", OF_BACKFILL)
+    assert (first.notes, again.counts["pages"].published) == ([], 0)
+    assert "2 pages not sent again: a tick or another partition has sent" in again.notes[0]

@@ -1,3 +1,5 @@
+import re
+
 import dagster as dg
 import pytest
 
@@ -81,3 +83,12 @@ def test_a_bad_end_fails_the_run_and_pauses_nothing(run, until):
     assert "Nothing was stopped" in failure.step_failure_data.user_failure_data.description
     write_list([page("a")])
     assert not_paused(run("crawl_tick")) == [None] * 2
+
+
+def test_the_launchpad_opens_with_empty_strings_and_takes_who_and_how_long(instance, run):
+    opened = defs.resolve_job_def("pause_sending").run_config["ops"]["pause"]["config"]
+    assert opened == {"by": "", "reason": "", "until": "", "for": ""}
+    paused = run("pause_sending", pausing(**{"by": "the night shift", "reason": None, "for": "2h"}))
+    assert re.search(r"paused by the night shift at \S+, until 20", log_lines(instance, paused)[-1])
+    assert run("resume_sending").success
+    assert "resume_sending" in log_lines(instance, run("pause_sending"))[-1]

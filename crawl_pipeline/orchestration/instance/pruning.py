@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 
 from crawl_pipeline.orchestration.dagster_internals import delete_runs_with_files
-from crawl_pipeline.orchestration.scope import PROJECT_TAG, WRITER_TAG, Scope
+from crawl_pipeline.orchestration.scope import PROJECT_TAG, SPEND_TAG, WRITER_TAG, Scope
 from crawl_pipeline.queues.outbox import bound_outbox
 from crawl_pipeline.settings.groups import HistorySettings
+from crawl_pipeline.state.ledger import KEPT_DAYS
 
 _PAGE = 200
 
@@ -47,3 +48,9 @@ def expired_runs(scope: Scope, settings: HistorySettings) -> Iterator[dg.RunsFil
             yield dg.RunsFilter(
                 job_name=job_name, tags=scope.tag(tag), statuses=statuses, created_before=before
             )
+    # Deleting a run deletes what it materialized, and the spend is finance's record.
+    yield dg.RunsFilter(
+        tags=scope.tag(SPEND_TAG),
+        statuses=[*ended, dg.DagsterRunStatus.FAILURE],
+        created_before=now - timedelta(days=KEPT_DAYS),
+    )
