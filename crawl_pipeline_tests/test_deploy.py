@@ -140,9 +140,8 @@ def test_the_crawls_health_is_checked_where_nothing_restarts_or_waits_for_it():
     assert (STATUS["env"], STATUS["volumeMounts"]) == (CODE["env"], CODE["volumeMounts"])
     answers = ["dagster", "api", "grpc-health-check", "--port", str(CODE["port"])]
     assert SERVICES["code"]["healthcheck"]["test"][1:] == answers
-    assert [CODE[f"{n}Probe"]["exec"]["command"] for n in ("readiness", "liveness")] == [
-        answers
-    ] * 2
+    assert CODE["livenessProbe"]["exec"]["command"] == answers
+    assert "exec" not in CODE["readinessProbe"]
 
 
 def test_the_manuals_commands_give_each_topic_subscriptions_of_its_own_that_never_expire():

@@ -24,7 +24,7 @@ concurrency:
         limit: 1
 
 run_coordinator:
-  module: dagster.core.run_coordinator
+  module: dagster
   class: QueuedRunCoordinator
   config:
     dequeue_interval_seconds: 1
@@ -36,7 +36,7 @@ run_monitoring:
   cancel_timeout_seconds: 60
 
 compute_logs:
-  module: dagster.core.storage.noop_compute_log_manager
+  module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 
 retention:

@@ -29,7 +29,7 @@ dagster-user-deployments:
       # The daemon and the web server use it too, so that all have one version of Dagster.
       image: &image
         repository: registry.example.com/crawl-pipeline
-        tag: "0.1.0"
+        tag: "0.2.0"
         pullPolicy: IfNotPresent
       dagsterApiGrpcArgs: [--module-name, crawl_pipeline.definitions]
       port: &code-port 4000
@@ -61,14 +61,14 @@ dagster-user-deployments:
         limits: { memory: 3Gi }
       # The probes check only the server, as a restart fixes neither a stopped schedule nor an outage.
       readinessProbe:
+        # The chart supplies the command. Given one, older charts pass `enabled` on to Kubernetes.
         enabled: true
-        exec: &server-answers
-          command: [dagster, api, grpc-health-check, --port, "4000"]
         periodSeconds: 20
         timeoutSeconds: 15
         failureThreshold: 3
       livenessProbe:
-        exec: *server-answers
+        exec:
+          command: [dagster, api, grpc-health-check, --port, "4000"]
         initialDelaySeconds: 60
         periodSeconds: 60
         timeoutSeconds: 30
@@ -197,7 +197,7 @@ extraManifests:
               containers:
                 - name: status
                   # The same image as above.
-                  image: registry.example.com/crawl-pipeline:0.1.0
+                  image: registry.example.com/crawl-pipeline:0.2.0
                   command: [crawl-pipeline, status]
                   env: *settings
                   envFrom:

@@ -16,7 +16,7 @@ concurrency:
         limit: 1
 
 run_coordinator:
-  module: dagster.core.run_coordinator
+  module: dagster
   class: QueuedRunCoordinator
   config:
     dequeue_interval_seconds: 1
@@ -30,7 +30,7 @@ run_monitoring:
 
 # The ops print nothing, and capturing their output costs four processes a run.
 compute_logs:
-  module: dagster.core.storage.noop_compute_log_manager
+  module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 
 # For the schedules' own records. Runs are deleted by the job prune_history.
