@@ -1,6 +1,7 @@
 """The scheduler of a news crawler, and validators for its workers.
 
-`__all__` is the whole public Python surface. Every module below it but `definitions` is internal.
+`__all__` is the whole public Python surface. Of the modules below it, only `definitions` and
+`components` are public.
 """
 
 import importlib
