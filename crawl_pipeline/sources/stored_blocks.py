@@ -1,6 +1,8 @@
 """Blocks that the command `block` keeps in the store. They act as those of the rules file do."""
 
+import re
 from collections.abc import Mapping
+from urllib.parse import quote
 
 from crawl_pipeline.planning.addresses import address_of
 from crawl_pipeline.planning.rules import Rule
@@ -10,11 +12,16 @@ from crawl_pipeline.support.clock import parse_time
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import printable
 
+# An address has these unescaped, but a target is read as a URL again. A final /* is a wildcard.
+_READ_AS_SYNTAX = re.compile(r"[#+\\ ]|\*(?!$)|(?<!/)\*")
+
 
 def block_target(name: str) -> str:
     """Return the one spelling of a host or URL under which its block is kept."""
     rule = rule_for_target(name.strip())
-    return min(rule.hosts) if rule.hosts else f"https://{address_of(name)}"
+    if rule.hosts:
+        return min(rule.hosts)
+    return "https://" + _READ_AS_SYNTAX.sub(lambda found: quote(found[0]), address_of(name))
 
 
 def rule_for_target(target: str, until_ms: int | None = None) -> Rule:

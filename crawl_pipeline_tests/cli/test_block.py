@@ -94,3 +94,14 @@ def test_blocks_that_cannot_be_read_stop_sending(redis, pubsub, listed):
     with pytest.raises(ServiceError, match="the blocks are unknown"):
         run_tick(listed)
     assert pubsub.requests == []
+
+
+@pytest.mark.parametrize("path", ["x%2Ay", "c%23/news", "s?q=c%2B%2B", "a%5Cb", "%E9t%E9", "a%20"])
+def test_a_url_with_escapes_stops_that_page_alone(cli, path):
+    others = ["https://a.example/c", "https://a.example/s?q=c", "https://a.example/a"]
+    write_list(map(page, [f"https://a.example/{path}", *others]))
+    assert "stops 1 listed item" in cli("block", f"https://a.example/{path}").stdout
+    run_tick("publishers.json")
+    assert sent_urls() == set(others)
+    (shown,) = json.loads(cli("status", "--json").stdout)["blocks"]
+    assert "Unblocked" in cli("unblock", shown).stdout
