@@ -90,6 +90,8 @@ def parse_datetime(text: str) -> datetime:
 
 def parse_duration(text: str) -> int:
     """Read a span such as 90m, 1h30m or "2 hours" as milliseconds, or raise a ValueError."""
+    if re.search(r"\d\s*M\b", text):
+        raise ValueError("M may mean months or minutes, so use a span such as 90m or 30d")
     text = text.strip().lower()
     parts = _DURATION_PART.findall(text)
     span_ms = sum(float(number) * _UNITS_MS[unit[0]] for number, unit in parts)

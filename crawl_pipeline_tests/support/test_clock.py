@@ -67,7 +67,8 @@ def test_a_duration_is_read(typed: str, minutes: int) -> None:
 
 
 @pytest.mark.parametrize(
-    "typed", ["", "90", "0", "0m", "-2h", "1h30", "1,5h", "2 months", "5ms", "h", "9" * 400 + "d"]
+    "typed",
+    ["", "90", "0", "0m", "-2h", "1h30", "1,5h", "2 months", "5ms", "h", "1M", "9" * 400 + "d"],
 )
 def test_a_duration_needs_a_unit_and_a_length(typed: str) -> None:
     with pytest.raises(ValueError, match="such as 90m"):
