@@ -64,7 +64,10 @@ class Caps:
         self, days: Mapping[date, int], ledger_start_ms: int, now_ms: int
     ) -> Allowance | None:
         """`days` has the ledger's totals. Return None if no cap is set."""
-        today, start_ms = to_date(now_ms), min(ledger_start_ms, now_ms)
+        today, start_ms = to_date(now_ms), ledger_start_ms
+        if to_date(start_ms) > today:
+            # The clock was wrong then, or is now. Start with the first day that has come.
+            start_ms = midnight_ms(min([today, *days]))
         if (cap := self._cap_on(today, days, start_ms)) is None:
             return None
         later = (today + timedelta(days=n) for n in range(1, _DAYS_AHEAD))

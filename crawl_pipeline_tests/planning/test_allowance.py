@@ -31,7 +31,7 @@ def ms(time):
         (None, 30_000, "04-11T18:00", 250, "04-30T12:00", 19_000),
         (None, 31_000, "04-11T18:00", 0, "05-01T12:00", 1_000),
         # The clock was set back.
-        (1_000, 90_000, "06-01T00:00", 0, "04-11T12:00", 500),
+        (1_000, 90_000, "06-01T00:00", 0, "04-11T12:00", 1000),
     ],
 )
 def test_the_cap_for_a_day(per_day, per_month, ledger_start, earlier, now, cap):
@@ -73,3 +73,8 @@ def test_a_month_starts_on_the_billing_day_or_a_short_months_last(billing_day, d
 def test_a_cap_renews_on_the_next_day_that_has_room(caps, cap, renews):
     allowance = caps.allowance({date(2026, 4, 2): 31_000}, 0, ms("04-11T09:00"))
     assert (allowance.cap, allowance.renews_ms) == (cap, ms(f"{renews}T00:00"))
+
+
+def test_a_ledger_that_starts_on_a_later_day_does_not_shrink_every_day_until_then():
+    for now in ("04-11T00:00", "04-11T17:00"):
+        assert Caps(4_000).allowance({date(2026, 5, 1): 9}, ms("05-01T12:00"), ms(now)).cap == 4_000
