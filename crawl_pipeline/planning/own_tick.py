@@ -5,6 +5,7 @@ That needs no state, so each item goes about once an interval however often its 
 
 from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.pacing import MAX_TICKS_MADE_UP
+from crawl_pipeline.planning.policy import Policy
 
 
 def own_ticks(due: Decisions, lost_at_ms: int | None, served_at_ms: int | None) -> dict[int, int]:
@@ -23,6 +24,22 @@ def own_ticks(due: Decisions, lost_at_ms: int | None, served_at_ms: int | None) 
         interval_ms = due.cadences[index].interval_ms or 0
         if due.markers[index] is None and abs(due.now_ms - lost_at_ms) < interval_ms:
             ticks = due.policy.ticks_between_jobs(interval_ms)
+            if due.cadences[index].set_by == "cap":
+                ticks = _steady_ticks(ticks, due.policy)
             own = int(due.items[index].key[-8:], 16)
             times_ms[index] = (first + (own - first) % ticks) * tick_ms
     return times_ms
+
+
+def _steady_ticks(slowed_ticks: int, policy: Policy) -> int:
+    """Round up to the default interval, doubled or halved a number of times.
+
+    The cap changes an interval on every tick, and each new one would give an item another tick, so
+    that some items never met theirs. A doubled interval keeps every second one of the same ticks.
+    """
+    ticks = policy.ticks_between_jobs(policy.interval_ms)
+    while ticks < slowed_ticks:
+        ticks *= 2
+    while ticks // 2 >= slowed_ticks:
+        ticks //= 2
+    return ticks

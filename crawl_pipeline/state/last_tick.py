@@ -24,11 +24,19 @@ class HealthProblem(BaseModel, frozen=True, defer_build=True):
 
 
 class MarkerCount(BaseModel, frozen=True, defer_build=True):
-    """How many pages had a marker when a tick ended."""
+    """How many of a queue's items had a marker when a tick ended."""
 
-    # Tells whether the next tick has the same pages.
+    # It changes with the set of items, and not with their order.
     list_digest: int
     markers: int
+
+
+class MarkerLoss(BaseModel, frozen=True, defer_build=True):
+    """The sum of some losses that followed each other, and the time of the last."""
+
+    at_ms: EpochMs
+    markers: int
+    is_many: bool
 
 
 class Incident(BaseModel, frozen=True, defer_build=True):
@@ -52,12 +60,12 @@ class LastTick(Record, frozen=True):
     # The list's largest number of pages, and its smallest sizes, in the last hour.
     list_sizes: SizeHistory = Field(default_factory=list)
     smallest_sizes: dict[Kind, SizeHistory] = Field(default_factory=dict)
-    marker_count: MarkerCount | None = None
+    marker_counts: dict[Kind, MarkerCount] = Field(default_factory=dict)
 
     problems: list[HealthProblem] = Field(default_factory=list)
     # A queue's error stands until that queue acknowledges a job, whichever run met it.
     queue_errors: dict[Kind, str] = Field(default_factory=dict)
-    markers_lost: Incident | None = None
+    marker_loss: MarkerLoss | None = None
     restored: Incident | None = None
 
     def merged_with(self, other: Self) -> Self:

@@ -125,8 +125,9 @@ def _standstill(last: LastTick, kind: Kind, now_ms: int, max_age_minutes: float)
     # abs(): a time in the future must not hide a dead scheduler.
     if any(abs(now_ms - ms) <= minutes_to_ms(max_age_minutes) for ms in times_ms):
         return None
+    span = "minute" if max_age_minutes == 1 else f"{max_age_minutes:g} minutes"
     since = f" The last was at {timestamp(max(times_ms))}." if times_ms else ""
     return (
-        f"No tick has succeeded in the last {max_age_minutes:g} minutes.{since} Check that the "
+        f"No tick has succeeded in the last {span}.{since} Check that the "
         "daemon and crawl_tick_schedule are running, and look at the latest run."
     )

@@ -1,10 +1,10 @@
 """Noticing that the store has lost markers, by counting those that each tick leaves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from crawl_pipeline.contracts.items import Item
+from crawl_pipeline.contracts.items import Item, Kind
 from crawl_pipeline.planning.decisions import Decisions
-from crawl_pipeline.state.last_tick import Incident, LastTick, MarkerCount
+from crawl_pipeline.state.last_tick import LastTick, MarkerCount, MarkerLoss
 from crawl_pipeline.state.store import MARKER_LIFETIME_MS
 from crawl_pipeline.support.clock import DAY_MS, timestamp
 from crawl_pipeline.support.wording import counted
@@ -14,9 +14,9 @@ from crawl_pipeline.support.wording import counted
 _MANY = 10
 
 
-def list_digest(pages: Sequence[Item]) -> int:
-    """Return a number that changes with the set of pages, and not with their order."""
-    return sum(int(page.key[-8:], 16) for page in pages)
+def markers_found(items: Sequence[Item], markers: Sequence[float | None]) -> MarkerCount:
+    digest = sum(int(item.key[-8:], 16) for item in items)
+    return MarkerCount(list_digest=digest, markers=len(items) - markers.count(None))
 
 
 def markers_left(decided: Decisions, marked_now: Sequence[Item]) -> int:
@@ -27,29 +27,30 @@ def markers_left(decided: Decisions, marked_now: Sequence[Item]) -> int:
 
 
 def latest_loss(
-    last: LastTick, found: MarkerCount, now_ms: int, interval_ms: int
-) -> Incident | None:
+    last: LastTick, found: Mapping[Kind, MarkerCount], now_ms: int, interval_ms: int
+) -> MarkerLoss | None:
     """Return the loss that this tick finds, or else the last one that was recorded."""
-    left = last.marker_count
-    # After an edit, a page with no marker may simply be new.
-    if left is None or left.list_digest != found.list_digest:
-        return last.markers_lost
-    lost = left.markers - found.markers
-    if is_recent(last.markers_lost, now_ms, interval_ms):
-        # A short list loses its markers a few at a time.
-        limit = 1.0
-    else:
-        limit = max(2, min(_MANY, left.markers / 10))
-    if lost < limit:
-        return last.markers_lost
-    return Incident(
-        at_ms=now_ms,
-        message=f"At {timestamp(now_ms)} the store had lost {counted(lost, 'page marker')}. The "
+    lost = total = 0
+    for kind, left in last.marker_counts.items():
+        # After an edit, an item with no marker may simply be new.
+        if left.list_digest == found[kind].list_digest:
+            lost += max(0, left.markers - found[kind].markers)
+            total += left.markers
+    earlier = last.marker_loss
+    if not lost:
+        return earlier
+    # A Redis at its limit evicts a few keys at a time, so losses that follow each other add up.
+    if earlier and abs(now_ms - earlier.at_ms) < 2 * interval_ms:
+        lost += earlier.markers
+    return MarkerLoss(at_ms=now_ms, markers=lost, is_many=lost >= max(2, min(_MANY, total / 10)))
+
+
+def loss_warning(loss: MarkerLoss | None, now_ms: int, interval_ms: int) -> str | None:
+    if not loss or not loss.is_many or abs(now_ms - loss.at_ms) >= interval_ms:
+        return None
+    return (
+        f"By {timestamp(loss.at_ms)} the store had lost {counted(loss.markers, 'marker')}. The "
         "likely cause is a full Redis that evicts keys, or else a restart or a failover. For one "
         "interval, each item with no marker waits for a tick of its own, so that the bill holds. "
-        "If this recurs, give Redis more memory: `crawl-pipeline doctor` shows its policy.",
+        "If this recurs, give Redis more memory: `crawl-pipeline doctor` shows its policy."
     )
-
-
-def is_recent(incident: Incident | None, now_ms: int, span_ms: int) -> bool:
-    return incident is not None and abs(now_ms - incident.at_ms) < span_ms

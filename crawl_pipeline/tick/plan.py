@@ -13,15 +13,15 @@ from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.next_due import NextDue, next_due
 from crawl_pipeline.planning.selection import Selection, select, unmatched
 from crawl_pipeline.queues import OwnQueue
-from crawl_pipeline.state.last_tick import Incident, MarkerCount
-from crawl_pipeline.support.clock import parse_time, timed
+from crawl_pipeline.state.last_tick import MarkerCount, MarkerLoss
+from crawl_pipeline.support.clock import parse_time, timed, timestamp
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.list_size import ListSizes, list_sizes
 from crawl_pipeline.tick.load import TickInputs
-from crawl_pipeline.tick.lost_markers import is_recent, latest_loss, list_digest
+from crawl_pipeline.tick.lost_markers import latest_loss, loss_warning, markers_found
 from crawl_pipeline.tick.migration import copy_outbox_markers
 from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.stored import Stored
@@ -35,8 +35,8 @@ class TickPlan:
     context: RunContext
     # The list's pages and the current live articles, before any filter.
     listed: Items
-    found_markers: MarkerCount
-    markers_lost: Incident | None
+    found_markers: dict[Kind, MarkerCount]
+    marker_loss: MarkerLoss | None
     decisions: dict[Kind, Decisions]
     cap: dict[Kind, CapEffect]
     seconds: dict[str, float]
@@ -55,8 +55,8 @@ class TickPlan:
 
     @property
     def marker_loss_warning(self) -> str | None:
-        loss, interval_ms = self.markers_lost, self.decisions["pages"].policy.interval_ms
-        return loss.message if loss and is_recent(loss, self.planned_at_ms, interval_ms) else None
+        interval_ms = self.decisions["pages"].policy.interval_ms
+        return loss_warning(self.marker_loss, self.planned_at_ms, interval_ms)
 
     def next_due(self, item: Item, kind: Kind) -> NextDue | None:
         """Return None if no tick will send the item, or none before `resume`."""
@@ -86,8 +86,8 @@ def make_plan(
     # A cap, a budget and the workers are shared by the whole list, so read it whatever the filters.
     planners = {kind: inputs.planner(kind, listed) for kind in KINDS}
     markers = {kind: store.read([item.key for item in listed[kind]]) for kind in KINDS}
-    now_ms, marked = backends.clock(), len(listed["pages"]) - markers["pages"].count(None)
-    found = MarkerCount(list_digest=list_digest(listed["pages"]), markers=marked)
+    now_ms = backends.clock()
+    found = {kind: markers_found(listed[kind], markers[kind]) for kind in KINDS}
     loss = latest_loss(last, found, now_ms, planners["pages"].policy.interval_ms)
     state = State(
         now_ms,
@@ -95,7 +95,7 @@ def make_plan(
         served_at_ms=last.served_at_ms,
         allowance=None if pause else backends.meter.allowance(),
         is_paused=bool(pause),
-        markers_lost_at_ms=loss.at_ms if loss else None,
+        markers_lost_at_ms=loss.at_ms if loss and loss.is_many else None,
     )
     chosen = Options(select(listed, options.selection), options.resend_before_ms)
     plan = decide(planners, state, chosen, _advice(inputs, now_ms, context))
@@ -152,8 +152,8 @@ def _require_room(
     noun = "pro rata cap" if allowance.is_pro_rata else "cap"
     refusal = (
         f"This run needs {counted(jobs, 'job')}, and only {allowance.left:,} are left of today's "
-        f"{noun} of {allowance.cap:,}, so it sends nothing. Narrow it, wait for the next UTC day, "
-        "or raise MAX_JOBS_PER_DAY or MAX_JOBS_PER_MONTH."
+        f"{noun} of {allowance.cap:,}, so it sends nothing. Narrow it, wait until "
+        f"{timestamp(allowance.renews_ms)}, or raise MAX_JOBS_PER_DAY or MAX_JOBS_PER_MONTH."
     )
     if context.may_write:
         raise ServiceError(refusal)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
@@ -25,7 +26,7 @@ HEAD_START_SECONDS = 2.0
 @dataclass
 class Delivery:
     acknowledged: Items = field(default_factory=lambda: {kind: [] for kind in KINDS})
-    unmarked: int = 0
+    unmarked: Counter[Kind] = field(default_factory=Counter)
     failures: dict[Kind, ServiceError] = field(default_factory=dict)
     resends: Resends = field(default_factory=Resends)
     # Set if a pause or a cap stopped the run part way.
@@ -107,7 +108,7 @@ class _Sender:
             self._backends.store.mark([item.key for item in items], self._backends.clock())
         except ServiceError:
             with self._counting:
-                self._delivery.unmarked += len(items)
+                self._delivery.unmarked[kind] += len(items)
             raise
 
     def _attempt(self, batch: Batch, refusals: Refusals) -> AbstractContextManager[None]:

@@ -27,17 +27,14 @@ def record_after(
     """Any run updates the queues' errors, but only a whole tick speaks for the rest."""
     changes: dict[str, Any] = {"queue_errors": _queue_errors(last, plan, delivery)}
     if plan.options.covers_everything:
-        marked = markers_left(plan.decisions["pages"], delivery.acknowledged["pages"])
         changes |= {
             "problems": _problems(plan, delivery) + _problems_not_looked_at(last, plan),
             "planned_at_ms": after(last.planned_at_ms, plan.planned_at_ms),
             "served_at_ms": last.served_at_ms | _served(plan, delivery),
             "list_sizes": plan.list_sizes.largest_pages,
             "smallest_sizes": plan.list_sizes.smallest,
-            "marker_count": MarkerCount(
-                list_digest=plan.found_markers.list_digest, markers=marked - delivery.unmarked
-            ),
-            "markers_lost": plan.markers_lost,
+            "marker_counts": {kind: _marker_count(kind, plan, delivery) for kind in KINDS},
+            "marker_loss": plan.marker_loss,
         }
         if not delivery.failures and not plan.context.errors:
             changes |= {kind: len(delivery.acknowledged[kind]) for kind in KINDS}
@@ -71,6 +68,11 @@ def with_own_cap(problems: list[HealthProblem], plan: TickPlan) -> list[HealthPr
     if not plan.inputs.settings.spend.has_cap:
         return problems
     return [problem for problem in problems if problem.check != "within_cap"] + cap_problems(plan)
+
+
+def _marker_count(kind: Kind, plan: TickPlan, delivery: Delivery) -> MarkerCount:
+    left = markers_left(plan.decisions[kind], delivery.acknowledged[kind]) - delivery.unmarked[kind]
+    return MarkerCount(list_digest=plan.found_markers[kind].list_digest, markers=left)
 
 
 def _queue_errors(last: LastTick, plan: TickPlan, delivery: Delivery) -> dict[Kind, str]:

@@ -207,7 +207,7 @@ def _error(plan: TickPlan, delivery: Delivery) -> str | None:
         elif unsent:
             again = "Run this again to send" if plan.options.is_backfill else "The next tick sends"
             outcome += f" {again} the rest."
-        if delivery.unmarked:
-            outcome += f" {delivery.unmarked:,} could not be marked, and will be sent again."
+        if unmarked := delivery.unmarked.total():
+            outcome += f" {unmarked:,} could not be marked, and will be sent again."
         failures += [*dict.fromkeys(map(str, causes)), outcome]
     return "\n".join(failures) or None

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from crawl_pipeline import page_enqueued_key, run_tick
-from crawl_pipeline_tests.support.samples import at, outbox, pages, write_list
+from crawl_pipeline_tests.support.samples import article, at, outbox, pages, write_list
 
 LIST = {"pages": pages(200)}
 
@@ -55,10 +55,10 @@ def test_the_run_warns_and_fails_a_check_for_one_interval(evict, cli):
     evict()
     report = json.loads(cli("tick", "--json").stdout)
     assert 0 < report["pages"] < 80
-    assert "lost 200 page markers" in report["checks"]["store_intact"]
+    assert "lost 200 markers" in report["checks"]["store_intact"]
     assert "evicts" in report["checks"]["store_intact"]
     assert report["checks"]["store_intact"] in report["warnings"]
-    assert "lost 200 page markers" in cli("status").stderr
+    assert "lost 200 markers" in cli("status").stderr
     run_tick(LIST, now=now + timedelta(minutes=11))
     assert "lost 200" not in str(json.loads(cli("status", "--json").stdout)["problems"])
 
@@ -85,3 +85,31 @@ def test_markers_that_reach_their_expiry_are_not_a_loss(evict, rules, caplog):
     rules("# None")
     assert run_tick(LIST, now=at(30 * 24 * 60)).pages == 200
     assert "lost" not in caplog.text
+
+
+def test_live_articles_hold_their_bill_with_no_page_to_lose(evict):
+    listed = {"pages": [], "live_articles": [article(f"https://a.example/{n}") for n in range(30)]}
+    for minute in range(45):
+        run_tick(listed, now=at(minute))
+        evict()
+    assert set(Counter(job["url"] for job in outbox("crawl-article")).values()) <= {3, 4}
+
+
+def test_a_slow_loss_adds_up(evict, caplog):
+    for minute in range(40):
+        run_tick(LIST, now=at(minute))
+        evict(0.03)
+    assert "evicts" in caplog.text
+    assert len(outbox()) < 1.15 * 4 * 200
+
+
+def test_a_cap_that_slows_starves_no_page_while_markers_vanish(evict, env):
+    env(MAX_JOBS_PER_DAY=900, TICK_MINUTES=10)
+    midnight = datetime(2027, 3, 1, tzinfo=UTC)
+    for tick in range(144):
+        run_tick(LIST, now=midnight + timedelta(minutes=10 * tick))
+        evict()
+    jobs = Counter(job["url"] for job in outbox())
+    assert len(jobs) == 200
+    assert 3 <= min(jobs.values()) <= max(jobs.values()) <= 7
+    assert 0.9 * 900 <= jobs.total() <= 900
