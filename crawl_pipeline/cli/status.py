@@ -32,8 +32,9 @@ def status(as_json: bool) -> None:
         _print_status(found.fields, found.notes)
         warnings = [p.message for p in found.problems] + found.fields.get("warnings", [])
         shown = [*standstills, *(p.message for p in found.problems if p.check == "not_paused")]
-        for warning in dict.fromkeys(warnings):
-            if warning not in shown:
+        for warning in warnings:
+            if not any(warning in earlier for earlier in shown):
+                shown.append(warning)
                 output.print_warning(warning)
     if "error" in found.fields:
         output.fail(found.fields["error"], output.BAD_INPUT)

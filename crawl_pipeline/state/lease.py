@@ -65,7 +65,8 @@ class Lease:
             holder = lease_holder(self._store, self._key)
             raise ServiceError(
                 f"This {self._work} lost its lease in {self._store.description} (holder now: "
-                f"{holder or 'nobody'}), and stopped so as to repeat nothing."
+                f"{holder or 'nobody, so it expired or was evicted'}), and stopped so as to "
+                "repeat nothing."
             )
 
     def close(self) -> None:

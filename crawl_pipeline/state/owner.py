@@ -23,9 +23,12 @@ class Owner(Record, frozen=True):
     # The path of the pages' Pub/Sub topic, or what takes its place: see `Destination.name`.
     queue: str
     since_ms: EpochMs
+    is_adopted: bool
 
     def merged_with(self, other: Self) -> Self:
-        return other if other.since_ms > self.since_ms else self
+        """Only an adoption replaces an owner. Finding the store empty after a loss does not."""
+        earlier, later = sorted([self, other], key=lambda owner: owner.since_ms)
+        return later if later.is_adopted else earlier
 
     def __str__(self) -> str:
         return str(Claim(self.environment, self.queue))
@@ -87,12 +90,13 @@ def check_claim(claim: Claim, owner: Owner | None, store: StateStore) -> None:
 def take_ownership(store: StateStore, claim: Claim, now_ms: int, *, adopt: bool) -> None:
     """Record the claim if the store has no owner, or if it is adopted. The caller has the lease."""
     owner = read_owner(store)
-    if owner and claim.fits(owner):
-        return
-    if not adopt:
+    if owner and not adopt:
         check_claim(claim, owner, store)
-    since_ms = after(owner.since_ms if owner else 0, now_ms)
+        return
     new_owner = Owner(
-        environment=claim.environment or "", queue=claim.queue or "", since_ms=since_ms
+        environment=claim.environment or "",
+        queue=claim.queue or "",
+        since_ms=after(owner.since_ms if owner else 0, now_ms),
+        is_adopted=adopt,
     )
     Owner.update(store, lambda _: new_owner)

@@ -28,7 +28,7 @@ class Stop(BaseModel, frozen=True, defer_build=True):
     at: _Time | None
     reason: str | None
     until: _Time | None
-    # When it was last extended or lifted.
+    # When it last replaced, extended or lifted an earlier one.
     changed_ms: EpochMs = 0
 
     @property
@@ -64,13 +64,20 @@ class Stop(BaseModel, frozen=True, defer_build=True):
             changed_ms=changed_ms,
         )
 
+    def or_later(self, other: "Stop") -> "Stop":
+        """The later change wins. One made on a store that had lost the earlier is added to it."""
+        earlier, later = sorted([other, self], key=lambda stop: stop.last_change_ms)
+        if later.changed_ms or later.last_change_ms == earlier.last_change_ms:
+            return later
+        return later.on_top_of(earlier)
+
 
 class Pause(Stop, Record, frozen=True):
     key = "crawl-pipeline:pause"
     title = "the pause"
 
     def merged_with(self, other: Self) -> Self:
-        return other if other.last_change_ms > self.last_change_ms else self
+        return self.model_copy(update=dict(self.or_later(other)))
 
     def __str__(self) -> str:
         end = self.until or "`crawl-pipeline resume` or the Dagster job resume_sending"
@@ -87,8 +94,7 @@ class Blocks(Record, frozen=True):
     def merged_with(self, other: Self) -> Self:
         entries = dict(self.entries)
         for target, block in other.entries.items():
-            if target not in entries or block.last_change_ms > entries[target].last_change_ms:
-                entries[target] = block
+            entries[target] = entries.get(target, block).or_later(block)
         return self.model_copy(update={"entries": entries})
 
 

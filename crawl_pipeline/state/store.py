@@ -10,8 +10,6 @@ from crawl_pipeline.support.clock import DAY_MS
 MARKER_LIFETIME_MS = MARKER_LIFETIME_DAYS * DAY_MS
 LEASE_KEY = "crawl-pipeline:lease"
 GARBAGE = math.nan
-# What reading a stored JSON record raises if the record is damaged.
-DAMAGE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 # From a key's value to its next one. None is an absent key.
 Change = Callable[[bytes | None], bytes | None]

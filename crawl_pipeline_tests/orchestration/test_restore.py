@@ -123,7 +123,7 @@ def test_after_a_restore_missing_markers_wait_for_their_own_ticks(in_memory, red
     redis.client.flushall()
     report = tick(in_memory)
     assert report.counts["pages"].published < 30
-    assert "lost 100 page markers" in report.checks["store_intact"]
+    assert "lost 100 markers" in report.checks["store_intact"]
     assert "the owner" in report.checks["store_intact"]
     assert all(redis.client.ttl(model.key) < 0 for model in COPIED)
     assert "restored" in tick(in_memory).checks["store_intact"]
@@ -196,3 +196,26 @@ def test_an_adoption_survives_a_replica_that_never_saw_it(in_memory, redis, env)
     redis.client.set("crawl-pipeline:owner", old_owner)
     assert "the owner" in tick(in_memory).checks["store_intact"]
     assert json.loads(redis.client.get("crawl-pipeline:owner"))["queue"].endswith("renamed")
+
+
+@pytest.mark.usefixtures("ticked")
+def test_another_scheduler_that_finds_redis_empty_does_not_keep_it(in_memory, redis, env):
+    ours = json.loads(redis.client.get("crawl-pipeline:owner"))["environment"]
+    redis.client.flushall()
+    env(ENVIRONMENT="stage")
+    tick(in_memory)
+    env(ENVIRONMENT=ours)
+    assert "the owner" in tick(in_memory).checks["store_intact"]
+    env(ENVIRONMENT="stage")
+    assert "these settings name ENVIRONMENT=stage" in tick(in_memory)
+
+
+@pytest.mark.usefixtures("ticked")
+def test_a_short_pause_after_a_loss_does_not_shorten_the_lost_one(in_memory, redis, cli):
+    cli("pause", "--reason", "too dear")
+    tick(in_memory)
+    redis.client.flushall()
+    cli("pause", "--for", "1h", "--reason", "upkeep")
+    paused = tick(in_memory).paused
+    assert (paused.until, paused.reason) == (None, "too dear; upkeep")
+    assert cli("status").stderr.count("had lost 100 markers") == 1
