@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from crawl_pipeline import __version__
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT
 
 PAGES = [PROJECT_ROOT / "README.md", *sorted((PROJECT_ROOT / "docs").glob("*.md"))]
@@ -18,6 +19,10 @@ def test_every_link_within_the_manual_leads_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_changelog_starts_with_this_version():
+    assert re.search(r"(?m)^## (.*)", (PROJECT_ROOT / "CHANGELOG.md").read_text())[1] == __version__
 
 
 def test_the_readme_lists_every_page():
