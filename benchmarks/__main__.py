@@ -9,6 +9,7 @@ import click
 
 from benchmarks.cluster import cluster_targets
 from benchmarks.rig import Figures, Rig, open_rig
+from benchmarks.rules import rules_targets
 from crawl_pipeline_tests.support.samples import realistic_pages
 
 
@@ -21,7 +22,12 @@ from crawl_pipeline_tests.support.samples import realistic_pages
 )
 @click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
 @click.option("--quick", is_flag=True, help="Stop after 34,000 pages.")
-def main(own_list: Path | None, rounds: int, quick: bool) -> None:
+@click.option(
+    "--against",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="Also compare `run_tick(path)` with another checkout, which has its own .venv.",
+)
+def main(own_list: Path | None, rounds: int, quick: bool, against: Path | None) -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     with open_rig() as rig:
         small = own_list or _generate(rig, 3_400)
@@ -38,6 +44,11 @@ def main(own_list: Path | None, rounds: int, quick: bool) -> None:
         targets += [_watching_target(rig, path, rounds) for path in (small, _generate(rig, 34_000))]
         # The difference is a few hundredths of a second, so it needs more rounds.
         targets.append(_ledger_target(rig, small, 3 * rounds))
+
+        targets += rules_targets(rig, min(rounds, 3))
+        if against:
+            rig.other_checkout = against
+            targets += [_other_checkout_target(rig, 3 * rounds, due) for due in (True, False)]
 
         if not quick:
             large = _tick_row(rig, _generate(rig, 340_000), min(rounds, 3))["ours"]
@@ -77,6 +88,18 @@ def _watching_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str
 def _ledger_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str, float]:
     counted, without = rig.compare(["ours", "uncounted"], path, rounds).values()
     return f"{path.name}: ledger over none", counted.seconds / without.seconds, "at most", 1.15
+
+
+def _other_checkout_target(rig: Rig, rounds: int, all_due: bool) -> tuple[str, float, str, float]:
+    names, path = ["library_by_path", "other_checkout"], _generate(rig, 34_000)
+    ours, other = rig.compare(names, path, rounds, all_due=all_due).values()
+    label = "all due" if all_due else "none due"
+    return (
+        f"34,000, {label}: over the other",
+        ours.seconds / other.seconds,
+        "at most",
+        0.75,
+    )
 
 
 def _tick_row(rig: Rig, path: Path, rounds: int) -> dict[str, Figures]:

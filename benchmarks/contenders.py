@@ -28,15 +28,13 @@ def ours() -> Timed:
     _import_the_clients()
     from crawl_pipeline.features import Settings
     from crawl_pipeline.settings import load
-    from crawl_pipeline.support.collector import collector_paused
     from crawl_pipeline.tick.backends import backends_for_run
     from crawl_pipeline.tick.load import load_inputs
     from crawl_pipeline.tick.options import RunOptions
     from crawl_pipeline.tick.run import carry_out, plan_tick
 
     def steps() -> None:
-        with collector_paused():
-            inputs = load_inputs(load(Settings))
+        inputs = load_inputs(load(Settings))
         with closing(backends_for_run(inputs.settings)) as backends:
             carry_out(plan_tick(inputs, RunOptions(), backends), backends)
 
@@ -58,6 +56,20 @@ def uncounted() -> Timed:
     Meter.open_day = Meter.write_breakdown = Meter.today = lambda *_, **__: None
     Meter.attempt = lambda *_: nullcontext()
     return ours()
+
+
+def with_rules(cap: str, pacing: str, work: str) -> Timed:
+    """`status`, which plans a tick, or `diff`, with the rules that `benchmarks.rules` wrote."""
+    from crawl_pipeline.cli import main
+
+    os.environ |= {"CADENCE_RULES_PATH": "rules.toml", "PACING": pacing}
+    if cap == "capped":
+        os.environ["MAX_JOBS_PER_DAY"] = "50000"
+    path = os.environ["PUBLISHERS_PATH"]
+    import_module(f"crawl_pipeline.cli.{work}")
+    _import_the_clients()
+    command = ["diff", path, path] if work == "diff" else ["status"]
+    return lambda: main([*command, "--json"], standalone_mode=False)
 
 
 def simulation(pacing: str) -> Timed:
@@ -153,10 +165,10 @@ def floor() -> Timed:
 
 
 def command() -> Timed:
-    """`crawl-pipeline tick`, to be timed as a whole process."""
+    """`crawl-pipeline tick`, to be timed as a whole process. Each round starts with no data."""
     from crawl_pipeline.cli import main
 
-    return lambda: main(["tick"], standalone_mode=False)
+    return lambda: main(["tick", "--discard-copy"], standalone_mode=False)
 
 
 def bare_job() -> Timed:
@@ -215,6 +227,7 @@ if __name__ == "__main__":
         ours,
         uncounted,
         watching,
+        with_rules,
         simulation,
         library,
         library_by_path,

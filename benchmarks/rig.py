@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from crawl_pipeline.features import Settings
-from crawl_pipeline.state.ledger import KEPT_DAYS, LEDGER_KEY, Totals
+from crawl_pipeline.state.ledger import KEPT_DAYS, Totals
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.pubsub_server import PubSubServer
 from crawl_pipeline_tests.support.redis_server import RedisServer, redis_server
@@ -33,6 +33,8 @@ class Rig:
     redis: RedisServer
     pubsub: PubSubServer
     folder: Path
+    # The contender `other_checkout` is its `library_by_path`, run in its own .venv.
+    other_checkout: Path | None = None
 
     def compare(
         self, names: Sequence[str], path: Path, rounds: int, *, all_due: bool = True
@@ -63,21 +65,25 @@ class Rig:
     def _measure(self, name: str, path: Path, urls: list[str], *, flush: bool) -> Figures:
         if flush:
             self.redis.client.flushall()
-            self.redis.client.set(LEDGER_KEY, _full_ledger())
+            self.redis.client.set(Totals.key, _full_ledger())
         self.pubsub.requests.clear()
+        python, checkout = Path(sys.executable), PROJECT_ROOT
+        if name == "other_checkout" and self.other_checkout:
+            name, checkout = "library_by_path", self.other_checkout
+            python = checkout / ".venv/bin/python"
         started = time.perf_counter()
         # A tick that loses its lease stops and fails, so success shows that it held it throughout.
         process = subprocess.run(
-            [sys.executable, "-m", "benchmarks.contenders", name],
+            [python, "-m", "benchmarks.contenders", name],
             cwd=self.folder,
-            env=self._environment(path),
+            env=self._environment(path, checkout),
             capture_output=True,
             text=True,
         )
         process_seconds = time.perf_counter() - started
         if process.returncode:
             sys.exit(f"{name} failed:\n{process.stderr}")
-        if name.split()[0] not in ("bare_job", "simulation"):
+        if name.split()[0] not in ("bare_job", "simulation", "with_rules"):
             arrived = sorted(json.loads(m.data)["url"] for m in self.pubsub.messages())
             if arrived != urls or self.redis.client.dbsize() < len(urls):
                 sys.exit(f"{name}: {len(arrived):,} jobs arrived, and {len(urls):,} were due")
@@ -87,10 +93,10 @@ class Rig:
             process_seconds=process_seconds, **json.loads(process.stdout.splitlines()[-1])
         )
 
-    def _environment(self, path: Path) -> dict[str, str]:
-        ours = {field.alias for field in Settings.model_fields.values()}
+    def _environment(self, path: Path, checkout: Path) -> dict[str, str]:
+        ours = Settings.names()
         return {name: value for name, value in os.environ.items() if name not in ours} | {
-            "PYTHONPATH": str(PROJECT_ROOT),
+            "PYTHONPATH": str(checkout),
             "PUBLISHERS_PATH": str(path),
             "REDIS_URL": self.redis.url,
             "PUBSUB_EMULATOR_HOST": self.pubsub.address,

@@ -1,8 +1,8 @@
 import re
+import tomllib
 
 import pytest
 
-from crawl_pipeline import __version__
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT
 
 PAGES = [PROJECT_ROOT / "README.md", *sorted((PROJECT_ROOT / "docs").glob("*.md"))]
@@ -22,7 +22,8 @@ def test_every_link_within_the_manual_leads_somewhere(page):
 
 
 def test_the_changelog_starts_with_this_version():
-    assert re.search(r"(?m)^## (.*)", (PROJECT_ROOT / "CHANGELOG.md").read_text())[1] == __version__
+    version = tomllib.loads((PROJECT_ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert re.search(r"(?m)^## (.*)", (PROJECT_ROOT / "CHANGELOG.md").read_text())[1] == version
 
 
 def test_the_readme_lists_every_page():

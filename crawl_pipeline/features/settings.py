@@ -70,7 +70,7 @@ class Settings(Variables):
 
     @property
     def name_warnings(self) -> list[str]:
-        return name_warnings(self._given_names, frozenset(self.names()))
+        return name_warnings(self._given_names, self.names())
 
     def check_services(self, *, needs_pubsub: bool, has_own_queues: bool = False) -> None:
         """Raise a SettingsError for half a configuration. Only a sender needs Pub/Sub."""

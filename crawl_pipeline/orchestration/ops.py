@@ -10,7 +10,6 @@ from crawl_pipeline.orchestration import backfill, metadata, run_tags
 from crawl_pipeline.orchestration.failures import failure
 from crawl_pipeline.orchestration.queue_events import checked, outcome_events
 from crawl_pipeline.orchestration.resources import BackendsResource
-from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.tick import run as tick
 from crawl_pipeline.tick.backends import Backends
@@ -48,7 +47,7 @@ TICK_CONFIG = {
 )
 def load_publishers(context: dg.OpExecutionContext) -> Iterator[object]:
     run_tags.tag_start(context.instance, context.run)
-    inputs = yield from checked(context, lambda: _load(context))
+    inputs = yield from checked(context, lambda: load_inputs(_backends(context).settings))
     yield dg.Output(inputs, metadata=metadata.of_inputs(inputs))
 
 
@@ -84,11 +83,6 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
     _log(context, report, plan.options)
     if report.error:
         raise failure(context, ServiceError(report.error), report, metadata.of_outcome(report))
-
-
-def _load(context: dg.OpExecutionContext) -> TickInputs:
-    with collector_paused():
-        return load_inputs(_backends(context).settings)
 
 
 def _log(context: dg.OpExecutionContext, report: Report, options: RunOptions) -> None:

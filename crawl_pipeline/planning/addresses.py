@@ -6,6 +6,7 @@ so that a URL with a fault elsewhere, such as a bad port, still matches a block.
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -14,6 +15,7 @@ from unicodedata import normalize
 from urllib.parse import unquote
 
 from crawl_pipeline.contracts.keys import JS_WHITESPACE
+from crawl_pipeline.support.wording import masked
 
 _MAX_NEAR_MATCHES = 5
 _MAX_COMPARED = 20_000
@@ -22,6 +24,7 @@ _MAX_HOST_CHARACTERS = 254
 
 # Nearly every URL is in normal form as it stands, and this is twenty times faster than the parser.
 _NORMAL_HOST = re.compile(r"https?://([a-z0-9.-]*\.[a-z]+)(?![^/?#])")
+_PLAIN_START = re.compile(r"https?://[a-z0-9.-]++/")
 _NORMAL_URL = re.compile(r"https?://([a-z0-9.-]*\.[a-z]+)((?:/[\w-][\w.-]*+)*+)/*", re.ASCII)
 # Splits a URL into its parts. It matches any text, however malformed.
 _PARTS = re.compile(
@@ -43,6 +46,16 @@ def host_of(url: str) -> str:
 def site_of(url: str) -> str:
     """Return the host without www."""
     return host_of(url).removeprefix("www.")
+
+
+def count_by_site(urls: Sequence[str]) -> Counter[str]:
+    """Count URLs by their site. No piece of a password is taken for a host."""
+    # Most URLs of a site start alike, so each start is parsed only once.
+    starts = Counter([found[0] if (found := _PLAIN_START.match(url)) else url for url in urls])
+    sites: Counter[str] = Counter()
+    for start, count in starts.items():
+        sites[site_of(masked(start))] += count
+    return sites
 
 
 def bare_host(name: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -103,6 +104,7 @@ class Variables(BaseModel):
         return values | {name.upper(): values for name in cls.groups()}
 
     @classmethod
+    @cache
     def groups(cls) -> dict[str, type["Variables"]]:
         return {
             name: field.annotation
@@ -111,7 +113,8 @@ class Variables(BaseModel):
         }
 
     @classmethod
-    def names(cls) -> set[str]:
+    @cache
+    def names(cls) -> frozenset[str]:
         """Return the name of each variable that it reads."""
-        own = {name.upper() for name in cls.model_fields if name not in cls.groups()}
+        own = frozenset(name.upper() for name in cls.model_fields if name not in cls.groups())
         return own.union(*(group.names() for group in cls.groups().values()))

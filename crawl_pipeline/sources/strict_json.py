@@ -100,9 +100,10 @@ def _repeated_keys(value: object, path: str, url: str | None) -> Iterator[Proble
             yield from _repeated_keys(element, f"{path}[{index}]", url)
     elif isinstance(value, dict):
         url = value["url"] if isinstance(value.get("url"), str) else url
-        for key in value.repeated if isinstance(value, _RepeatsKeys) else ():
-            message = f"the key {quoted(key)} is repeated, so one of its values would be lost"
-            yield Problem(printable(path), message, url)
+        if isinstance(value, _RepeatsKeys):
+            for key in value.repeated:
+                message = f"the key {quoted(key)} is repeated, so one of its values would be lost"
+                yield Problem(printable(path), message, url)
         for key, child in value.items():
             if isinstance(child, list | dict):
                 yield from _repeated_keys(child, join(path, printable(key)), url)

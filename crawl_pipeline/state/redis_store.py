@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+import hiredis
 import redis
 from redis import exceptions
 from redis.backoff import ConstantBackoff
@@ -35,7 +36,10 @@ MIN_FREE_BYTES = 1_000_000
 # Optional data must leave this share of maxmemory free, and at least this many bytes.
 RESERVED_SHARE, RESERVED_BYTES = 0.2, 3 * MIN_FREE_BYTES
 
-_SET_ALL = "for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end"
+_SET_ALL = """
+local call, keys, value, lifetime = redis.call, KEYS, ARGV[1], ARGV[2]
+for n = 1, #keys do call('SET', keys[n], value, 'PX', lifetime) end
+"""
 
 # Compare and set, where an empty string is an absent key. The client repeats a call whose reply
 # was lost, and that repeat must not look like a conflict, or the change would be applied twice.
@@ -86,6 +90,14 @@ _ADVICE = {
         "Some of its slots have no primary: bring the node back, or promote its replica."
     ),
 }
+
+
+class _Packer:
+    """The client's own encodes each key in Python first, which takes a fifth of a large tick."""
+
+    def pack(self, command: str, *arguments: str | bytes | float) -> list[bytes]:
+        parts: Any = (*command.split(), *arguments)
+        return [hiredis.pack_command(parts)]
 
 
 class RedisStore(StateStore):
@@ -222,7 +234,7 @@ class RedisStore(StateStore):
             raise redis_url.bad_option(error, self._url) from None
 
     def _connect(self, **options: Any) -> Any:
-        pool = redis.ConnectionPool.from_url(self._url, **options)
+        pool = redis.ConnectionPool.from_url(self._url, command_packer=_Packer(), **options)
         pool.release(pool.get_connection())
         return redis.Redis.from_pool(pool)
 
@@ -282,8 +294,11 @@ def _free_bytes(memory: dict[str, Any]) -> int:
 
 def _get(client: Any, key: str) -> bytes | None:
     """A key of the wrong type reads as empty, and so as a damaged record and not an absent one."""
-    (reply,) = get_each(client, [key])
-    value: bytes | None = b"" if isinstance(reply, Exception) else reply
+    try:
+        value: bytes | None = client.get(key)
+    except redis.ResponseError as error:
+        raise_unless_wrong_type([error])
+        return b""
     return value
 
 

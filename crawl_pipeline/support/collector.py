@@ -1,4 +1,4 @@
-"""Pausing the garbage collector. Only commands and ops do it, as it affects the whole process."""
+"""Pausing the garbage collector. It affects the whole process, so a tick does it only to load."""
 
 import gc
 from collections.abc import Iterator

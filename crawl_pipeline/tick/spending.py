@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
+from itertools import chain
 
 from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind, shared_by_surface
 from crawl_pipeline.features.protocol import RunKind
-from crawl_pipeline.planning.addresses import site_of
+from crawl_pipeline.planning.addresses import count_by_site
 from crawl_pipeline.planning.allowance import Allowance, Caps
 from crawl_pipeline.queues import Refusals
 from crawl_pipeline.settings.groups import SpendSettings
@@ -196,10 +197,10 @@ class Meter:
 
 def _rows(sent: Items, run_kind: RunKind) -> dict[Dimension, dict[str, float]]:
     by_queue: dict[str, float] = {kind: len(items) for kind, items in sent.items() if items}
-    by_contexts = Counter(item.context_set for items in sent.values() for item in items)
+    items = list(chain.from_iterable(sent.values()))
     return {
         "queue": by_queue,
         "run": {run_kind: sum(by_queue.values())},
-        "surface": shared_by_surface(by_contexts),
-        "host": dict(Counter(site_of(item.url) for items in sent.values() for item in items)),
+        "surface": shared_by_surface(Counter([item.context_set for item in items])),
+        "host": dict(count_by_site([item.url for item in items])),
     }

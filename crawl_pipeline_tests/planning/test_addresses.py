@@ -7,7 +7,13 @@ from ada_url import URL
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawl_pipeline.planning.addresses import address_of, host_of, near_matches, site_of
+from crawl_pipeline.planning.addresses import (
+    address_of,
+    count_by_site,
+    host_of,
+    near_matches,
+    site_of,
+)
 
 
 @pytest.mark.parametrize(
@@ -115,3 +121,8 @@ def test_a_tick_of_plain_urls_does_not_load_the_url_library(rules):
 page = {"url": "https://www.a.example/news", "contexts": [{"surface_id": "US", "topic": "news"}]}
 print(crawl_pipeline.run_tick({"pages": [page]}).pages, "ada_url" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1 False\n"
+
+
+def test_urls_are_counted_by_site_and_never_by_a_piece_of_a_password():
+    urls = ["https://www.a.example/x", "http://A.example", "https://me:p@ss/word@a.example/x"]
+    assert count_by_site([*urls, "https://b.example/@me"]) == {"a.example": 3, "b.example": 1}
