@@ -16,8 +16,8 @@ TARGET = 2.5
 
 
 class _ClusterRig(Rig):
-    def _environment(self, path: Path) -> dict[str, str]:
-        return super()._environment(path) | {"REDIS_CLUSTER": "true"}
+    def _environment(self, path: Path, checkout: Path) -> dict[str, str]:
+        return super()._environment(path, checkout) | {"REDIS_CLUSTER": "true"}
 
 
 class _AllNodes(RedisCluster):

@@ -59,17 +59,15 @@ def uncounted() -> Timed:
 
 
 def with_rules(cap: str, pacing: str, work: str) -> Timed:
-    """`status`, which plans a tick, or `diff`, with the rules that `benchmarks.rules` wrote."""
-    from crawl_pipeline.cli import main
-
+    """A tick or `diff`, with the rules that `benchmarks.rules` wrote."""
     os.environ |= {"CADENCE_RULES_PATH": "rules.toml", "PACING": pacing}
     if cap == "capped":
         os.environ["MAX_JOBS_PER_DAY"] = "50000"
-    path = os.environ["PUBLISHERS_PATH"]
-    import_module(f"crawl_pipeline.cli.{work}")
-    _import_the_clients()
-    command = ["diff", path, path] if work == "diff" else ["status"]
-    return lambda: main([*command, "--json"], standalone_mode=False)
+    if work == "tick":
+        return ours()
+    from crawl_pipeline.cli.diff import diff
+
+    return lambda: diff([os.environ["PUBLISHERS_PATH"]] * 2, standalone_mode=False)
 
 
 def simulation(pacing: str) -> Timed:

@@ -1,6 +1,7 @@
 """What a cap costs when a thousand hosts each have a rule with its own hours."""
 
 import json
+from itertools import product
 
 from benchmarks.rig import Rig
 from crawl_pipeline_tests.support.samples import page
@@ -14,14 +15,12 @@ def rules_targets(rig: Rig, rounds: int) -> list[tuple[str, float, str, float]]:
     path.write_text(json.dumps({"pages": pages}))
     (rig.folder / "rules.toml").write_text("".join(map(_rule, range(HOSTS))))
     targets = []
-    for variant in ("off status", "even status", "off diff", "even diff"):
-        names = [f"with_rules {cap} {variant}" for cap in ("capped", "uncapped")]
+    for work, pacing in product(("tick", "diff"), ("off", "even")):
+        names = [f"with_rules {cap} {pacing} {work}" for cap in ("capped", "uncapped")]
         capped, plain = rig.compare(names, path, rounds, all_due=False).values()
-        print(
-            f"1,000 rules, pacing {variant}: {capped.seconds:.2f} s, uncapped {plain.seconds:.2f} s"
-        )
-        ratio = capped.seconds / plain.seconds
-        targets.append((f"1,000 rules, pacing {variant}: cap over none", ratio, "at most", 5.0))
+        label = f"1,000 rules, {work}, pacing {pacing}"
+        print(f"{label}: {capped.seconds:.2f} s with a cap, and {plain.seconds:.2f} s without")
+        targets.append((f"{label}: cap over none", capped.seconds / plain.seconds, "at most", 5.0))
     return targets
 
 
