@@ -64,8 +64,8 @@ def _cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
             return _to_ms(created_at)
         # `dagster job backfill` submits its runs before it stores the backfill.
         of_backfill = dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id})
-        for earliest in instance.get_run_records(of_backfill, limit=1, ascending=True):
-            return _to_ms(earliest.create_timestamp.timestamp())
+        if earliest := instance.get_run_records(of_backfill, limit=1, ascending=True):
+            return _to_ms(earliest[0].create_timestamp.timestamp())
 
     # A retry after the backfill has ended lacks the backfill's tag, so use its parent's cutoff.
     # A new run must not, even if someone copied the tag to it.
@@ -74,8 +74,8 @@ def _cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
         for relative in [*ancestors, run]:
             if (pinned := relative.tags.get(CUTOFF_TAG, "")).isdecimal():
                 return int(pinned)
-        for ancestor in ancestors:
-            return _cutoff_ms(instance, ancestor)
+        if ancestors:
+            return _cutoff_ms(instance, ancestors[0])
 
     record = instance.get_run_record_by_id(run.run_id)
     assert record is not None

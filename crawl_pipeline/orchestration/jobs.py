@@ -1,6 +1,7 @@
 """The jobs of one set. Sets share the ops, so run config is the same under any prefix."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
@@ -24,7 +25,6 @@ MAX_PRUNE_SECONDS = 30 * 60
 
 # Dagster's console log has some twenty lines a run. The UI shows them all anyway.
 _QUIET_CONSOLE: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
-_FIRST_IN_QUEUE = {"dagster/priority": "100"}
 
 
 def tick_job(scope: Scope, queues: object = DEFAULT_QUEUES) -> dg.JobDefinition:
@@ -59,50 +59,47 @@ def backfill_job(scope: Scope, queues: object) -> dg.JobDefinition:
 
 def prune_job(scope: Scope) -> dg.JobDefinition:
     description = "Keeps the run history and the local outbox from filling the disk."
-    return side_job(scope, "prune_history", description, delete_old_history, MAX_PRUNE_SECONDS)
+    return SideJob("prune_history", description, delete_old_history, MAX_PRUNE_SECONDS).build(scope)
 
 
 def explain_job(scope: Scope) -> dg.JobDefinition:
     description = "Says why a URL waits. It sends nothing, and delays no tick."
     config = {"ops": {"explain": {"config": {"url": ""}}}}
-    return side_job(scope, "explain_url", description, explain_op, MAX_TICK_SECONDS, config)
+    return SideJob("explain_url", description, explain_op, config=config).build(scope)
 
 
 def pause_job(scope: Scope) -> dg.JobDefinition:
     description = "Stops every run from sending jobs. Jobs already queued are still fetched."
     # Empty strings open with their quotes, without which YAML would drop all after a #.
     config = {"ops": {"pause": {"config": dict.fromkeys(["by", "reason", "until", "for"], "")}}}
-    return side_job(
-        scope, "pause_sending", description, pause.pause, MAX_TICK_SECONDS, config, _FIRST_IN_QUEUE
-    )
+    job = SideJob("pause_sending", description, pause.pause, config=config, is_urgent=True)
+    return job.build(scope)
 
 
 def resume_job(scope: Scope) -> dg.JobDefinition:
     description = "Ends a pause. The next tick sends what is due, as after an outage."
-    return side_job(
-        scope, "resume_sending", description, pause.resume, MAX_TICK_SECONDS, tags=_FIRST_IN_QUEUE
-    )
+    return SideJob("resume_sending", description, pause.resume, is_urgent=True).build(scope)
 
 
-def side_job(
-    scope: Scope,
-    name: str,
-    description: str,
-    op: Callable[[], object],
-    max_seconds: int,
-    config: Mapping[str, Any] = {},
-    tags: Mapping[str, str] = {},
-) -> dg.JobDefinition:
-    """Return a job of one op that writes no markers, so that it waits for no tick."""
-    return _job(
-        scope,
-        name,
-        op,
-        {},
-        description=description,
-        config={**config, **_QUIET_CONSOLE},
-        tags={**scope.tag(PROJECT_TAG), "dagster/max_runtime": str(max_seconds), **tags},
-    )
+@dataclass(frozen=True)
+class SideJob:
+    """A job of one op that writes no markers, so that it waits for no tick."""
+
+    name: str
+    description: str
+    op: Callable[[], object]
+    max_seconds: int = MAX_TICK_SECONDS
+    config: Mapping[str, Any] = field(default_factory=dict)
+    is_urgent: bool = False
+
+    def build(self, scope: Scope) -> dg.JobDefinition:
+        tags = {**scope.tag(PROJECT_TAG), "dagster/max_runtime": str(self.max_seconds)}
+        if self.is_urgent:
+            tags["dagster/priority"] = "100"
+        config = {**self.config, **_QUIET_CONSOLE}
+        return _job(
+            scope, self.name, self.op, {}, description=self.description, config=config, tags=tags
+        )
 
 
 def _writer_job(
