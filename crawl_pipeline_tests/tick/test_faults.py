@@ -9,7 +9,6 @@ from collections import Counter
 import pytest
 
 from crawl_pipeline import page_enqueued_key, run_tick
-from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.processes import free_port, run_cli, started_cli, wait_for
 from crawl_pipeline_tests.support.pubsub_server import PAGES
@@ -131,7 +130,8 @@ def test_a_failing_pubsub_is_named_within_its_deadline(redis, pubsub, fault):
         wait_for(lambda: redis.client.info("commandstats").get("cmdstat_set"))
         assert f"Pub/Sub failed to publish to the topic {PAGES}" in tick.communicate(timeout=30)[1]
         assert tick.returncode == 1
-    assert all(key.startswith(LEDGER_KEY) for key in redis.client.scan_iter())
+    assert not redis.marker_keys()
+    assert not redis.client.exists(LEASE_KEY)
     assert spent()["jobs"] == len(pubsub.urls())
 
 
