@@ -25,6 +25,15 @@ _LENGTHS = {
     Event.FORCED: (1, 2),
     Event.PAUSED: (1, 8, 25),
 }
+# These are drawn last, so that a seed keeps the rest of its scenario.
+_BAD_DAY_LENGTHS = {
+    Event.MARKERS_ARE_LOST: (1, 8, 25),
+    Event.QUEUES_REFUSE: (1, 8, 25),
+    Event.FLOOD: (8, 25),
+    Event.WRONG_LIST: (1,),
+    Event.HOST_IS_BLOCKED: (1, 8, 25),
+}
+_NEED_REDIS = {Event.STORE_IS_FULL, Event.MARKERS_ARE_LOST}
 
 
 def draw(seed, tick_lengths=(1, 5, 5, 10, 15, 30, 60)):
@@ -58,7 +67,13 @@ def draw(seed, tick_lengths=(1, 5, 5, 10, 15, 30, 60)):
     )
     cap = round(rng.choice([0.4 * demand, 0.7 * demand, 1.3 * most_jobs_per_day(scenario)]))
     caps = [{"cap_per_day": cap}, {"cap_per_month": 31 * cap}]
-    return replace(scenario, **rng.choice([{}, {}, {}, *caps, caps[0] | caps[1]]))
+    scenario = replace(scenario, **rng.choice([{}, {}, {}, *caps, caps[0] | caps[1]]))
+    bad_day = [
+        (event, _draw_ticks(rng, scenario, _BAD_DAY_LENGTHS[event]))
+        for event in rng.sample(list(_BAD_DAY_LENGTHS), rng.choice([0, 1, 2, 3]))
+        if event not in _NEED_REDIS or scenario.store == "redis"
+    ]
+    return replace(scenario, events=(*scenario.events, *bad_day))
 
 
 def draw_pages(rng, count):
@@ -137,19 +152,20 @@ def _draw_workers(rng, scenario):
     )
 
 
-def _draw_events(rng, scenario):
-    def draw_ticks(lengths):
-        first = rng.randrange(5, scenario.ticks - 5)
-        return range(first, first + rng.choice(lengths))
+def _draw_ticks(rng, scenario, lengths):
+    first = rng.randrange(5, scenario.ticks - 5)
+    return range(first, first + rng.choice(lengths))
 
+
+def _draw_events(rng, scenario):
     events = []
     if scenario.watch != "off" and rng.random() < 0.7:
-        events.append((Event.WORKERS_ARE_DOWN, outage := draw_ticks([12, 40])))
+        events.append((Event.WORKERS_ARE_DOWN, outage := _draw_ticks(rng, scenario, [12, 40])))
         if rng.random() < 0.5:
             events.append((Event.QUEUES_ARE_PURGED, range(outage.stop, outage.stop + 1)))
     for event in rng.sample(list(_LENGTHS), rng.choice([0, 2, 3, 5])):
-        if event != Event.STORE_IS_FULL or scenario.store == "redis":
-            events.append((event, ticks := draw_ticks(_LENGTHS[event])))
+        if event not in _NEED_REDIS or scenario.store == "redis":
+            events.append((event, ticks := _draw_ticks(rng, scenario, _LENGTHS[event])))
             if event == Event.PAUSED and rng.random() < 0.5:
                 events.append((Event.FORCED, ticks[-1:]))
     return tuple(events)

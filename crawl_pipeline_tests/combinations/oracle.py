@@ -7,6 +7,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
+from crawl_pipeline_tests.combinations.scenario import BLOCKED_HOST, Event
+
 DAY = timedelta(days=1)
 
 
@@ -20,6 +22,9 @@ class Interval(NamedTuple):
 def interval_of(scenario, item, now):
     """Return None for an item that is blocked, or that pause rules stop."""
     if any(_blocks(block, item, now) for block in scenario.blocks):
+        return None
+    tick = (now - scenario.start) // timedelta(minutes=scenario.tick_minutes)
+    if host_of(item["url"]) == BLOCKED_HOST and Event.HOST_IS_BLOCKED in scenario.events_at(tick):
         return None
     if "contexts" not in item:
         return _between(scenario.article_minutes, scenario.article_minutes)

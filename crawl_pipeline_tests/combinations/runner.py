@@ -30,7 +30,7 @@ from crawl_pipeline.tick.backends import backends_for_run
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.run import carry_out, plan_tick
-from crawl_pipeline_tests.combinations.scenario import Event
+from crawl_pipeline_tests.combinations.scenario import BLOCKED_HOST, LONGER_LIST, Event
 from crawl_pipeline_tests.support.pubsub_server import ARTICLES, PAGES
 from crawl_pipeline_tests.support.samples import MINUTE, write_list
 from crawl_pipeline_tests.support.workers import Workers
@@ -76,7 +76,7 @@ class Runner:
         self.workers = {
             "pages": Workers(window_minutes=scenario.page_minutes / 4, **scenario.workers),
             "live_articles": Workers(
-                window_minutes=scenario.article_minutes / 2,
+                window_minutes=scenario.article_minutes * (0.8 if scenario.has_defaults else 0.5),
                 keys_expire=scenario.article_keys_expire,
                 **scenario.workers,
             ),
@@ -84,7 +84,7 @@ class Runner:
         pubsub.may_create_topics = False
         self._rng = random.Random(1)
         self._now = self._learnt_at = scenario.start
-        self._worker_keys, self._is_paused = {}, False
+        self._worker_keys, self._events = {}, set()
 
     def play(self):
         if self.scenario.budget:
@@ -111,9 +111,22 @@ class Runner:
         return json.loads(result.stdout) if "--json" in arguments else result.stdout
 
     def _inject(self, events):
-        if self._is_paused != (Event.PAUSED in events):
-            self._is_paused = not self._is_paused
-            self.command("pause" if self._is_paused else "resume")
+        changed, self._events = self._events ^ events, events
+        if Event.PAUSED in changed:
+            self.command("pause" if Event.PAUSED in events else "resume")
+        if Event.HOST_IS_BLOCKED in changed:
+            self.command("block" if Event.HOST_IS_BLOCKED in events else "unblock", BLOCKED_HOST)
+        if changed & LONGER_LIST:
+            scenario = self.scenario
+            write_list(
+                scenario.pages + (scenario.wrong_pages if Event.WRONG_LIST in events else []),
+                scenario.live_articles + (scenario.flood if Event.FLOOD in events else []),
+            )
+        if Event.MARKERS_ARE_LOST in events and (keys := self.redis.client.keys("*:enqueued:*")):
+            self.redis.client.delete(*keys)
+        self.pubsub.fail_when(
+            lambda _: Event.QUEUES_REFUSE in events, grpc.StatusCode.FAILED_PRECONDITION
+        )
         for workers in self.workers.values():
             workers.is_up = Event.WORKERS_ARE_DOWN not in events
             if Event.QUEUES_ARE_PURGED in events:

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from enum import Enum, auto
 
+from crawl_pipeline_tests.support.samples import article, page
+
+DEFAULT_TOLERANCE_SECONDS = 30
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -66,6 +70,19 @@ class Event(Enum):
     PAUSED = auto()
     WORKERS_ARE_DOWN = auto()
     QUEUES_ARE_PURGED = auto()
+    # Redis evicts every marker before the tick.
+    MARKERS_ARE_LOST = auto()
+    # Pub/Sub refuses every request, as it does when billing is off.
+    QUEUES_REFUSE = auto()
+    # The list also has the scenario's `flood` of live articles, or its `wrong_pages`.
+    FLOOD = auto()
+    WRONG_LIST = auto()
+    # The command `block` keeps BLOCKED_HOST in the store.
+    HOST_IS_BLOCKED = auto()
+
+
+BLOCKED_HOST = "host1.example"
+LONGER_LIST = {Event.FLOOD, Event.WRONG_LIST}
 
 
 @dataclass(frozen=True)
@@ -77,7 +94,8 @@ class Scenario:
     tick_minutes: int = 5
     # Each tick starts up to this many seconds late.
     lateness_seconds: int = 0
-    tolerance_seconds: int = 0
+    # With the default, neither it nor the workers' window is set.
+    tolerance_seconds: int = DEFAULT_TOLERANCE_SECONDS
     page_minutes: int = 20
     article_minutes: int = 15
     paced: bool = False
@@ -99,6 +117,19 @@ class Scenario:
     def has_cap(self):
         return bool(self.cap_per_day or self.cap_per_month)
 
+    @property
+    def has_defaults(self):
+        return self.tolerance_seconds == DEFAULT_TOLERANCE_SECONDS
+
+    @property
+    def flood(self):
+        return [article(f"https://flood.example/{n}") for n in range(4 * len(self.pages))]
+
+    @property
+    def wrong_pages(self):
+        numbers = range(20 * len(self.pages))
+        return [page(f"https://wrong{n % 50}.example/{n}", "FR/news") for n in numbers]
+
     def __str__(self):
         shown = {name: len(v) if isinstance(v, list) else v for name, v in vars(self).items()}
         del shown["rules"], shown["blocks"]
@@ -111,6 +142,9 @@ class Scenario:
     def events_at(self, tick):
         return {event for event, ticks in self.events if tick in ticks}
 
+    def ticks_with(self, event):
+        return [tick for tick in range(self.ticks) if event in self.events_at(tick)]
+
     def rules_file(self):
         entries = enumerate((*self.rules, *self.blocks))
         return "# Rules\n" + "".join(entry.as_toml(f"number {n}") for n, entry in entries)
@@ -118,7 +152,7 @@ class Scenario:
     def settings(self):
         return {
             "TICK_MINUTES": self.tick_minutes,
-            "DUE_TOLERANCE_SECONDS": self.tolerance_seconds,
+            "DUE_TOLERANCE_SECONDS": None if self.has_defaults else self.tolerance_seconds,
             "PAGE_REFRESH_MINUTES": self.page_minutes,
             "LIVE_ARTICLE_REFRESH_MINUTES": self.article_minutes,
             "PACING": "even" if self.paced else "off",
@@ -127,5 +161,5 @@ class Scenario:
             "MAX_JOBS_PER_DAY": self.cap_per_day,
             "MAX_JOBS_PER_MONTH": self.cap_per_month,
             "WORKER_WATCH": self.watch,
-            "WORKER_WINDOW_PERCENT": 50,
+            "WORKER_WINDOW_PERCENT": None if self.has_defaults else 50,
         }

@@ -54,7 +54,8 @@ def the_ledger_counts_what_arrived(runner, day, runs):
 
 
 def _breakdown(scenario, runs):
-    surfaces = {p["url"]: {c["surface_id"] for c in p["contexts"]} for p in scenario.pages}
+    pages = scenario.pages + scenario.wrong_pages
+    surfaces = {p["url"]: {c["surface_id"] for c in p["contexts"]} for p in pages}
     rows = defaultdict(Counter)
     for run in runs:
         for kind, urls in run.received.items():

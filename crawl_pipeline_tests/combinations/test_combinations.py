@@ -38,6 +38,14 @@ KNOWN_CASES = {
         paced=True,
         rules=(Rule(between=(time(20), time(8))), Rule(1_440)),
     ),
+    "holding and pacing, while markers vanish and a host is blocked": Scenario(
+        PAGES,
+        live_articles=draw_articles(random.Random(1), 12),
+        ticks=36,
+        paced=True,
+        watch="hold",
+        events=((Event.MARKERS_ARE_LOST, range(6, 30)), (Event.HOST_IS_BLOCKED, range(12, 20))),
+    ),
     "a cap, with every kind of extra job, across the end of a month": Scenario(
         PAGES,
         live_articles=draw_articles(random.Random(1), 4),
@@ -66,6 +74,7 @@ def check(redis, pubsub):
         if found := [*timing.violations(scenario, runs), *spending.violations(runner, runs)]:
             lines = [f"{len(found)} violations", *found[:3], str(scenario)]
             pytest.fail("\n".join(lines), pytrace=False)
+        return runs
 
     return play_and_check
 
@@ -73,6 +82,34 @@ def check(redis, pubsub):
 @pytest.mark.parametrize("name", KNOWN_CASES)
 def test_the_guarantees_hold_in_a_chosen_combination(check, name):
     check(KNOWN_CASES[name])
+
+
+def test_a_bad_day_under_a_cap_starves_no_queue_and_takes_no_burst(check):
+    runs = check(
+        Scenario(
+            PAGES,
+            live_articles=draw_articles(random.Random(1), 4),
+            ticks=96,
+            tick_minutes=15,
+            page_minutes=60,
+            article_minutes=60,
+            cap_per_day=1_000,
+            events=(
+                (Event.WRONG_LIST, range(8, 9)),
+                (Event.QUEUES_REFUSE, range(16, 19)),
+                (Event.HOST_IS_BLOCKED, range(24, 32)),
+                (Event.MARKERS_ARE_LOST, range(28, 44)),
+                (Event.FLOOD, range(56, 96)),
+            ),
+        )
+    )
+    assert spending.jobs_in(runs[8:9]) < 30
+    assert spending.jobs_in(runs) >= 950
+    for hour in range(24):
+        assert any(run.received["pages"] for run in runs[4 * hour : 4 * hour + 4]), hour
+    pages_in_flood = [url for run in runs[56:] for url in run.received["pages"]]
+    assert len(pages_in_flood) >= 0.45 * spending.jobs_in(runs[56:])
+    assert len(set(pages_in_flood)) == len(PAGES)
 
 
 @seeds(quick=3, long=50)

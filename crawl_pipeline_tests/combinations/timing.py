@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from crawl_pipeline_tests.combinations.oracle import Interval, interval_of, most_jobs_per_day
 from crawl_pipeline_tests.combinations.runner import TOPIC_FAULTS, Run, epoch_ms
-from crawl_pipeline_tests.combinations.scenario import Event
+from crawl_pipeline_tests.combinations.scenario import LONGER_LIST, Event
 from crawl_pipeline_tests.support.samples import MINUTE
 
 MAX_HELD_INTERVALS = 6
@@ -21,9 +21,9 @@ MAX_DEFAULT_SLOWDOWN = 6
 
 # After these, a job that arrived may have no marker.
 _UNMARKED = {Event.ALL_REPLIES_ARE_LOST, Event.KILLED}
-_FAILURES = {Event.STORE_IS_FULL, *TOPIC_FAULTS.values(), *_UNMARKED}
+_FAILURES = {Event.STORE_IS_FULL, Event.QUEUES_REFUSE, *TOPIC_FAULTS.values(), *_UNMARKED}
 # These spend some of a cap on jobs that were not due.
-_EXTRA_JOBS = {Event.FORCED, Event.ONE_REPLY_IS_LOST, *_UNMARKED}
+_EXTRA_JOBS = {Event.FORCED, Event.ONE_REPLY_IS_LOST, *_UNMARKED, *LONGER_LIST}
 
 
 class Step(NamedTuple):
@@ -38,6 +38,9 @@ class Step(NamedTuple):
     is_sent: bool
     # Whether nothing kept the run from sending on this item's queue.
     could_send: bool
+    # Whether Redis has lost the marker of its last job.
+    lost_marker: bool
+    may_be_paced: bool
 
     def since(self, moment):
         return self.run.now - moment if moment else timedelta.max
@@ -55,7 +58,12 @@ def violations(scenario, runs):
             item["url"]: list(_steps(scenario, kind, item, runs, slowdowns)) for item in items
         }
         for url, steps in histories.items():
-            for check in (nothing_stopped_is_sent, nothing_goes_early, nothing_waits_too_long):
+            for check in (
+                nothing_stopped_is_sent,
+                nothing_goes_early,
+                nothing_waits_too_long,
+                lost_markers_do_not_multiply_jobs,
+            ):
                 yield from (f"{url} {problem}" for problem in check(scenario, steps))
         if scenario.paced and items:
             yield from pacing_sends_no_burst(scenario, kind, list(histories.values()))
@@ -80,16 +88,32 @@ def _slowdowns_by_cap(scenario, runs):
 
 def _steps(scenario, kind, item, runs, slowdowns):
     last_sent = last_marked = None
-    obstacles = {Event.PAUSED, Event.STORE_IS_FULL, TOPIC_FAULTS[kind], *_UNMARKED}
+    obstacles = {Event.PAUSED, Event.STORE_IS_FULL, Event.QUEUES_REFUSE, TOPIC_FAULTS[kind]}
+    obstacles |= _UNMARKED
+    losses, last_tick = scenario.ticks_with(Event.MARKERS_ARE_LOST), -1
     for run, slowdown in zip(runs, slowdowns, strict=True):
+        lost_marker = any(last_tick < tick <= run.tick for tick in losses)
         if interval := interval_of(scenario, item, run.now):
             interval = _slowed(scenario, interval, slowdown)
         is_sent, fetched_ms = item["url"] in run.received[kind], run.fetched_ms.get(item["url"], 0)
         is_refused = Event.FORCED in run.events and run.failed
         could_send = not run.events & obstacles and not is_refused
-        yield Step(run, interval, last_sent, last_marked, fetched_ms, is_sent, could_send)
+        last_marked = None if lost_marker else last_marked
+        # A queue that the cap slows is paced.
+        may_be_paced = scenario.paced or slowdown != 1
+        yield Step(
+            run,
+            interval,
+            last_sent,
+            last_marked,
+            fetched_ms,
+            is_sent,
+            could_send,
+            lost_marker,
+            may_be_paced,
+        )
         if is_sent:
-            last_sent = run.now
+            last_sent, last_tick = run.now, run.tick
             # A cap may leave no room for the resend of a request whose reply was lost.
             is_unsure = run.events & _UNMARKED or (
                 scenario.has_cap and Event.ONE_REPLY_IS_LOST in run.events
@@ -150,12 +174,24 @@ def nothing_waits_too_long(scenario, steps):
             waited, allowed = timedelta(), timedelta()
         elif step.could_send:
             waited += tick
-            if scenario.paced:
-                allowed = max(allowed, step.interval.longest + PACING_SLACK_TICKS * tick)
+            # With no marker it waits for its own tick, and may be paced after that.
+            if rounds := step.may_be_paced + step.lost_marker:
+                allowed = max(allowed, rounds * step.interval.longest + PACING_SLACK_TICKS * tick)
             if waited > allowed:
                 yield f"waited too long for an interval of {step.interval.longest}: {step}"
     if scenario.paced:
         yield from _pacing_skips_no_day(scenario, steps)
+
+
+def lost_markers_do_not_multiply_jobs(scenario, steps):
+    """While markers vanish before every tick, an item goes about once an interval."""
+    during = [step for step in steps if Event.MARKERS_ARE_LOST in step.run.events and step.interval]
+    # These send more by themselves, or change the list, which hides a loss.
+    if not during or any(step.run.events & _EXTRA_JOBS for step in during):
+        return
+    span, jobs = during[-1].run.now - during[0].run.now, sum(step.is_sent for step in during)
+    if jobs > 2 + span / min(step.interval.shortest for step in during):
+        yield f"went {jobs} times in {span} of lost markers"
 
 
 def _pacing_skips_no_day(scenario, steps):
@@ -164,7 +200,7 @@ def _pacing_skips_no_day(scenario, steps):
     for span in spans[1:-1]:
         has_every_tick = len(span) == span[-1].run.tick - span[0].run.tick + 1
         is_passed_over = all(_must_go(scenario, s) and s.could_send and not s.is_sent for s in span)
-        if has_every_tick and is_passed_over:
+        if has_every_tick and is_passed_over and not span[-1].lost_marker:
             yield f"was due from one pause to the next, and was not sent: {span[-1]}"
 
 
@@ -194,7 +230,9 @@ def pacing_sends_no_burst(scenario, kind, histories):
         run = steps[0].run
         share = sum(tick / step.interval.shortest for step in steps if step.interval)
         limit = math.ceil(share * min(MAX_TICKS_MADE_UP, run.tick - last_good) - 1e-9)
-        if (sent := len(set(run.received[kind]))) > limit and Event.FORCED not in run.events:
+        # A longer list has a larger share, and items with no marker go at their own ticks.
+        is_exempt = run.events & {Event.FORCED, *LONGER_LIST} or any(s.lost_marker for s in steps)
+        if (sent := len(set(run.received[kind]))) > limit and not is_exempt:
             yield f"tick {run.tick} sent {sent} {kind}, where pacing allows {limit}"
         is_unsure = scenario.has_cap and run.failed
         last_good = run.tick if steps[0].could_send and not is_unsure else last_good
