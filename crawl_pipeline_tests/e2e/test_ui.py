@@ -32,7 +32,7 @@ def running_dagster(tmp_path_factory):
     (folder / "publishers.json").write_text(LIST)
     with ExitStack() as stack:
         pubsub = stack.enter_context(PubSubServer())
-        variables = {k: v for k, v in os.environ.items() if k.lower() not in Settings.model_fields}
+        variables = {k: v for k, v in os.environ.items() if k.upper() not in Settings.names()}
         variables |= {
             "ENVIRONMENT": "dev",
             "PUBSUB_EMULATOR_HOST": pubsub.address,
@@ -121,7 +121,7 @@ def test_a_dry_run_survives_the_choice_of_a_partition_and_completes_nothing(dags
     browser.sees("Completed (0)")
 
 
-def test_a_backfill_shows_its_total_and_its_run_keeps_its_partition_in_the_launchpad(
+def test_a_backfills_run_shows_its_count_and_keeps_its_partition_in_the_launchpad(
     dagster, browser
 ):
     backfill_id = dagster.api.launch_backfill("US")
@@ -129,7 +129,7 @@ def test_a_backfill_shows_its_total_and_its_run_keeps_its_partition_in_the_launc
         lambda: dagster.api.runs("crawl_backfill", "SUCCESS", tags={"kind": "backfill"}), 180, 1
     )
     browser.tab.goto(f"/runs/b/{backfill_id}?tab=runs")
-    browser.sees("backfill_sent: 3 pages")
+    browser.sees("sent: 3 pages")
 
     browser.tab.goto(f"/runs/{run['runId']}")
     browser.tab.get_by_text("Open in Launchpad").click()
@@ -196,4 +196,4 @@ def test_a_quiet_tick_keeps_a_queue_fresh_and_no_tick_turns_it_stale(dagster, br
     wait_for(lambda: shows("Passing"), 60, every=2)
     wait_for(lambda: browser.red_queues() == 2, 180, every=10)
     browser.open_check(QUEUE, "on_time")
-    browser.sees("No tick has finished since")
+    browser.sees("No tick has succeeded in the last minute")
