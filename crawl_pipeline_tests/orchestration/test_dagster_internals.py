@@ -9,7 +9,12 @@ from crawl_pipeline_tests.support.samples import PROJECT_ROOT
 OWNERS = {
     "instance": [dg.DagsterInstance],
     "DagsterInstance": [dg.DagsterInstance],
-    "context": [dg.OpExecutionContext, dg.RunFailureSensorContext, dg.ScheduleEvaluationContext],
+    "context": [
+        dg.OpExecutionContext,
+        dg.AssetExecutionContext,
+        dg.RunFailureSensorContext,
+        dg.ScheduleEvaluationContext,
+    ],
 }
 
 
