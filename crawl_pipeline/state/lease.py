@@ -74,7 +74,7 @@ class Lease:
             return
         self._closing.set()
         try:
-            self._store.release_lease(self._token, self._key)
+            self._store.renew_lease(self._token, 0, self._key)
         except ServiceError as error:
             logger.warning("The lease was not released, and will expire: %s", error)
         self._renewer.join()

@@ -14,14 +14,8 @@ import redis
 from redis.cluster import ClusterNode
 from redis.crc import key_slot
 
-from crawl_pipeline.state.redis_store import (
-    RedisStore,
-    as_markers,
-    get_each,
-    raise_unless_wrong_type,
-    set_each,
-)
-from crawl_pipeline.state.store import MARKER_LIFETIME_MS
+from crawl_pipeline.state.redis_store import RedisStore, as_value, get_each, set_each
+from crawl_pipeline.state.store import StateStore
 
 _GET_EACH = """
 local replies = {}
@@ -35,7 +29,7 @@ class RedisClusterStore(RedisStore):
     _name = "Redis Cluster"
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
-        self.put_many(dict.fromkeys(keys, b"%d" % at_ms), MARKER_LIFETIME_MS)
+        StateStore.mark(self, keys, at_ms)
 
     def servers(self, client: Any) -> list[Any]:
         return [client.get_redis_connection(node) for node in client.get_primaries()]
@@ -45,29 +39,22 @@ class RedisClusterStore(RedisStore):
         return redis.RedisCluster.from_url(self._url, startup_nodes=others, **options)
 
     def _values(self, client: Any, keys: Sequence[str]) -> list[bytes | None]:
-        return [None if isinstance(r, Exception) else r for r in _replies(client, keys)]
+        values: dict[str, bytes | None] = {}
+        for server, share in _by_server(client, keys):
+            try:
+                replies = list(map(as_value, server.eval(_GET_EACH, 0, *share)))
+            except redis.RedisError:
+                replies = get_each(client, share)
+            values.update(zip(share, replies, strict=True))
+        return [values[key] for key in keys]
 
-    def _read(self, client: Any, keys: Sequence[str]) -> list[float | None]:
-        return as_markers(_replies(client, keys))
-
-    def _write(self, client: Any, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+    def _write(self, client: Any, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
         for server, keys in _by_server(client, values):
             share = {key: values[key] for key in keys}
             try:
                 server.eval(_SET_EACH, 0, lifetime_ms, *chain.from_iterable(share.items()))
             except redis.RedisError:
                 set_each(client, share, lifetime_ms)
-
-
-def _replies(client: Any, keys: Sequence[str]) -> list[Any]:
-    replies: dict[str, Any] = {}
-    for server, share in _by_server(client, keys):
-        try:
-            answers = raise_unless_wrong_type(server.eval(_GET_EACH, 0, *share))
-        except redis.RedisError:
-            answers = get_each(client, share)
-        replies.update(zip(share, answers, strict=True))
-    return [replies[key] for key in keys]
 
 
 def _by_server(client: Any, keys: Iterable[str]) -> list[tuple[Any, list[str]]]:

@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,14 +16,7 @@ from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
 from crawl_pipeline.state import redis_url
-from crawl_pipeline.state.store import (
-    GARBAGE,
-    LEASE_KEY,
-    MARKER_LIFETIME_MS,
-    Change,
-    StateStore,
-    parse_marker,
-)
+from crawl_pipeline.state.store import LEASE_KEY, MARKER_LIFETIME_MS, Change, StateStore
 from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 
 logger = logging.getLogger(__name__)
@@ -46,7 +39,6 @@ for n = 1, #keys do call('SET', keys[n], value, 'PX', lifetime) end
 _REPLACE = """
 local stored = redis.call('MGET', KEYS[1])[1] or ''
 if stored ~= ARGV[1] then return stored == ARGV[2] end
-if ARGV[2] == '' then return redis.call('DEL', KEYS[1]) + 1 end
 return redis.call('SET', KEYS[1], unpack(ARGV, 2))
 """
 _UPDATE_TRIES = 100
@@ -70,9 +62,9 @@ if type(cut) == 'table' then
 end
 return cut == 1 and 'cut' or 'held'
 """
-_IF_HOLDER = "return redis.call('MGET', KEYS[1])[1] == ARGV[1] and "
-_RENEW_LEASE = _IF_HOLDER + "redis.call('PEXPIRE', KEYS[1], ARGV[2])"
-_RELEASE_LEASE = _IF_HOLDER + "redis.call('DEL', KEYS[1])"
+_RENEW_LEASE = """
+return redis.call('MGET', KEYS[1])[1] == ARGV[1] and redis.call('PEXPIRE', KEYS[1], ARGV[2])
+"""
 
 # Matched against the error's class and text, as a script or a cluster may wrap the cause.
 _DENIED = r"NoPermissionError|no permissions|ACL failure|user executing the script"
@@ -114,15 +106,12 @@ class RedisStore(StateStore):
         self.description = self._place + (f", keys prefixed {prefix}" if prefix else "")
         self._client: Any = None
         self._connecting = threading.Lock()
-        self._last_written: dict[str, bytes | None] = {}
+        self._last_written: dict[str, bytes] = {}
         self._timeout_message, self._silent_until = "", 0.0
         redis_url.check_options(self._url)
         nodes = sorted(f"{seed.hostname}:{seed.port or 6379}" for seed in self._seeds)
         database = redis.connection.parse_url(self._url).get("db", 0)
         self.identity = f"{','.join(nodes)}/{database}/{prefix}"
-
-    def read(self, keys: Sequence[str]) -> list[float | None]:
-        return self._in_chunks(self._read, keys)
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
         with self.connected() as client:
@@ -133,14 +122,14 @@ class RedisStore(StateStore):
             value = _get(client, self.prefix + key)
         return None if value is None else value.decode(errors="replace")
 
-    def put(self, key: str, value: str) -> None:
-        with self.connected() as client:
-            client.set(self.prefix + key, value, px=MARKER_LIFETIME_MS)
-
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
-        return self._in_chunks(self._values, keys)
+        values = []
+        with self.connected() as client:
+            for start in range(0, len(keys), READ_CHUNK):
+                values += self._values(client, self._prefixed(keys[start : start + READ_CHUNK]))
+        return values
 
-    def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+    def put_many(self, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
         with self.connected() as client:
             self._write(client, {self.prefix + key: v for key, v in values.items()}, lifetime_ms)
 
@@ -151,7 +140,7 @@ class RedisStore(StateStore):
                 # The key usually holds what we last wrote. If not, the script refuses the write.
                 stored = self._last_written.pop(key, None) or _get(client, key)
                 changed = change(stored)
-                if client.eval(_REPLACE, 1, key, stored or b"", changed or b"", *expiry):
+                if client.eval(_REPLACE, 1, key, stored or b"", changed, *expiry):
                     self._last_written[key] = changed
                     return
         raise ServiceError(f"{self._place} failed: another writer keeps changing {key}.")
@@ -173,10 +162,6 @@ class RedisStore(StateStore):
     def renew_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         with self.connected() as client:
             return bool(client.eval(_RENEW_LEASE, 1, self.prefix + key, token, lifetime_ms))
-
-    def release_lease(self, token: str, key: str = LEASE_KEY) -> None:
-        with self.connected() as client:
-            client.eval(_RELEASE_LEASE, 1, self.prefix + key, token)
 
     def has_spare_room(self, size_bytes: int) -> bool:
         # The eviction policy does not matter: a full server that evicts would drop markers.
@@ -240,17 +225,11 @@ class RedisStore(StateStore):
 
     def _values(self, client: Any, keys: Sequence[str]) -> list[bytes | None]:
         values: list[bytes | None] = client.mget(keys)
-        return values
-
-    def _read(self, client: Any, keys: Sequence[str]) -> list[float | None]:
-        values = self._values(client, keys)
         # MGET does not tell a key of the wrong type from a missing one.
         missing = [key for key, value in zip(keys, values, strict=True) if value is None]
-        if missing and client.exists(*missing):
-            return as_markers(get_each(client, keys))
-        return list(map(parse_marker, values))
+        return get_each(client, keys) if missing and client.exists(*missing) else values
 
-    def _write(self, client: Any, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+    def _write(self, client: Any, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
         set_each(client, values, lifetime_ms)
 
     def _memory_of_each_server(self, client: Any) -> Iterator[dict[str, Any]]:
@@ -258,13 +237,6 @@ class RedisStore(StateStore):
             # An ACL or a proxy may refuse INFO.
             with suppress(redis.ResponseError):
                 yield server.info("memory")
-
-    def _in_chunks(self, fetch: Callable[..., list[Any]], keys: Sequence[str]) -> list[Any]:
-        values = []
-        with self.connected() as client:
-            for start in range(0, len(keys), READ_CHUNK):
-                values += fetch(client, self._prefixed(keys[start : start + READ_CHUNK]))
-        return values
 
     def _prefixed(self, keys: Sequence[str]) -> Sequence[str]:
         return [self.prefix + key for key in keys] if self.prefix else keys
@@ -293,37 +265,34 @@ def _free_bytes(memory: dict[str, Any]) -> int:
 
 
 def _get(client: Any, key: str) -> bytes | None:
-    """A key of the wrong type reads as empty, and so as a damaged record and not an absent one."""
     try:
-        value: bytes | None = client.get(key)
+        reply = client.get(key)
     except redis.ResponseError as error:
-        raise_unless_wrong_type([error])
-        return b""
-    return value
+        reply = error
+    return as_value(reply)
 
 
-def set_each(client: Any, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+def set_each(client: Any, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
     pipeline = client.pipeline(transaction=False)
     for key, value in values.items():
         pipeline.set(key, value, px=lifetime_ms)
     # The client's own error would quote the value.
-    raise_unless_wrong_type(pipeline.execute(raise_on_error=False))
+    for reply in pipeline.execute(raise_on_error=False):
+        if isinstance(reply, Exception):
+            raise reply
 
 
-def get_each(client: Any, keys: Sequence[str]) -> list[Any]:
-    """Return each key's value, or the error of a key of the wrong type."""
+def get_each(client: Any, keys: Sequence[str]) -> list[bytes | None]:
     pipeline = client.pipeline(transaction=False)
     for key in keys:
         pipeline.get(key)
-    return raise_unless_wrong_type(pipeline.execute(raise_on_error=False))
+    return list(map(as_value, pipeline.execute(raise_on_error=False)))
 
 
-def raise_unless_wrong_type(replies: list[Any]) -> list[Any]:
-    for reply in replies:
-        if isinstance(reply, Exception) and "WRONGTYPE" not in str(reply):
-            raise reply
-    return replies
-
-
-def as_markers(replies: list[Any]) -> list[float | None]:
-    return [GARBAGE if isinstance(reply, Exception) else parse_marker(reply) for reply in replies]
+def as_value(reply: bytes | Exception | None) -> bytes | None:
+    """Raise an error that a GET returned, unless its key is only of the wrong type."""
+    if not isinstance(reply, Exception):
+        return reply
+    if "WRONGTYPE" in str(reply):
+        return b""
+    raise reply

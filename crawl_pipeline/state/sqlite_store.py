@@ -8,13 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from crawl_pipeline.state.store import (
-    LEASE_KEY,
-    MARKER_LIFETIME_MS,
-    Change,
-    StateStore,
-    parse_marker,
-)
+from crawl_pipeline.state.store import LEASE_KEY, Change, StateStore
 from crawl_pipeline.support.clock import YEAR_9999_MS, system_clock
 from crawl_pipeline.support.errors import ServiceError
 
@@ -29,6 +23,7 @@ CREATE TABLE IF NOT EXISTS entries (
 ) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT_VERSION};
 """
+_PUT = "INSERT OR REPLACE INTO entries VALUES (?, ?, ?)"
 
 
 class SqliteStore(StateStore):
@@ -37,15 +32,6 @@ class SqliteStore(StateStore):
         self._path = path
         self._connection: sqlite3.Connection | None = None
         self._in_use = threading.Lock()
-
-    def read(self, keys: Sequence[str]) -> list[float | None]:
-        return list(map(parse_marker, self.get_many(keys)))
-
-    def mark(self, keys: Sequence[str], at_ms: int) -> None:
-        self.put_many(dict.fromkeys(keys, str(at_ms)), MARKER_LIFETIME_MS)
-
-    def put(self, key: str, value: str) -> None:
-        self.put_many({key: value}, MARKER_LIFETIME_MS)
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
         # A dry run must not create the file.
@@ -61,19 +47,14 @@ class SqliteStore(StateStore):
         expires_at_ms = system_clock() + lifetime_ms
         with self._transaction() as db:
             # A TEXT column keeps bytes as they are.
-            db.executemany(
-                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?)",
-                [(key, value, expires_at_ms) for key, value in values.items()],
-            )
+            db.executemany(_PUT, [(key, value, expires_at_ms) for key, value in values.items()])
 
     def update(self, key: str, change: Change, lifetime_ms: int | None = None) -> None:
         with self._transaction() as db:
             db.execute("BEGIN IMMEDIATE")
             value = change(*_select(db, [key]))
-            db.execute("DELETE FROM entries WHERE key = ?", (key,))
-            if value is not None:
-                expires_at_ms = system_clock() + lifetime_ms if lifetime_ms else YEAR_9999_MS
-                db.execute("INSERT INTO entries VALUES (?, ?, ?)", (key, value, expires_at_ms))
+            expires_at_ms = system_clock() + lifetime_ms if lifetime_ms else YEAR_9999_MS
+            db.execute(_PUT, (key, value, expires_at_ms))
 
     def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         with self._transaction() as db:
@@ -102,13 +83,6 @@ class SqliteStore(StateStore):
                 (now_ms + lifetime_ms, key, token, now_ms),
             )
             return bool(renewed.rowcount)
-
-    def release_lease(self, token: str, key: str = LEASE_KEY) -> None:
-        with self._transaction() as db:
-            db.execute("DELETE FROM entries WHERE key = ? AND value = ?", (key, token))
-
-    def has_spare_room(self, size_bytes: int) -> bool:
-        return True
 
     def close(self) -> None:
         with self._in_use:

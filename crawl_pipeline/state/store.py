@@ -1,21 +1,20 @@
-"""What a tick needs of a marker store."""
+"""What a tick needs of a store. Redis and SQLite each supply the abstract methods."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
 
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.support.clock import DAY_MS
 
 MARKER_LIFETIME_MS = MARKER_LIFETIME_DAYS * DAY_MS
 LEASE_KEY = "crawl-pipeline:lease"
-GARBAGE = math.nan
 
-# From a key's value to its next one. None is an absent key.
-Change = Callable[[bytes | None], bytes | None]
+# From a key's value, or None if it is absent, to its next value.
+Change = Callable[[bytes | None], bytes]
 
 
-class StateStore(Protocol):
+class StateStore(ABC):
     """Threads may share one. Every call has a deadline, and fails with a ServiceError."""
 
     description: str
@@ -23,24 +22,28 @@ class StateStore(Protocol):
     identity: str
 
     def read(self, keys: Sequence[str]) -> list[float | None]:
-        """Return each key's time: None if it is absent, and GARBAGE if it is not a number."""
+        """Return each key's time: None if it is absent, and NaN if it is not a number."""
+        return list(map(_parse_marker, self.get_many(keys)))
 
-    def mark(self, keys: Sequence[str], at_ms: int) -> None: ...
+    def mark(self, keys: Sequence[str], at_ms: int) -> None:
+        self.put_many(dict.fromkeys(keys, str(at_ms)), MARKER_LIFETIME_MS)
 
     def get(self, key: str) -> str | None:
-        """Return None if the key is absent, and an empty string if its type holds no text."""
         (value,) = self.get_many([key])
         return None if value is None else value.decode(errors="replace")
 
     def put(self, key: str, value: str) -> None:
-        """Store a value for as long as a marker lasts."""
+        self.put_many({key: value}, MARKER_LIFETIME_MS)
 
+    @abstractmethod
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
-        """Return each key's bytes: None if it is absent, or of a type that holds none."""
+        """A key of the wrong type reads as empty, and so as damaged and not as absent."""
 
-    def put_many(self, values: Mapping[str, bytes], lifetime_ms: int) -> None:
+    @abstractmethod
+    def put_many(self, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
         """After a failure, some of the values may have been stored."""
 
+    @abstractmethod
     def update(self, key: str, change: Change, lifetime_ms: int | None = None) -> None:
         """Change a value atomically. With no lifetime, it never expires.
 
@@ -48,27 +51,28 @@ class StateStore(Protocol):
         counts as success, so a counter must also hold something that is unique to each write.
         """
 
+    @abstractmethod
     def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         """Store the token, unless another is there. No lease can block for ever unrenewed."""
 
+    @abstractmethod
     def renew_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
-        """Extend the lease, if the token still holds it."""
+        """If the token still holds the lease, make it last this long. Zero releases it."""
 
-    def release_lease(self, token: str, key: str = LEASE_KEY) -> None:
-        """End the lease, if the token still holds it."""
+    @abstractmethod
+    def close(self) -> None: ...
 
     def has_spare_room(self, size_bytes: int) -> bool:
         """Whether this much optional data leaves ample memory for ticks. True if it is unknown."""
+        return True
 
     def server_time_ms(self) -> int | None:
         """Return the time by the store's own clock, if it has one and tells it."""
         return None
 
-    def close(self) -> None: ...
 
-
-def parse_marker(value: bytes | str | None) -> float | None:
+def _parse_marker(value: bytes | None) -> float | None:
     try:
         return None if value is None else float(value)
     except ValueError:
-        return GARBAGE
+        return math.nan

@@ -7,7 +7,7 @@ from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline_tests.support.samples import at, page, pages, write_list
-from crawl_pipeline_tests.support.spending import opened_store
+from crawl_pipeline_tests.support.spending import delete_key, opened_store
 
 
 def test_status_explain_and_doctor_say_who_paused_when_and_why(cli):
@@ -62,7 +62,7 @@ def test_a_store_that_no_tick_uses_is_warned_of(cli):
     run_tick({"pages": [page()]}, now=at())
     assert "The last successful tick in SQLite at" in cli("pause").stderr
     with opened_store() as store:
-        store.update(LastTick.key, lambda _: None)
+        delete_key(store, LastTick.key)
     assert "no record of a successful tick in SQLite at" in cli("pause").stderr
 
 

@@ -194,7 +194,7 @@ class Runner:
         # The lease would expire before the next tick, but it does so by the real clock.
         with closing(backends_for_run(load(Settings, self.settings))) as backends:
             if token := backends.store.get(LEASE_KEY):
-                backends.store.release_lease(token)
+                backends.store.renew_lease(token, 0)
         return process.returncode == 0
 
     def _advance_to(self, now):

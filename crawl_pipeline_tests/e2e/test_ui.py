@@ -121,9 +121,7 @@ def test_a_dry_run_survives_the_choice_of_a_partition_and_completes_nothing(dags
     browser.sees("Completed (0)")
 
 
-def test_a_backfills_run_shows_its_count_and_keeps_its_partition_in_the_launchpad(
-    dagster, browser
-):
+def test_a_backfills_run_shows_its_count_and_keeps_its_partition_in_the_launchpad(dagster, browser):
     backfill_id = dagster.api.launch_backfill("US")
     (run,) = wait_for(
         lambda: dagster.api.runs("crawl_backfill", "SUCCESS", tags={"kind": "backfill"}), 180, 1

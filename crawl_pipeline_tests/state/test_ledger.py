@@ -8,6 +8,7 @@ from crawl_pipeline.state.ledger import LEDGER_KEY, MAX_ROWS, OTHERS, Ledger, br
 from crawl_pipeline.state.redis_store import RedisStore
 from crawl_pipeline.support.clock import DAY_MS
 from crawl_pipeline_tests.support.samples import START_MS
+from crawl_pipeline_tests.support.spending import delete_key
 
 TODAY = date(2026, 1, 31)
 
@@ -35,7 +36,7 @@ def test_a_writer_sees_what_changed_since_its_last_write(open_store):
     for ledger, jobs in ((first, 1), (first, 2), (second, 4), (first, 8)):
         ledger.add(jobs, START_MS)
     assert second.totals(START_MS).days == {TODAY: 15}
-    other_store.update(LEDGER_KEY, lambda _: None)
+    delete_key(other_store, LEDGER_KEY)
     # A run that finds the totals gone goes on from those that it last wrote.
     first.add(16, START_MS)
     assert second.totals(START_MS).days == {TODAY: 31}

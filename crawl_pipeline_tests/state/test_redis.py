@@ -164,7 +164,7 @@ def test_bytes_stay_bytes_though_the_url_asks_for_text(redis, pubsub, env):
         assert store.get_many(["key"]) == [b"\xff"]
 
 
-LEAST = "+mget +exists +get +set +del +pexpire +eval ~page:* ~article:* ~crawl-pipeline:*"
+LEAST = "+mget +exists +get +set +pexpire +eval ~page:* ~article:* ~crawl-pipeline:*"
 DENIED = "ACL denies this user a command or a key"
 
 

@@ -3,7 +3,8 @@
 import math
 import time
 
-from crawl_pipeline.state import redis_cluster, redis_store, sqlite_store
+from crawl_pipeline.state import redis_store
+from crawl_pipeline.state import store as any_store
 from crawl_pipeline.state.last_tick import LastTick, read_last_tick
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline_tests.support.processes import wait_for
@@ -30,7 +31,7 @@ def test_garbage_is_told_from_absence(store):
 
 
 def test_markers_and_records_expire(store, monkeypatch):
-    for module in (redis_store, redis_cluster, sqlite_store):
+    for module in (redis_store, any_store):
         monkeypatch.setattr(module, "MARKER_LIFETIME_MS", 20)
     store.mark(["marker"], 1)
     store.put("record", "2")
@@ -42,9 +43,9 @@ def test_only_the_holder_renews_or_releases_the_lease(store):
     assert store.take_lease("first", 60_000)
     assert not store.take_lease("second", 60_000)
     assert not store.renew_lease("second", 60_000)
-    store.release_lease("second")
+    store.renew_lease("second", 0)
     assert store.renew_lease("first", 60_000)
-    store.release_lease("first")
+    store.renew_lease("first", 0)
     assert lease_holder(store) is None
 
 
@@ -53,7 +54,7 @@ def test_a_former_holder_can_neither_renew_nor_release(store):
     wait_for(lambda: lease_holder(store) is None)
     assert not store.renew_lease("first", 60_000)
     assert store.take_lease("second", 60_000)
-    store.release_lease("first")
+    store.renew_lease("first", 0)
     assert lease_holder(store) == "second"
 
 

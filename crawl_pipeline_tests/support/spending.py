@@ -11,6 +11,7 @@ from crawl_pipeline.state import open_store
 from crawl_pipeline.state.ledger import Ledger
 from crawl_pipeline.support.clock import DAY_MS, system_clock
 from crawl_pipeline.tick.spending import caps_of
+from crawl_pipeline_tests.support.processes import wait_for
 
 
 def opened_store():
@@ -32,3 +33,8 @@ def start_ledger(before_ms):
     """Give the ledger a record in an earlier month, so that no cap is pro rata."""
     with opened_store() as store:
         Ledger(store).add(0, before_ms - 32 * DAY_MS)
+
+
+def delete_key(store, key):
+    store.put_many({key: ""}, 1)
+    wait_for(lambda: store.get(key) is None)

@@ -22,16 +22,14 @@ from crawl_pipeline.support.checks import Check, failed, ok
 # The commands that are sent for each key, or for each pattern that ends in a star.
 Needs = Mapping[str, tuple[str, ...]]
 
-_LEASE = ("EVAL", "MGET", "SET", "PEXPIRE", "DEL")
+_LEASE = ("EVAL", "MGET", "SET", "PEXPIRE")
 _RECORD = ("GET", "EVAL", "MGET", "SET")
 _HARMLESS_ARGUMENTS = {"SET": ("", "PX", "never"), "PEXPIRE": ("never",)}
 
 
 def check_rights(store: RedisStore, settings: Settings) -> Generator[Check, None, None]:
-    is_cluster = settings.store.redis_cluster
-    values: tuple[str, ...] = ("GET" if is_cluster else "MGET", "SET")
-    marker = values if is_cluster else ("MGET", "EXISTS", "GET", "EVAL", "SET")
-    needs = {"page:enqueued:*": marker, "article:enqueued:*": marker, LEASE_KEY: _LEASE}
+    values = ("GET", "SET") if settings.store.redis_cluster else ("EXISTS", *_RECORD)
+    needs = {"page:enqueued:*": values, "article:enqueued:*": values, LEASE_KEY: _LEASE}
     for key in (*(model.key for model in COPIED), f"{LEDGER_KEY}:*"):
         needs[key] = _RECORD
     by_check = {"redis.rights": ("a tick", needs)}
@@ -40,9 +38,7 @@ def check_rights(store: RedisStore, settings: Settings) -> Generator[Check, None
             continue
         for name, patterns in feature.redis_keys().items():
             _, needs = by_check.setdefault(name, (feature.title.lower(), {}))
-            needs |= {
-                key: _LEASE if key.endswith("lease") else ("GET", *values) for key in patterns
-            }
+            needs |= {key: _LEASE if key.endswith("lease") else values for key in patterns}
     for name, (who, needs) in by_check.items():
         yield _check(name, who, store, needs)
 
@@ -83,8 +79,6 @@ def _keys_like(pattern: str, client: Any) -> list[str]:
 
 def _refusal(client: Any, command: str, key: str) -> str | None:
     try:
-        if command == "DEL":
-            return _refusal_to_delete(client, key)
         if command == "EVAL":
             client.eval("return 1", 1, key)
         else:
@@ -94,14 +88,4 @@ def _refusal(client: Any, command: str, key: str) -> str | None:
     except ResponseError as error:
         if "not an integer" not in str(error) and "WRONGTYPE" not in str(error):
             raise
-    return None
-
-
-def _refusal_to_delete(client: Any, key: str) -> str | None:
-    """DEL has no harmless form, and a tick may be using this key, so try an unused one."""
-    try:
-        client.delete(f"{key}:no-such-key")
-    except NoPermissionError as error:
-        # The other commands show whether the real key is allowed.
-        return "command" if "command" in str(error) else None
     return None

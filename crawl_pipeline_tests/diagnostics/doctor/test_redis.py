@@ -19,7 +19,7 @@ from crawl_pipeline_tests.support.samples import PROJECT_ROOT, pages, write_list
 
 pytestmark = pytest.mark.usefixtures("pubsub")
 
-COMMANDS = ["+mget", "+exists", "+get", "+set", "+del", "+pexpire", "+eval"]
+COMMANDS = ["+mget", "+exists", "+get", "+set", "+pexpire", "+eval"]
 PATTERNS = ["~page:enqueued:*", "~article:enqueued:*", "~crawl-pipeline:*"]
 
 
