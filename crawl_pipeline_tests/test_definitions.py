@@ -10,7 +10,7 @@ import pytest
 
 from crawl_pipeline import SettingsError
 from crawl_pipeline.definitions import build_definitions
-from crawl_pipeline_tests.support.runs import add_run
+from crawl_pipeline_tests.support.runs import add_run, evaluate
 from crawl_pipeline_tests.support.samples import article, outbox, page, pages, write_list
 
 
@@ -108,10 +108,9 @@ def test_a_set_waits_for_and_prunes_only_its_own_runs(instance):
 
     own = add("STARTED", timedelta())["stage_crawl_tick", "stage"]
     schedule = stage.resolve_schedule_def("stage_crawl_tick_schedule")
-    context = dg.build_schedule_context(instance)
-    assert own in schedule.evaluate_tick(context).skip_message
+    assert own in evaluate(schedule, instance).skip_message
     instance.delete_run(own)
-    assert len(schedule.evaluate_tick(context).run_requests) == 1
+    assert len(evaluate(schedule, instance).run_requests) == 1
 
 
 def test_passed_settings_replace_the_environment_and_stay_out_of_the_ui(instance, sentry, env):

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from crawl_pipeline.cli.prune import prune
 from crawl_pipeline_tests.support.jobs import crawl_tick_schedule
 from crawl_pipeline_tests.support.processes import CLI
-from crawl_pipeline_tests.support.runs import add_run
+from crawl_pipeline_tests.support.runs import add_run, evaluate
 from crawl_pipeline_tests.support.samples import outbox, page, write_list
 
 
@@ -43,7 +43,7 @@ def test_no_tick_starts_on_a_full_disk_and_the_error_says_how_to_make_room(
     result = cli("tick", "--json")
     assert (result.exit_code, outbox()) == (1, [])
     assert "crawl-pipeline prune" in json.loads(result.stdout)["error"]
-    outcome = crawl_tick_schedule.evaluate_tick(dg.build_schedule_context(instance))
+    outcome = evaluate(crawl_tick_schedule, instance)
     assert "is full" in outcome.skip_message
 
 

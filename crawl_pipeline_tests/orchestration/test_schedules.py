@@ -5,7 +5,7 @@ import pytest
 
 from crawl_pipeline.definitions import build_definitions
 from crawl_pipeline_tests.support.jobs import crawl_backfill, crawl_tick, crawl_tick_schedule
-from crawl_pipeline_tests.support.runs import OURS, SCHEDULED, add_run, with_config
+from crawl_pipeline_tests.support.runs import OURS, SCHEDULED, add_run, evaluate, with_config
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_the_schedule_skips_only_for_a_recent_unfinished_tick(
 ):
     created = datetime.now(UTC) - timedelta(minutes=age_minutes)
     run = add_run(instance, job, status, created, tags=SCHEDULED)
-    outcome = crawl_tick_schedule.evaluate_tick(dg.build_schedule_context(instance))
+    outcome = evaluate(crawl_tick_schedule, instance)
     assert len(outcome.run_requests) == (0 if skips else 1)
     assert outcome.skip_message == (
         f"The tick in run {run.run_id} is still {status}." if skips else None
@@ -52,7 +52,7 @@ def test_a_run_by_hand_cancels_no_tick(instance):
     add_run(instance, "crawl_tick", "STARTED", tags=OURS)
     add_run(instance, "crawl_tick", "QUEUED", tags=SCHEDULED, run_config=with_config(dry_run=True))
     add_run(instance, "crawl_tick", "STARTED", tags=SCHEDULED, root_run_id="a", parent_run_id="a")
-    outcome = crawl_tick_schedule.evaluate_tick(dg.build_schedule_context(instance))
+    outcome = evaluate(crawl_tick_schedule, instance)
     assert len(outcome.run_requests) == 1
 
 

@@ -6,7 +6,7 @@ import pytest
 from crawl_pipeline import run_tick
 from crawl_pipeline.definitions import build_definitions, defs
 from crawl_pipeline_tests.support.jobs import crawl_tick, prune_history
-from crawl_pipeline_tests.support.runs import add_run
+from crawl_pipeline_tests.support.runs import add_run, evaluate
 from crawl_pipeline_tests.support.samples import START, outbox, page, write_list
 
 LIST = [page("a", "US/news", "GB/news"), page("b", "US/news")]
@@ -60,13 +60,12 @@ def test_today_so_far_has_the_cap_and_yesterdays_table(instance, env):
 
 def test_the_schedule_records_the_day_that_has_ended(instance):
     definitions = build_definitions(prefix="prod", settings={})
-    context = dg.build_schedule_context(
+    (request,) = evaluate(
+        definitions.resolve_schedule_def("prod_record_spend_schedule"),
         instance,
         scheduled_execution_time=datetime(2026, 3, 1, 0, 10, tzinfo=UTC),
         repository_def=definitions.get_repository_def(),
-    )
-    schedule = definitions.resolve_schedule_def("prod_record_spend_schedule")
-    (request,) = schedule.evaluate_tick(context).run_requests
+    ).run_requests
     assert request.partition_key == "2026-02-28"
 
 

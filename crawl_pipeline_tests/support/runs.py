@@ -46,3 +46,9 @@ def add_run(instance, job_name, status="SUCCESS", created=None, **fields):
         fields["remote_job_origin"] = RemoteJobOrigin(repository, job_name)
     run = dg.DagsterRun(job_name, str(uuid.uuid4()), status=dg.DagsterRunStatus[status], **fields)
     return instance.run_storage.add_historical_run(run, created or datetime.now(UTC))
+
+
+def evaluate(schedule, instance, **options):
+    """A context that is left open restores Dagster's globals whenever it is collected."""
+    with dg.build_schedule_context(instance, **options) as context:
+        return schedule.evaluate_tick(context)
