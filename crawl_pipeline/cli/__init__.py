@@ -1,5 +1,6 @@
 """The `crawl-pipeline` command."""
 
+import gc
 import io
 import signal
 import sys
@@ -77,6 +78,8 @@ def main() -> None:
     Settings come from the environment, or from .env in this folder. With none, markers and jobs
     stay under .crawl-pipeline.
     """
+    # A list is up to millions of objects, which the collector would otherwise rescan many times.
+    gc.set_threshold(100_000)
     # Both unwind, so the lease is released. A shell's `&` leaves SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -10,7 +10,6 @@ from crawl_pipeline.editing.sheet.saved_list import read_saved
 from crawl_pipeline.features import ForecastSettings
 from crawl_pipeline.settings import load
 from crawl_pipeline.support.clock import system_clock
-from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import SettingsError
 
 
@@ -36,14 +35,13 @@ def diff(
     as_json: bool,
 ) -> None:
     """Show what a change of the list does to pages, jobs and cost."""
-    with collector_paused():
-        if as_json and markdown:
-            raise SettingsError("Give --json or --markdown, not both.")
-        settings = load(ForecastSettings)
-        old_list, new_list = read_saved(old)[0], read_saved(new)[0]
-        if not any(new_list.items.values()):
-            raise MessageValidationError(f"{new}: the list has no pages and no live articles")
-        changes = compare(old_list, new_list, settings, system_clock())
+    if as_json and markdown:
+        raise SettingsError("Give --json or --markdown, not both.")
+    settings = load(ForecastSettings)
+    old_list, new_list = read_saved(old)[0], read_saved(new)[0]
+    if not any(new_list.items.values()):
+        raise MessageValidationError(f"{new}: the list has no pages and no live articles")
+    changes = compare(old_list, new_list, settings, system_clock())
 
     refusal = None
     if max_removed is not None and changes.removes_over(max_removed):

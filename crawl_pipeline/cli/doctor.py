@@ -4,7 +4,6 @@ import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.diagnostics.doctor import examine
-from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.wording import counted
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
@@ -19,12 +18,11 @@ def doctor(as_json: bool) -> None:
     Exits 1 if a service check failed, and 2 for a bad setting, list or rules file.
     """
     checks = []
-    with collector_paused():
-        for check in examine():
-            checks.append(check)
-            if not as_json:
-                status = click.style(f"{check.status:7}", fg=_COLOURS[check.status])
-                click.echo(f"{status}  {check.name}: {check.message}")
+    for check in examine():
+        checks.append(check)
+        if not as_json:
+            status = click.style(f"{check.status:7}", fg=_COLOURS[check.status])
+            click.echo(f"{status}  {check.name}: {check.message}")
 
     tally = Counter(check.status for check in checks)
     if as_json:

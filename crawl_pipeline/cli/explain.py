@@ -6,7 +6,6 @@ from crawl_pipeline.cli import output
 from crawl_pipeline.diagnostics import explain as explanation
 from crawl_pipeline.features import Settings
 from crawl_pipeline.settings import load
-from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.tick.backends import backends_for_command
 from crawl_pipeline.tick.load import load_inputs
 
@@ -16,10 +15,9 @@ from crawl_pipeline.tick.load import load_inputs
 @output.json_option
 def explain(url: str, as_json: bool) -> None:
     """Say why URL was not sent, and when it is next due."""
-    with collector_paused():
-        inputs = load_inputs(load(Settings))
-        with closing(backends_for_command(inputs.settings)) as backends:
-            result = explanation.explain(url, inputs, backends)
+    inputs = load_inputs(load(Settings))
+    with closing(backends_for_command(inputs.settings)) as backends:
+        result = explanation.explain(url, inputs, backends)
     if as_json:
         output.print_json(result)
     else:

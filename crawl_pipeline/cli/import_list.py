@@ -15,7 +15,6 @@ from crawl_pipeline.features import ForecastSettings
 from crawl_pipeline.settings import load
 from crawl_pipeline.sources.list_file import check_document
 from crawl_pipeline.support.clock import system_clock
-from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted, quoted
 
@@ -80,39 +79,38 @@ def import_list(
     surface_id and topic.
     """
     path = None if path == Path("-") else path
-    with collector_paused():
-        if merge and not path:
-            raise SettingsError("--merge needs --output, the list to merge into.")
-        settings = load(ForecastSettings)
-        old, old_document = saved_list.read_replaced(path)
-        sheet = read_sheet(files, markets)
-        if sheet.errors:
-            _refuse(sheet, f"{counted(len(sheet.errors), 'error')} in the sheet.", as_json)
-        if merge and not sheet.surfaces:
-            _refuse(sheet, "The files have no market or surface to merge.", as_json)
-        pages = sheet.pages(merge_into=old_document["pages"] if merge else ())
-        if not pages and not old.items["live_articles"]:
-            _refuse(sheet, "No tab has an approved row, so the list would be empty.", as_json)
-        articles = old_document.get("live_articles") or []
-        document = {**old_document, "pages": pages, "live_articles": articles}
-        new = check_document(document)
-        changes = compare(old, new, settings, system_clock())
-        edited = [*changes.added, *changes.changed, *changes.former_spellings]
-        sheet.warn_of_pages(edited, document, new)
-        summary = diff_report.as_json(changes) if as_json else {}
+    if merge and not path:
+        raise SettingsError("--merge needs --output, the list to merge into.")
+    settings = load(ForecastSettings)
+    old, old_document = saved_list.read_replaced(path)
+    sheet = read_sheet(files, markets)
+    if sheet.errors:
+        _refuse(sheet, f"{counted(len(sheet.errors), 'error')} in the sheet.", as_json)
+    if merge and not sheet.surfaces:
+        _refuse(sheet, "The files have no market or surface to merge.", as_json)
+    pages = sheet.pages(merge_into=old_document["pages"] if merge else ())
+    if not pages and not old.items["live_articles"]:
+        _refuse(sheet, "No tab has an approved row, so the list would be empty.", as_json)
+    articles = old_document.get("live_articles") or []
+    document = {**old_document, "pages": pages, "live_articles": articles}
+    new = check_document(document)
+    changes = compare(old, new, settings, system_clock())
+    edited = [*changes.added, *changes.changed, *changes.former_spellings]
+    sheet.warn_of_pages(edited, document, new)
+    summary = diff_report.as_json(changes) if as_json else {}
 
-        losses = _surface_losses(changes, sheet.surfaces) if merge else _list_losses(changes)
-        if losses and not allow_shrink:
-            if not as_json:
-                print_diff(changes)
-            reason = f"This removes {', and '.join(losses)}. If that is meant, add --allow-shrink."
-            if not merge:
-                reason += " To keep the surfaces that these files do not have, add --merge."
-            _refuse(sheet, reason, as_json, summary)
-        if path:
-            saved_list.write_atomically(path, saved_list.as_bytes(document))
-        else:
-            saved_list.write_to_standard_output(saved_list.as_bytes(document))
+    losses = _surface_losses(changes, sheet.surfaces) if merge else _list_losses(changes)
+    if losses and not allow_shrink:
+        if not as_json:
+            print_diff(changes)
+        reason = f"This removes {', and '.join(losses)}. If that is meant, add --allow-shrink."
+        if not merge:
+            reason += " To keep the surfaces that these files do not have, add --merge."
+        _refuse(sheet, reason, as_json, summary)
+    if path:
+        saved_list.write_atomically(path, saved_list.as_bytes(document))
+    else:
+        saved_list.write_to_standard_output(saved_list.as_bytes(document))
 
     with redirect_stdout(sys.stdout if path else sys.stderr):
         if as_json:

@@ -10,7 +10,6 @@ from crawl_pipeline.settings import load
 from crawl_pipeline.sources.stored_blocks import block_in_words
 from crawl_pipeline.state.stops import Pause, Stop
 from crawl_pipeline.support.clock import SECOND_MS, duration
-from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.wording import printable
 from crawl_pipeline.tick.backends import backends_for_command
 from crawl_pipeline.tick.spending import Today
@@ -23,7 +22,7 @@ def status(as_json: bool) -> None:
 
     Exits 1 if the crawl stands still and nobody paused it, so it can serve as a health probe.
     """
-    with closing(backends_for_command(load(Settings))) as backends, collector_paused():
+    with closing(backends_for_command(load(Settings))) as backends:
         found = read_status(backends)
     standstills = dict.fromkeys(p.message for p in found.problems if p.severity == "standstill")
     if as_json:

@@ -20,7 +20,6 @@ from crawl_pipeline.sources.rules_file import load_rules
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.owner import read_owner
 from crawl_pipeline.support.clock import system_clock
-from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.wording import counted, masked, printable, quoted
 from crawl_pipeline.tick.load import ListInputs, check_clients
@@ -46,8 +45,7 @@ def validate(file: str | None, strict: bool, as_json: bool) -> None:
     settings = load(Settings)
     settings.check_services(needs_pubsub=False)
     check_clients(settings, enabled_features(settings))
-    with collector_paused():
-        outcome = _check(Path(file or settings.plan.publishers_path), settings)
+    outcome = _check(Path(file or settings.plan.publishers_path), settings)
     name = masked(file or str(settings.plan.publishers_path))
     errors, warnings = outcome.errors, outcome.warnings
     is_ok = not errors and not (strict and warnings)

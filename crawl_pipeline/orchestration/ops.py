@@ -10,6 +10,7 @@ from crawl_pipeline.orchestration import backfill, metadata, run_tags
 from crawl_pipeline.orchestration.failures import failure
 from crawl_pipeline.orchestration.queue_events import checked, outcome_events
 from crawl_pipeline.orchestration.resources import BackendsResource
+from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.tick import run as tick
 from crawl_pipeline.tick.backends import Backends
@@ -47,7 +48,8 @@ TICK_CONFIG = {
 )
 def load_publishers(context: dg.OpExecutionContext) -> Iterator[object]:
     run_tags.tag_start(context.instance, context.run)
-    inputs = yield from checked(context, lambda: load_inputs(_backends(context).settings))
+    with collector_paused():
+        inputs = yield from checked(context, lambda: load_inputs(_backends(context).settings))
     yield dg.Output(inputs, metadata=metadata.of_inputs(inputs))
 
 

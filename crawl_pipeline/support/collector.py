@@ -1,4 +1,4 @@
-"""Pausing the garbage collector. It affects the whole process, so a tick does it only to load."""
+"""Pausing the garbage collector. It affects the whole process, so no public function does it."""
 
 import gc
 from collections.abc import Iterator

@@ -31,7 +31,6 @@ from crawl_pipeline.state import open_store
 from crawl_pipeline.state.stops import Stop
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
-from crawl_pipeline.support.collector import collector_paused
 
 
 @dataclass(frozen=True)
@@ -120,10 +119,9 @@ def load_inputs(
     features = enabled_features(settings)
     check_clients(settings, features)
     rules = load_rules(settings.plan, now_ms)
-    with collector_paused():
-        loaded = read_list(settings.plan.publishers_path)
-        # Built here, so that its time and any lack of memory count as loading.
-        _ = loaded.items
+    loaded = read_list(settings.plan.publishers_path)
+    # Built here, so that its time and any lack of memory count as loading.
+    _ = loaded.items
     return TickInputs(settings, features, loaded, rules, time.perf_counter() - started)
 
 
