@@ -7,8 +7,7 @@ from crawl_pipeline.contracts.problems import MessageValidationError
 from crawl_pipeline.editing import diff_report
 from crawl_pipeline.editing.diff import Diff, compare
 from crawl_pipeline.editing.sheet.saved_list import read_saved
-from crawl_pipeline.features import ForecastSettings
-from crawl_pipeline.settings import load
+from crawl_pipeline.features import forecast_settings
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.errors import SettingsError
 
@@ -37,7 +36,7 @@ def diff(
     """Show what a change of the list does to pages, jobs and cost."""
     if as_json and markdown:
         raise SettingsError("Give --json or --markdown, not both.")
-    settings = load(ForecastSettings)
+    settings = forecast_settings()
     old_list, new_list = read_saved(old)[0], read_saved(new)[0]
     if not any(new_list.items.values()):
         raise MessageValidationError(f"{new}: the list has no pages and no live articles")

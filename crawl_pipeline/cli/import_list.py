@@ -11,8 +11,7 @@ from crawl_pipeline.editing import diff_report
 from crawl_pipeline.editing.diff import Diff, compare
 from crawl_pipeline.editing.sheet import saved_list
 from crawl_pipeline.editing.sheet.reader import Sheet, read_sheet
-from crawl_pipeline.features import ForecastSettings
-from crawl_pipeline.settings import load
+from crawl_pipeline.features import forecast_settings
 from crawl_pipeline.sources.list_file import check_document
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.errors import SettingsError
@@ -81,7 +80,7 @@ def import_list(
     path = None if path == Path("-") else path
     if merge and not path:
         raise SettingsError("--merge needs --output, the list to merge into.")
-    settings = load(ForecastSettings)
+    settings = forecast_settings()
     old, old_document = saved_list.read_replaced(path)
     sheet = read_sheet(files, markets)
     if sheet.errors:

@@ -10,8 +10,7 @@ from crawl_pipeline.cli import chart, output
 from crawl_pipeline.cli.replay import print_replay, replay_chart, run_replay
 from crawl_pipeline.diagnostics import simulation
 from crawl_pipeline.diagnostics.simulation import Outcome
-from crawl_pipeline.features import ForecastSettings
-from crawl_pipeline.settings import load, read_variables
+from crawl_pipeline.features import forecast_settings
 from crawl_pipeline.sources.list_file import load_list
 from crawl_pipeline.support.clock import (
     DAY_MS,
@@ -24,7 +23,7 @@ from crawl_pipeline.support.clock import (
 )
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import printable
-from crawl_pipeline.tick.load import ListInputs, list_inputs
+from crawl_pipeline.tick.load import Inputs, list_inputs
 from crawl_pipeline.tick.spending import caps_of
 
 _MIN_ROUNDS = 6
@@ -91,9 +90,9 @@ def simulate(
 
     What you try is shown beside the current settings.
     """
-    settings = {"current": load(ForecastSettings)}
+    settings = {"current": forecast_settings()}
     if changes := {name.upper(): value for name, value in trial.items() if value is not None}:
-        settings["proposed"] = load(ForecastSettings, read_variables() | changes)
+        settings["proposed"] = forecast_settings(changes)
     if replay and (start_ms is not None or trial["max_jobs_per_day"]):
         raise SettingsError("--replay cannot be used with --start or --max-jobs-per-day.")
     if replay:
@@ -133,7 +132,7 @@ def simulate(
         _print_charts(loads)
 
 
-def _run(trials: dict[str, ListInputs], start_ms: int, hours: float) -> dict[str, Outcome]:
+def _run(trials: dict[str, Inputs], start_ms: int, hours: float) -> dict[str, Outcome]:
     end_ms = start_ms + math.ceil(hours * HOUR_MS)
     times_ms = range(start_ms, end_ms, trials["current"].policy("pages").tick_ms)
     warnings = [w for inputs in trials.values() for w in simulation.caveats(inputs, start_ms)]
@@ -181,7 +180,7 @@ def _figures(outcome: Outcome, price: float | None) -> dict[str, Any]:
     }
 
 
-def _cap_figures(inputs: ListInputs, start_ms: int) -> dict[str, int | None]:
+def _cap_figures(inputs: Inputs, start_ms: int) -> dict[str, int | None]:
     cap = caps_of(inputs.settings.spend).typical_day(start_ms)
     demand = None if cap is None else round(inputs.jobs_per_day(start_ms))
     return {"cap_per_day": cap, "jobs_per_day_without_cap": demand}

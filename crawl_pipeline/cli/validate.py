@@ -22,7 +22,7 @@ from crawl_pipeline.state.owner import read_owner
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.wording import counted, masked, printable, quoted
-from crawl_pipeline.tick.load import ListInputs, check_clients
+from crawl_pipeline.tick.load import Inputs, check_clients
 from crawl_pipeline.tick.report import pages_by_surface_and_topic
 
 
@@ -91,7 +91,7 @@ def _check(path: Path, settings: Settings) -> _Outcome:
     try:
         with errors_naming(path):
             loaded, document = load_with_document(path)
-            inputs = ListInputs(settings, enabled_features(settings), loaded, rules)
+            inputs = Inputs(settings, enabled_features(settings), loaded, rules)
             now_ms = system_clock()
             advice = [w for each in inputs.advisers for w in each.warnings(inputs.pages, now_ms)]
             of_settings = [Problem("", w, kind="setting") for w in settings.warnings + advice]

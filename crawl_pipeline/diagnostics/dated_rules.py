@@ -12,10 +12,10 @@ from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule, rules_by_url
 from crawl_pipeline.support.clock import DAY_MS, YEAR_9999_MS, timestamp
 from crawl_pipeline.support.wording import quoted
-from crawl_pipeline.tick.load import ListInputs
+from crawl_pipeline.tick.load import Inputs
 
 
-def dated_rules(inputs: ListInputs, now_ms: int) -> dict[str, Any]:
+def dated_rules(inputs: Inputs, now_ms: int) -> dict[str, Any]:
     """Return this part of `validate --json`. It is empty if no rule has dates."""
     pages, policy = inputs.items["pages"], inputs.policy("pages")
     rules = tuple(rule for rule in policy.rules if not rule.has_ended(now_ms))

@@ -20,14 +20,14 @@ from crawl_pipeline.support.clock import MINUTE_MS, timestamp
 from crawl_pipeline.support.wording import masked, printable, quoted
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.health import read_problems
-from crawl_pipeline.tick.load import TickInputs
+from crawl_pipeline.tick.load import Inputs
 from crawl_pipeline.tick.options import LOOK_ONLY
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.record import with_own_cap
 from crawl_pipeline.tick.run import plan_tick
 
 
-def explain(url: str, inputs: TickInputs, backends: Backends) -> dict[str, Any]:
+def explain(url: str, inputs: Inputs, backends: Backends) -> dict[str, Any]:
     """A URL can be both a page and a live article, so there may be two entries."""
     plan = plan_tick(inputs, LOOK_ONLY, backends)
     problems, pause = with_own_cap(read_problems(backends), plan), plan.stored.pause

@@ -17,7 +17,7 @@ from crawl_pipeline.planning.decide import Advice, Options, State, decide
 from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, duration, to_date
-from crawl_pipeline.tick.load import ListInputs
+from crawl_pipeline.tick.load import Inputs
 from crawl_pipeline.tick.spending import caps_of
 
 Name = TypeVar("Name")
@@ -34,7 +34,7 @@ class Sent(NamedTuple):
     cadences: Sequence[Cadence]
 
 
-def caveats(inputs: ListInputs, start_ms: int) -> Iterator[str]:
+def caveats(inputs: Inputs, start_ms: int) -> Iterator[str]:
     if source := inputs.article_source:
         yield f"Live articles are left out. {source.title} supplies them."
     if proposer := inputs.proposer:
@@ -76,7 +76,7 @@ class _VirtualQueue:
         return Sent(kind, indexes, waited_ms, decided.cadences)
 
 
-def replay(inputs: ListInputs, times_ms: range) -> Iterator[list[Sent]]:
+def replay(inputs: Inputs, times_ms: range) -> Iterator[list[Sent]]:
     """Yield what is sent at each time, starting with no markers and a new ledger."""
     planners = {kind: inputs.planner(kind) for kind in KINDS}
     queues = {kind: _VirtualQueue(planner) for kind, planner in planners.items()}
@@ -149,7 +149,7 @@ class Outcome:
         return jobs * DAY_MS / (len(self.jobs_per_tick) * self.tick_ms)
 
 
-def simulate(inputs: ListInputs, times_ms: range, on_tick: Callable[[], None]) -> Outcome:
+def simulate(inputs: Inputs, times_ms: range, on_tick: Callable[[], None]) -> Outcome:
     outcome, items = Outcome(times_ms.step), inputs.items
     hosts: dict[str, int] = {}
     host_numbers = {k: _numbered((site_of(i.url) for i in items[k]), hosts) for k in KINDS}

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import ContextSet
-from crawl_pipeline.features import ForecastSettings
+from crawl_pipeline.features import Settings
 from crawl_pipeline.planning.addresses import address_of, site_of
 from crawl_pipeline.planning.cadence import Cadences
 from crawl_pipeline.sources.list_file import LoadedList
@@ -104,9 +104,7 @@ class Diff:
         return _page_counts([*totals, added, removed, changed])
 
 
-def compare(
-    old_list: LoadedList, new_list: LoadedList, settings: ForecastSettings, now_ms: int
-) -> Diff:
+def compare(old_list: LoadedList, new_list: LoadedList, settings: Settings, now_ms: int) -> Diff:
     old, new = (_summarise(loaded, settings, now_ms) for loaded in (old_list, new_list))
     old_only = {url: contexts for url, contexts in old.contexts.items() if url not in new.contexts}
     new_only = {url: contexts for url, contexts in new.contexts.items() if url not in old.contexts}
@@ -126,7 +124,7 @@ def compare(
     )
 
 
-def _summarise(loaded: LoadedList, settings: ForecastSettings, now_ms: int) -> ListSummary:
+def _summarise(loaded: LoadedList, settings: Settings, now_ms: int) -> ListSummary:
     pages = loaded.items["pages"]
     distinct: dict[ContextSet, Contexts] = {
         shared: frozenset(shared.pairs) for shared in {page.context_set for page in pages}

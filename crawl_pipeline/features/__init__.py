@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 
 from crawl_pipeline.features.protocol import Examiner, FailureReporter, Feature, Step
-from crawl_pipeline.features.settings import ForecastSettings, Settings
+from crawl_pipeline.features.settings import Settings, forecast_settings
 from crawl_pipeline.settings import load_usable, read_variables
 from crawl_pipeline.support.errors import SettingsError
 
-__all__ = ["ForecastSettings", "Settings", "diagnostics", "enabled_features", "report_failure"]
+__all__ = ["Settings", "diagnostics", "enabled_features", "forecast_settings", "report_failure"]
 
 
-def enabled_features(settings: Settings | ForecastSettings) -> tuple[Feature, ...]:
+def enabled_features(settings: Settings) -> tuple[Feature, ...]:
     features: list[Feature] = []
     if settings.corpus.is_on():
         from crawl_pipeline.features.corpus.feature import Corpus
@@ -20,12 +20,12 @@ def enabled_features(settings: Settings | ForecastSettings) -> tuple[Feature, ..
         from crawl_pipeline.features.learning.feature import Learning
 
         features.append(Learning(settings.learning))
-    if isinstance(settings, Settings) and settings.watching.is_on():
+    if settings.watching.is_on():
         from crawl_pipeline.features.watching.feature import Holding, Watching
 
         watcher = Holding if settings.watching.worker_watch == "hold" else Watching
         features.append(watcher(settings.watching))
-    if isinstance(settings, Settings) and settings.monitoring.is_on():
+    if settings.monitoring.is_on():
         from crawl_pipeline.features.monitoring.feature import Monitoring
 
         features.append(Monitoring(settings.monitoring))

@@ -1,5 +1,6 @@
 """The settings of the core and of every feature, put together."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import ModelWrapValidatorHandler, model_validator
@@ -8,6 +9,7 @@ from crawl_pipeline.features.corpus.settings import CorpusSettings
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.monitoring.settings import MonitoringSettings
 from crawl_pipeline.features.watching.settings import WatchingSettings
+from crawl_pipeline.settings import load, read_variables
 from crawl_pipeline.settings.fields import Variables
 from crawl_pipeline.settings.groups import (
     HistorySettings,
@@ -23,15 +25,8 @@ NO_QUEUE = (
     "Redis is set (REDIS_URL or REDIS_HOST) but Pub/Sub is not, so no worker would get what is "
     "marked. Set PROJECT_ID or PUBSUB_EMULATOR_HOST, or JOB_SINK=outbox."
 )
-
-
-class ForecastSettings(Variables):
-    """All that `simulate`, `diff` and `import` check, since they touch no service."""
-
-    plan: PlanSettings
-    spend: SpendSettings
-    corpus: CorpusSettings
-    learning: LearningSettings
+# All that a forecast depends on.
+FORECAST_NAMES = LearningSettings.names() | SpendSettings.names() | {"CORPUS_API_JWK_JSON"}
 
 
 class Settings(Variables):
@@ -90,3 +85,10 @@ class Settings(Variables):
             )
         if self.learning.discoveries_subscription and not queue.pubsub.project:
             raise SettingsError("DISCOVERIES_SUBSCRIPTION needs PROJECT_ID or PUBSUB_EMULATOR_HOST")
+
+
+def forecast_settings(changes: Mapping[str, str] = {}) -> Settings:
+    """`simulate`, `diff` and `import` touch no service, so the services' settings are left out."""
+    unused = Settings.names() - FORECAST_NAMES
+    variables = {name: value for name, value in read_variables().items() if name not in unused}
+    return load(Settings, {**variables, **changes})

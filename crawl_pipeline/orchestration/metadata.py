@@ -8,12 +8,12 @@ import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.planning.decisions import Verdict
-from crawl_pipeline.tick.load import TickInputs
+from crawl_pipeline.tick.load import Inputs
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.report import MAX_GROUPS, Report
 
 
-def of_inputs(inputs: TickInputs) -> dict[str, Any]:
+def of_inputs(inputs: Inputs) -> dict[str, Any]:
     return {
         "list_path": dg.MetadataValue.text(inputs.loaded.path or ""),
         "list_sha256": inputs.loaded.digest,

@@ -14,7 +14,7 @@ from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.tick import run as tick
 from crawl_pipeline.tick.backends import Backends
-from crawl_pipeline.tick.load import TickInputs, load_inputs
+from crawl_pipeline.tick.load import Inputs, load_inputs
 from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.report import Report
@@ -44,7 +44,7 @@ TICK_CONFIG = {
 
 @_op(
     description="Reads and checks the settings, the publisher list and the rules.",
-    out=dg.Out(TickInputs),
+    out=dg.Out(Inputs),
 )
 def load_publishers(context: dg.OpExecutionContext) -> Iterator[object]:
     run_tags.tag_start(context.instance, context.run)
@@ -58,7 +58,7 @@ def load_publishers(context: dg.OpExecutionContext) -> Iterator[object]:
     config_schema=TICK_CONFIG,
     out=dg.Out(TickPlan),
 )
-def compute_due_items(context: dg.OpExecutionContext, inputs: TickInputs) -> Iterator[object]:
+def compute_due_items(context: dg.OpExecutionContext, inputs: Inputs) -> Iterator[object]:
     backends = _backends(context)
     plan = yield from checked(context, lambda: tick.plan_tick(inputs, _options(context), backends))
     # Under the lease, since two runs that add the same partition would collide.

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from crawl_pipeline.contracts.items import Items, Kind
 from crawl_pipeline.contracts.problems import Problem
-from crawl_pipeline.features import ForecastSettings, Settings, enabled_features
+from crawl_pipeline.features import Settings, enabled_features
 from crawl_pipeline.features.protocol import (
     Adviser,
     ArticleSource,
@@ -34,13 +34,14 @@ from crawl_pipeline.support.clock import system_clock
 
 
 @dataclass(frozen=True)
-class ListInputs:
-    """A list with its settings and rules. That is all a forecast needs."""
+class Inputs:
+    """A list with its settings and rules."""
 
-    settings: Settings | ForecastSettings
+    settings: Settings
     features: tuple[Feature, ...]
     loaded: LoadedList
     rules: tuple[Rule, ...]
+    load_seconds: float = 0
 
     @cached_property
     def article_source(self) -> ArticleSource | None:
@@ -103,17 +104,11 @@ class ListInputs:
         return all_warnings(self.loaded, document, of_rules)
 
 
-@dataclass(frozen=True)
-class TickInputs(ListInputs):
-    settings: Settings
-    load_seconds: float
-
-
 def load_inputs(
     settings: Settings,
     read_list: Callable[[Path], LoadedList] = load_list,
     now_ms: int | None = None,
-) -> TickInputs:
+) -> Inputs:
     """Check all that can be checked without touching a service."""
     started = time.perf_counter()
     features = enabled_features(settings)
@@ -122,11 +117,11 @@ def load_inputs(
     loaded = read_list(settings.plan.publishers_path)
     # Built here, so that its time and any lack of memory count as loading.
     _ = loaded.items
-    return TickInputs(settings, features, loaded, rules, time.perf_counter() - started)
+    return Inputs(settings, features, loaded, rules, time.perf_counter() - started)
 
 
-def list_inputs(loaded: LoadedList, settings: ForecastSettings) -> ListInputs:
-    return ListInputs(settings, enabled_features(settings), loaded, load_rules(settings.plan))
+def list_inputs(loaded: LoadedList, settings: Settings) -> Inputs:
+    return Inputs(settings, enabled_features(settings), loaded, load_rules(settings.plan))
 
 
 def check_clients(settings: Settings, features: tuple[Feature, ...]) -> None:

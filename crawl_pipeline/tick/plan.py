@@ -20,7 +20,7 @@ from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.list_size import ListSizes, list_sizes
-from crawl_pipeline.tick.load import TickInputs
+from crawl_pipeline.tick.load import Inputs
 from crawl_pipeline.tick.lost_markers import latest_loss, loss_warning, markers_found
 from crawl_pipeline.tick.migration import copy_outbox_markers
 from crawl_pipeline.tick.options import RunOptions
@@ -29,7 +29,7 @@ from crawl_pipeline.tick.stored import Stored
 
 @dataclass(frozen=True)
 class TickPlan:
-    inputs: TickInputs
+    inputs: Inputs
     options: RunOptions
     stored: Stored
     context: RunContext
@@ -68,9 +68,7 @@ class TickPlan:
         return next_due(item, decided, self.cap.get(kind))
 
 
-def make_plan(
-    inputs: TickInputs, options: RunOptions, stored: Stored, backends: Backends
-) -> TickPlan:
+def make_plan(inputs: Inputs, options: RunOptions, stored: Stored, backends: Backends) -> TickPlan:
     store, last, pause = backends.store, stored.last_tick, stored.pause
     if pause and options.resend_before_ms is not None and not options.dry_run:
         raise ServiceError(f"{pause} A forced run or a backfill sends nothing during a pause.")
@@ -106,7 +104,7 @@ def make_plan(
     )
 
 
-def _listed_items(inputs: TickInputs, selection: Selection, context: RunContext) -> Items:
+def _listed_items(inputs: Inputs, selection: Selection, context: RunContext) -> Items:
     listed = inputs.items
     if inputs.article_source and selection.includes_live_articles:
         listed = {**listed, "live_articles": inputs.article_source.live_articles(context)}
@@ -116,7 +114,7 @@ def _listed_items(inputs: TickInputs, selection: Selection, context: RunContext)
     return listed
 
 
-def _advice(inputs: TickInputs, now_ms: int, context: RunContext) -> Advice:
+def _advice(inputs: Inputs, now_ms: int, context: RunContext) -> Advice:
     """Ask the features. One that fails is left out, with a warning."""
     proposer, mean_ms = inputs.proposer, None
     if proposer and inputs.settings.spend.has_cap:

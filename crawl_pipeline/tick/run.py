@@ -21,7 +21,7 @@ from crawl_pipeline.support.errors import ServiceError, plain_cause
 from crawl_pipeline.tick.backends import Backends, backends_for_run
 from crawl_pipeline.tick.health import failure_problems, list_problems, record_failure
 from crawl_pipeline.tick.isolation import isolated
-from crawl_pipeline.tick.load import TickInputs, load_inputs
+from crawl_pipeline.tick.load import Inputs, load_inputs
 from crawl_pipeline.tick.messages import input_warnings
 from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.plan import TickPlan, make_plan
@@ -80,7 +80,7 @@ def run_tick(
     return TickCounts(report.counts["pages"].published, report.counts["live_articles"].published)
 
 
-def plan_tick(inputs: TickInputs, options: RunOptions, backends: Backends) -> TickPlan:
+def plan_tick(inputs: Inputs, options: RunOptions, backends: Backends) -> TickPlan:
     """Take the lease, read the store, and decide on each item."""
     seconds = {"load": inputs.load_seconds}
     with timed(seconds, "wait_for_lease"):

@@ -6,7 +6,7 @@ import pytest
 from dotenv import dotenv_values
 
 from crawl_pipeline import SettingsError, run_tick
-from crawl_pipeline.features import ForecastSettings, Settings
+from crawl_pipeline.features import Settings, forecast_settings
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.names import LIMITS, meant_name
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT
@@ -94,7 +94,7 @@ def test_a_mistyped_limit_fails_in_the_environment_and_in_a_dict(env, name, limi
         run_tick(PROJECT_ROOT / "publishers.json", settings={name: 5})
     env(**{name: 5})
     with pytest.raises(SettingsError, match=f'"{name}".* Write {limit}'):
-        load(ForecastSettings)
+        forecast_settings()
 
 
 @pytest.mark.parametrize("limit", sorted(LIMITS))

@@ -15,9 +15,9 @@ from crawl_pipeline.diagnostics.doctor.redis_rights import check_rights
 from crawl_pipeline.diagnostics.doctor.redis_server import check_reachable, check_servers
 from crawl_pipeline.diagnostics.doctor.settings import check_settings, check_topic_names
 from crawl_pipeline.diagnostics.doctor.stored_state import check_stored_state
-from crawl_pipeline.features import ForecastSettings, Settings, diagnostics, enabled_features
+from crawl_pipeline.features import Settings, diagnostics, enabled_features
 from crawl_pipeline.features.protocol import DoctorContext, Subscriber
-from crawl_pipeline.features.settings import NO_QUEUE
+from crawl_pipeline.features.settings import FORECAST_NAMES, NO_QUEUE
 from crawl_pipeline.queues import OWN_QUEUES
 from crawl_pipeline.settings import load_usable, read_variables
 from crawl_pipeline.settings.fields import Fault
@@ -34,7 +34,6 @@ from crawl_pipeline.support.errors import ServiceError, SettingsError
 # used, and we would check a service that the user did not configure.
 _SINK = {"PROJECT_ID", "PUBSUB_EMULATOR_HOST", "JOB_SINK"}
 _TOPICS = {*_SINK, "ENVIRONMENT", "CRAWL_ARTICLE_TOPIC", "CRAWL_ARTICLE_DISCOVERY_TOPIC"}
-_INTERVALS = ForecastSettings.names()
 _PLACE_OF_STORE = StoreSettings.names() - _SINK
 
 Result = TypeVar("Result")
@@ -62,7 +61,7 @@ def examine() -> Iterator[Check]:
     list_checks = check_list(settings, enabled_features(settings), rules or ())
     inputs = yield from _unless(bad & {"PUBLISHERS_PATH"}, "list", list_checks)
     items = inputs.items if inputs else None
-    is_plannable = rules is not None and not bad & _INTERVALS
+    is_plannable = rules is not None and not bad & FORECAST_NAMES
     pages = inputs.pages if inputs and is_plannable else None
 
     with ExitStack() as stack:

@@ -14,7 +14,7 @@ from crawl_pipeline.sources.rules_file import load_rules
 from crawl_pipeline.support.checks import Check, bad_input, ok, warning
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.support.wording import counted, printable
-from crawl_pipeline.tick.load import ListInputs
+from crawl_pipeline.tick.load import Inputs
 
 
 def check_rules(settings: PlanSettings) -> Generator[Check, None, tuple[Rule, ...]]:
@@ -25,14 +25,14 @@ def check_rules(settings: PlanSettings) -> Generator[Check, None, tuple[Rule, ..
 
 def check_list(
     settings: Settings, features: tuple[Feature, ...], rules: tuple[Rule, ...]
-) -> Generator[Check, None, ListInputs | None]:
+) -> Generator[Check, None, Inputs | None]:
     path = printable(str(settings.plan.publishers_path))
     try:
         loaded, document = load_with_document(settings.plan.publishers_path)
     except MessageValidationError as error:
         yield bad_input("list", f"{path}: {_first_of(error.problems)}")
         return None
-    inputs = ListInputs(settings, features, loaded, rules)
+    inputs = Inputs(settings, features, loaded, rules)
     size = " and ".join(counted(len(loaded.items[kind]), NOUNS[kind]) for kind in KINDS)
     if problems := list(islice(inputs.problems(document, system_clock()), 2)):
         yield warning("list", f"{path} has {size}, but {_first_of(problems)}")

@@ -19,14 +19,14 @@ from crawl_pipeline.support.errors import AccessDeniedError, ExpectedError
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.health import read_problems
-from crawl_pipeline.tick.load import ListInputs, TickInputs
+from crawl_pipeline.tick.load import Inputs
 from crawl_pipeline.tick.options import LOOK_ONLY
 from crawl_pipeline.tick.record import with_own_cap
 from crawl_pipeline.tick.run import plan_tick
 
 
 def check_stored_state(
-    store: StateStore, settings: Settings, inputs: ListInputs | None
+    store: StateStore, settings: Settings, inputs: Inputs | None
 ) -> Iterator[Check]:
     claim = Claim.of_command(settings.queue)
     backends = Backends(settings, store, ConfiguredQueue(settings.queue), claim)
@@ -95,11 +95,10 @@ def _last_tick(name: str, backends: Backends) -> Check:
     return warning(name, " ".join([found, *messages]))
 
 
-def _cap(inputs: ListInputs | None, name: str, backends: Backends) -> Check:
+def _cap(inputs: Inputs | None, name: str, backends: Backends) -> Check:
     settings, problems = backends.settings, read_problems(backends)
     if inputs and settings.spend.has_cap:
-        tick_inputs = TickInputs(settings, inputs.features, inputs.loaded, inputs.rules, 0)
-        problems = with_own_cap(problems, plan_tick(tick_inputs, LOOK_ONLY, backends))
+        problems = with_own_cap(problems, plan_tick(inputs, LOOK_ONLY, backends))
     found = [problem for problem in problems if problem.check == "within_cap"]
     if not found:
         return ok(name, "No cap slows anything.")
@@ -107,7 +106,7 @@ def _cap(inputs: ListInputs | None, name: str, backends: Backends) -> Check:
     return Check(name, "failed" if is_used_up else "warning", " ".join(p.message for p in found))
 
 
-def _markers(inputs: ListInputs, name: str, backends: Backends) -> Check:
+def _markers(inputs: Inputs, name: str, backends: Backends) -> Check:
     keys = [item.key for kind in KINDS for item in sample(inputs.items[kind])]
     marked = len(keys) - backends.store.read(keys).count(None)
     found = f"Found for {marked:,} of {counted(len(keys), 'sampled item')}."

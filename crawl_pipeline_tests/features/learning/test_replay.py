@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from crawl_pipeline.features import ForecastSettings
+from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.replay import Fixed, Learnt, Replay
 from crawl_pipeline.features.learning.replay_trace import Trace, read_trace, shifted
 from crawl_pipeline.settings import load
@@ -45,9 +45,7 @@ def test_learning_finds_the_same_news_as_fast_with_fewer_fetches(cli, env, tmp_p
 def test_the_first_days_of_a_list_with_quiet_mornings_keep_to_the_budget():
     sources = [articles(80, 4, hours=range(14, 24), seed=seed) for seed in range(8)]
     trace = Trace([list(map(ms, times)) for times in sources], ms(0), ms(4 * DAY))
-    replay = Replay(
-        trace, load(ForecastSettings, {"TICK_MINUTES": 5, "PAGE_JOBS_PER_DAY": 346}).learning
-    )
+    replay = Replay(trace, load(Settings, {"TICK_MINUTES": 5, "PAGE_JOBS_PER_DAY": 346}).learning)
     days = [(t - ms(0)) // 60_000 // DAY for of in replay.play(Learnt, lambda: None) for t in of]
     assert [days.count(day) for day in range(4)] == pytest.approx([346] * 4, rel=0.03)
 
@@ -115,7 +113,7 @@ def test_a_strategy_sees_only_what_was_published_before_its_fetch():
             shown[now_ms] = set(links)
 
     trace = Trace([[ms(25), ms(39), ms(41), ms(2 * DAY)]], ms(0), ms(2 * DAY) + 1)
-    Replay(trace, load(ForecastSettings, {"TICK_MINUTES": 20}).learning).play(Spy, lambda: None)
+    Replay(trace, load(Settings, {"TICK_MINUTES": 20}).learning).play(Spy, lambda: None)
     assert [len(shown[ms(minute)] - shown[ms(0)]) for minute in (20, 40, 60)] == [0, 2, 3]
 
 
