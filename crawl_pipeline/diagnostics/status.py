@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from crawl_pipeline.contracts.problems import MessageValidationError
-from crawl_pipeline.state.last_tick import HealthProblem, read_last_tick
+from crawl_pipeline.state.last_tick import HealthProblem, LastTick
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline.state.owner import require_owner
 from crawl_pipeline.state.stops import read_blocks, read_pause
@@ -47,7 +47,7 @@ def read_status(backends: Backends) -> Status:
 
 def _stored_fields(backends: Backends) -> dict[str, Any]:
     store, now_ms = backends.store, backends.clock()
-    owner, last = require_owner(store, backends.claim), read_last_tick(store)
+    owner, last = require_owner(store, backends.claim), LastTick.read(store)
     pause, today = read_pause(store, now_ms), backends.meter.today()
     last_success = None
     if last.at_ms is not None:

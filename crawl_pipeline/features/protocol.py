@@ -4,6 +4,7 @@ A feature has a role by having its methods, so the core finds them with `isinsta
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -13,6 +14,7 @@ from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.checks import Check
 from crawl_pipeline.support.clock import Clock
+from crawl_pipeline.support.errors import plain_cause
 
 # "died" is for a run that was killed or timed out, and could not say where it was.
 Step = Literal["load", "plan", "publish", "died"]
@@ -55,6 +57,18 @@ class RunContext:
     # These fail the run, after everything else has been sent.
     errors: list[str] = field(default_factory=list)
     skipped_live_articles: int = 0
+
+    @contextmanager
+    def isolating(self, feature: "Feature") -> Iterator[None]:
+        """An optional feature never stops the crawl: its failure warns, and fails its checks."""
+        try:
+            yield
+        except Exception as error:
+            cause = plain_cause(error)
+            self.warnings.append(
+                f"{feature.title} failed, so this tick goes on without it: {cause}"
+            )
+            self.checks |= dict.fromkeys(feature.checks, self.warnings[-1])
 
 
 class DoctorContext(NamedTuple):

@@ -11,6 +11,8 @@ from crawl_pipeline.state.store import StateStore
 
 # Pairs of a time and a number of items, oldest first.
 SizeHistory = list[tuple[int, int]]
+# An error turns the queue red. A standstill does too, and also makes `status` exit 1.
+Severity = Literal["warning", "error", "standstill"]
 
 
 class HealthProblem(BaseModel, frozen=True, defer_build=True):
@@ -19,8 +21,7 @@ class HealthProblem(BaseModel, frozen=True, defer_build=True):
     check: str
     queue: Kind
     message: str
-    # An error turns the queue red. A standstill does too, and also makes `status` exit 1.
-    severity: Literal["warning", "error", "standstill"] = "error"
+    severity: Severity = "error"
 
 
 class MarkerCount(BaseModel, frozen=True, defer_build=True):
@@ -71,24 +72,21 @@ class LastTick(Record, frozen=True):
     def merged_with(self, other: Self) -> Self:
         return other if other.planned_at_ms > self.planned_at_ms else self
 
+    @classmethod
+    def read(cls, store: StateStore) -> Self:
+        return cls._or_empty(store.get(cls.key))
 
-def read_last_tick(store: StateStore) -> LastTick:
-    """A missing or damaged record reads as an empty one. The next tick writes a new one."""
-    return _parsed(store.get(LastTick.key))
+    @classmethod
+    def change(cls, store: StateStore, changed: Callable[[Self], Self]) -> Self:
+        return cls.update(store, lambda stored: changed(cls._or_empty(stored)))
 
-
-def update_last_tick(store: StateStore, change: Callable[[LastTick], LastTick]) -> LastTick:
-    return LastTick.update(store, lambda stored: change(_parsed(stored)))
-
-
-def _parsed(stored: str | bytes | None) -> LastTick:
-    last = LastTick.parse(stored) or LastTick()
-    if last.at_ms is None or "served_at_ms" in last.model_fields_set:
-        return last
-    # Earlier releases recorded only successful ticks, and some of them fewer sizes.
-    return last.model_copy(
-        update={
-            "served_at_ms": dict.fromkeys(KINDS, last.planned_at_ms or last.at_ms),
-            "smallest_sizes": last.smallest_sizes or {"pages": last.list_sizes[-1:]},
-        }
-    )
+    @classmethod
+    def _or_empty(cls, stored: str | bytes | None) -> Self:
+        """A missing or damaged record reads as an empty one. The next tick writes a new one."""
+        last = cls.parse(stored) or cls()
+        if last.at_ms is None or "served_at_ms" in last.model_fields_set:
+            return last
+        # Earlier releases recorded only successful ticks, and some of them fewer sizes.
+        served_at_ms = dict.fromkeys(KINDS, last.planned_at_ms or last.at_ms)
+        smallest = last.smallest_sizes or {"pages": last.list_sizes[-1:]}
+        return last.model_copy(update={"served_at_ms": served_at_ms, "smallest_sizes": smallest})

@@ -8,12 +8,7 @@ from contextlib import suppress
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.features.protocol import DeclaredCheck, Feature
-from crawl_pipeline.state.last_tick import (
-    HealthProblem,
-    LastTick,
-    read_last_tick,
-    update_last_tick,
-)
+from crawl_pipeline.state.last_tick import HealthProblem, LastTick, Severity
 from crawl_pipeline.state.owner import require_owner
 from crawl_pipeline.state.stops import Pause, read_pause
 from crawl_pipeline.support.clock import HOUR_MS, minutes_to_ms, timestamp
@@ -55,7 +50,7 @@ def list_problems(
     """Return at most one problem for each check on each queue."""
     found = []
     for kind, error in last.queue_errors.items():
-        found.append(HealthProblem(check="published", queue=kind, message=_unsent(error)))
+        found += on_queues("published", _unsent(error), [kind])
     found += last.problems
     if last.restored and abs(now_ms - last.restored.at_ms) < HOUR_MS:
         messages = [p.message for p in last.problems if p.check == "store_intact"]
@@ -63,10 +58,9 @@ def list_problems(
     if pause:
         found += on_queues("not_paused", str(pause))
     for kind in KINDS:
-        if message := _standstill(last, kind, now_ms, max_age_minutes):
-            found.append(
-                HealthProblem(check="on_time", queue=kind, message=message, severity="standstill")
-            )
+        found += on_queues(
+            "on_time", _standstill(last, kind, now_ms, max_age_minutes), [kind], "standstill"
+        )
     return list({(problem.check, problem.queue): problem for problem in found}.values())
 
 
@@ -75,7 +69,7 @@ def read_problems(backends: Backends) -> list[HealthProblem]:
     store, now_ms = backends.store, backends.clock()
     try:
         require_owner(store, backends.claim)
-        last, pause = read_last_tick(store), read_pause(store, now_ms)
+        last, pause = LastTick.read(store), read_pause(store, now_ms)
     except ExpectedError as error:
         return failure_problems(str(error), is_loading=False)
     return list_problems(last, pause, now_ms, backends.settings.plan.max_tick_age_minutes)
@@ -100,15 +94,15 @@ def record_failure(backends: Backends, problems: list[HealthProblem]) -> None:
     with suppress(ExpectedError):
         # A store with no owner may never have been used, and a bad list must not start one.
         if require_owner(backends.store, backends.claim):
-            update_last_tick(backends.store, with_failure)
+            LastTick.change(backends.store, with_failure)
 
 
 def on_queues(
-    check: str, message: str | None, kinds: Sequence[Kind] = KINDS
+    check: str, message: str | None, kinds: Sequence[Kind] = KINDS, severity: Severity = "error"
 ) -> list[HealthProblem]:
     if not message:
         return []
-    return [HealthProblem(check=check, queue=kind, message=message) for kind in kinds]
+    return [HealthProblem(check=check, queue=k, message=message, severity=severity) for k in kinds]
 
 
 def cannot_send(kinds: Sequence[Kind]) -> list[HealthProblem]:

@@ -5,7 +5,6 @@ from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.sources.rule_conflicts import tick_warnings
 from crawl_pipeline.support.clock import duration, timestamp
 from crawl_pipeline.support.wording import counted, printable, quoted
-from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
 from crawl_pipeline.tick.record import cap_problems
@@ -28,7 +27,7 @@ def input_warnings(plan: TickPlan) -> list[str]:
             f"The list's live_articles are ignored. {inputs.article_source.title} replaces them."
         )
     for adviser in inputs.advisers:
-        with isolated(adviser, plan.context):
+        with plan.context.isolating(adviser):
             found += adviser.warnings(inputs.pages, plan.planned_at_ms)
     return found
 

@@ -18,7 +18,6 @@ from crawl_pipeline.support.clock import parse_time, timed, timestamp
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
-from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.list_size import ListSizes, list_sizes
 from crawl_pipeline.tick.load import Inputs
 from crawl_pipeline.tick.lost_markers import latest_loss, loss_warning, markers_found
@@ -118,19 +117,19 @@ def _advice(inputs: Inputs, now_ms: int, context: RunContext) -> Advice:
     """Ask the features. One that fails is left out, with a warning."""
     proposer, mean_ms = inputs.proposer, None
     if proposer and inputs.settings.spend.has_cap:
-        with isolated(proposer, context):
+        with context.isolating(proposer):
             mean_ms = proposer.mean_interval_ms(inputs.pages, now_ms)
 
     def propose(min_mean_ms: int) -> list[int] | None:
         if proposer:
-            with isolated(proposer, context):
+            with context.isolating(proposer):
                 return proposer.propose_intervals(inputs.pages, now_ms, min_mean_ms, context)
         return None
 
     def hold(due: Mapping[Kind, Decisions]) -> set[Item]:
         held: set[Item] = set()
         for feature in inputs.features:
-            with isolated(feature, context):
+            with context.isolating(feature):
                 if isinstance(feature, Watcher):
                     feature.watch(due, context)
                 if isinstance(feature, Holder):

@@ -50,16 +50,10 @@ def cap_problems(plan: TickPlan) -> list[HealthProblem]:
                 f"The cap is used up, and stops {NOUNS[kind]}s until "
                 f"{timestamp(effect.stopped_until_ms)}. {_CAP_REMEDY}"
             )
-            problems.append(
-                HealthProblem(
-                    check="within_cap", queue=kind, message=message, severity="standstill"
-                )
-            )
+            problems += on_queues("within_cap", message, [kind], "standstill")
         elif effect.is_slowed:
             message = _slowing(kind, effect, plan.decisions[kind])
-            problems.append(
-                HealthProblem(check="within_cap", queue=kind, message=message, severity="warning")
-            )
+            problems += on_queues("within_cap", message, [kind], "warning")
     return problems
 
 

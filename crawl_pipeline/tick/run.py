@@ -15,12 +15,11 @@ from crawl_pipeline.features import Settings, report_failure
 from crawl_pipeline.features.protocol import ReportReader, Step
 from crawl_pipeline.settings import load
 from crawl_pipeline.sources.list_file import check_list_or_file
-from crawl_pipeline.state.last_tick import LastTick, update_last_tick
+from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.support.clock import fixed_clock, system_clock, timed
 from crawl_pipeline.support.errors import ServiceError, plain_cause
 from crawl_pipeline.tick.backends import Backends, backends_for_run
 from crawl_pipeline.tick.health import failure_problems, list_problems, record_failure
-from crawl_pipeline.tick.isolation import isolated
 from crawl_pipeline.tick.load import Inputs, load_inputs
 from crawl_pipeline.tick.messages import input_warnings
 from crawl_pipeline.tick.options import RunOptions
@@ -103,7 +102,7 @@ def carry_out(plan: TickPlan, backends: Backends) -> Report:
     today = backends.meter.today()
     for feature in plan.inputs.features:
         if isinstance(feature, ReportReader):
-            with isolated(feature, plan.context):
+            with plan.context.isolating(feature):
                 figures = build_report(plan, delivery, backends, today).as_json()
                 feature.read_report(figures, plan.options.kind, plan.inputs.pages, plan.context)
 
@@ -122,7 +121,7 @@ def _record(plan: TickPlan, delivery: Delivery, backends: Backends) -> LastTick:
 
     if not plan.options.dry_run:
         try:
-            return update_last_tick(backends.store, change)
+            return LastTick.change(backends.store, change)
         except ServiceError as error:
             if not delivery.failures:
                 plan.context.errors.append(f"{error}\nEvery job was sent and marked.")

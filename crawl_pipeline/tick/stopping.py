@@ -1,6 +1,6 @@
 """Pausing and resuming, for the commands and the Dagster jobs. They need only the store."""
 
-from crawl_pipeline.state.last_tick import read_last_tick
+from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.owner import Claim, read_owner, require_owner
 from crawl_pipeline.state.stops import Stop, change_pause, lifting, read_pause
@@ -48,7 +48,7 @@ def _disuse(store: StateStore, now_ms: int) -> str | None:
     # Every tick writes the ledger. A release that has no ledger does not obey a pause either.
     if store.get(LEDGER_KEY) is None:
         return f"No tick has used {store.description}, or only one of an older release."
-    if (at_ms := read_last_tick(store).at_ms) is None:
+    if (at_ms := LastTick.read(store).at_ms) is None:
         return f"There is no record of a successful tick in {store.description}."
     if now_ms - at_ms > HOUR_MS:
         return (

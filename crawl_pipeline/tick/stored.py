@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from crawl_pipeline.state.copy import COPIED, newest, restore, save
-from crawl_pipeline.state.last_tick import Incident, LastTick, read_last_tick, update_last_tick
+from crawl_pipeline.state.last_tick import Incident, LastTick
 from crawl_pipeline.state.owner import Owner, check_claim, read_owner, take_ownership
 from crawl_pipeline.state.records import Record
 from crawl_pipeline.state.stops import Pause, Stop, read_blocks, read_pause
@@ -42,7 +42,7 @@ def open_stored(backends: Backends, options: RunOptions) -> Stored:
         if not pause:
             _check_clock(backends)
         backends.meter.open_day(stop_if_capped=not pause)
-    return Stored(read_last_tick(store), pause, read_blocks(store, now_ms), restored)
+    return Stored(LastTick.read(store), pause, read_blocks(store, now_ms), restored)
 
 
 def save_copy(backends: Backends) -> None:
@@ -73,7 +73,7 @@ def _restore(backends: Backends) -> Incident | None:
         f"{', '.join(titles)}. Repeat any pause, resume, block or unblock that was ordered since "
         "the run before. This clears after an hour.",
     )
-    update_last_tick(backends.store, lambda last: last.model_copy(update={"restored": incident}))
+    LastTick.change(backends.store, lambda last: last.model_copy(update={"restored": incident}))
     return incident
 
 

@@ -5,7 +5,7 @@ import time
 
 from crawl_pipeline.state import redis_store
 from crawl_pipeline.state import store as any_store
-from crawl_pipeline.state.last_tick import LastTick, read_last_tick
+from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline_tests.support.processes import wait_for
 
@@ -61,7 +61,7 @@ def test_a_former_holder_can_neither_renew_nor_release(store):
 def test_a_damaged_heartbeat_counts_as_none(store):
     for damage in ("{", "[]", '{"at_ms": 1e999}'):
         store.put(LastTick.key, damage)
-        assert read_last_tick(store) == LastTick()
+        assert LastTick.read(store) == LastTick()
 
 
 def test_binary_values_come_back_whole_and_in_order(store, open_store):

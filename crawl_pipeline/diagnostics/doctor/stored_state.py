@@ -7,7 +7,7 @@ from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.features import Settings
 from crawl_pipeline.queues import ConfiguredQueue
 from crawl_pipeline.sources.stored_blocks import block_in_words
-from crawl_pipeline.state.last_tick import read_last_tick
+from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline.state.ledger import LEDGER_KEY, DamagedLedgerError
 from crawl_pipeline.state.owner import Claim, require_owner
@@ -82,7 +82,7 @@ def _ledger(name: str, backends: Backends) -> Check:
 
 
 def _last_tick(name: str, backends: Backends) -> Check:
-    at_ms, holder = read_last_tick(backends.store).at_ms, lease_holder(backends.store)
+    at_ms, holder = LastTick.read(backends.store).at_ms, lease_holder(backends.store)
     lease = f" The lease is held by {holder}." if holder else ""
     if at_ms is None:
         return ok(name, f"No tick has succeeded here yet.{lease}")
