@@ -119,7 +119,7 @@ def _store_state(keys: list[str], variables: Mapping[str, object], now_ms: int) 
         for mean in rng.normal(-1, 1.5, 1_000)
     ]
     with closing(open_store(load(Settings, variables).store)) as store:
-        store.put_many({EVENT_SPAN_KEY: EventSpan(minute, minute).encode()}, DAY_MS)
+        store.put(EVENT_SPAN_KEY, EventSpan(since=minute, last=minute).model_dump_json())
         for start in range(0, len(keys), len(summaries)):
             part = keys[start : start + len(summaries)]
             store.mark(part, now_ms)

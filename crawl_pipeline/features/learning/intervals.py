@@ -170,4 +170,4 @@ class PageEstimates:
     def _minutes_without_links(self) -> NDArray[np.int64]:
         """Count only the time in which other pages had events, so that an outage blames no page."""
         last_fetch = self.summaries.records["last_fetch"].astype(np.int64)
-        return (self.event_span or EventSpan(0, 0)).minutes_after(last_fetch)
+        return (self.event_span or EventSpan(since=0, last=0)).minutes_after(last_fetch)

@@ -150,10 +150,8 @@ class Recorder:
                 lease.confirm()
                 self._store.put_many(values, MARKER_LIFETIME_MS)
                 on_progress(start / len(keys))
-            event_span = extended(
-                read_event_span(self._store), set().union(*self._fetches.values())
-            )
-            self._store.put_many({EVENT_SPAN_KEY: event_span.encode()}, MARKER_LIFETIME_MS)
+            span = extended(read_event_span(self._store), set().union(*self._fetches.values()))
+            self._store.put(EVENT_SPAN_KEY, span.model_dump_json())
         self._fetches.clear()
         self._buffered_events = self._buffered_fetches = 0
 

@@ -1,13 +1,13 @@
 """What a tick reads of learning: a small summary of each page, and when events last came."""
 
-import json
 import struct
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, Field, ValidationError
 
 from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.learning.rates import SLOTS, Floats
@@ -19,9 +19,9 @@ EVENT_SPAN_KEY = "crawl-pipeline:learning"
 OUTAGE_MINUTES = 3 * 60
 
 # Enough to look back three days, however often a list is paused.
-_MAX_SPANS = 25
+_MAX_EARLIER_SPANS = 24
 _HASH_LENGTH = 64
-_LAST_MINUTE = 2**32 - 1
+_Minute = Annotated[int, Field(ge=0, lt=2**32 - 1)]
 
 # A rate is stored as one byte, in steps of 9%.
 _STEPS_PER_DOUBLING = 8
@@ -83,13 +83,14 @@ def read_summaries(store: StateStore, pages: Sequence[Item]) -> Summaries:
     return Summaries(store.get_many([page_key("rates", page.key) for page in pages]))
 
 
-class EventSpan(NamedTuple):
+class EventSpan(BaseModel, frozen=True, defer_build=True):
     """Events have come without an outage from the minute `since` to the minute `last`."""
 
-    since: int
-    last: int
+    version: Literal[1] = 1
+    since: _Minute
+    last: _Minute
     # The spans before this one, oldest first. A nightly pause starts a new span every day.
-    earlier: tuple[tuple[int, int], ...] = ()
+    earlier: list[tuple[_Minute, _Minute]] = Field(default_factory=list)
 
     @property
     def spans(self) -> list[tuple[int, int]]:
@@ -102,9 +103,6 @@ class EventSpan(NamedTuple):
             total += last - minutes.clip(since, last)
         return total
 
-    def encode(self) -> bytes:
-        return json.dumps({"version": FORMAT_VERSION, **self._asdict()}).encode()
-
 
 def extended(event_span: EventSpan | None, minutes: Iterable[int]) -> EventSpan:
     """Add the minutes of new events to the span. After an outage, a new span starts."""
@@ -115,18 +113,14 @@ def extended(event_span: EventSpan | None, minutes: Iterable[int]) -> EventSpan:
             spans[-1] = spans[-1][0], max(last, spans[-1][1])
         else:
             spans.append((since, last))
-    return EventSpan(*spans[-1], tuple(spans[-_MAX_SPANS:-1]))
+    since, last = spans.pop()
+    return EventSpan(since=since, last=last, earlier=spans[-_MAX_EARLIER_SPANS:])
 
 
 def read_event_span(store: StateStore) -> EventSpan | None:
     """Treat a damaged record as missing, since the next events will replace it."""
     try:
-        stored = json.loads(store.get_many([EVENT_SPAN_KEY])[0] or "null")
-        since, last = int(stored["since"]), int(stored["last"])
-        earlier = tuple((int(start), int(end)) for start, end in stored.get("earlier", ()))
-        is_this_version = stored["version"] == FORMAT_VERSION
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        event_span = EventSpan.model_validate_json(store.get(EVENT_SPAN_KEY) or "")
+    except ValidationError:
         return None
-    event_span = EventSpan(since, last, earlier)
-    is_valid = all(0 <= start <= end < _LAST_MINUTE for start, end in event_span.spans)
-    return event_span if is_this_version and is_valid else None
+    return event_span if all(since <= last for since, last in event_span.spans) else None

@@ -47,7 +47,7 @@ def summaries():
 def play(scheduler, *, is_learnt=True, most_seconds_late=0):
     """Return the minutes at which each page is sent, from a Friday to the Saturday's end."""
     planner, _, settings = scheduler(*SITES).parts
-    flow = EventSpan(*[ms(0) // 60_000] * 2) if is_learnt else None
+    flow = EventSpan(since=ms(0) // 60_000, last=ms(0) // 60_000) if is_learnt else None
     estimates = PageEstimates(Budget(planner, settings, ms(FRIDAY)), summaries(), flow, ms(0))
     markers, sent, rng = [None] * len(SITES), [[] for _ in SITES], random.Random(0)
     for minute in range(FRIDAY - 4 * HOUR, FRIDAY + 2 * DAY, settings.plan.tick_minutes):

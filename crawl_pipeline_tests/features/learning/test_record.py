@@ -205,4 +205,4 @@ def test_a_store_that_is_down_is_a_service_error(redis, env):
     ],
 )
 def test_a_new_span_of_events_starts_after_an_outage(minutes, expected):
-    assert extended(EventSpan(1_000, 1_200), minutes).spans == expected
+    assert extended(EventSpan(since=1_000, last=1_200), minutes).spans == expected
