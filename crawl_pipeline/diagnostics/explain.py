@@ -67,8 +67,8 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, problems: list[HealthProblem]
     verdict, reason, cadence, sent_ms = decided.of(item)
     due = None if is_excluded else plan.next_due(item, kind)
     caveat = due.caveat if due else None
-    if any(problem.queue == kind and _keeps_ticks_from_sending(problem) for problem in problems):
-        caveat = "ticks are failing or have stopped, and nothing is sent until that is fixed"
+    if fault := _why_nothing_is_sent([problem for problem in problems if problem.queue == kind]):
+        caveat = f"{fault}, and nothing is sent until that is fixed"
         if verdict == Verdict.DUE:
             reason = f"It is due, but {caveat}."
     elif verdict == Verdict.DUE and (not due or due.due_ms > decided.now_ms):
@@ -94,9 +94,12 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, problems: list[HealthProblem]
     return entry
 
 
-def _keeps_ticks_from_sending(problem: HealthProblem) -> bool:
-    is_stopped = problem.check == "on_time" and problem.severity == "standstill"
-    return is_stopped or problem.check == "published"
+def _why_nothing_is_sent(problems: list[HealthProblem]) -> str | None:
+    if any(problem.check == "on_time" and problem.severity == "standstill" for problem in problems):
+        return "ticks are failing or have stopped"
+    if any(problem.check == "published" for problem in problems):
+        return "the last attempt to send failed"
+    return None
 
 
 def _explainers(settings: Settings) -> list[Explainer]:
@@ -104,28 +107,34 @@ def _explainers(settings: Settings) -> list[Explainer]:
 
 
 def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = False) -> str:
-    url = printable(result["url"])
     lines = [f"PAUSED. {Pause(**result['paused'])}"] if result["paused"] else []
     lines += [f"BLOCKED. {block_in_words(t, Stop(**stop))}" for t, stop in result["blocks"].items()]
-    others = (problem for problem in result["problems"] if problem["check"] != "not_paused")
-    lines += dict.fromkeys(f"PROBLEM. {problem['message']}" for problem in others)
-    if result["owner"] and not settings.names_a_queue:
-        lines.append(f"The store belongs to {result['owner']}.")
     if result["listed"]:
         for entry in (result, *result["also"]):
             fields = _fields(entry, is_paused=bool(result["paused"]))
             for explainer in _explainers(settings):
                 fields |= explainer.explain_fields(entry, ascii_only)
-            lines.append(f"{url} is listed as a {entry['kind'].replace('_', ' ')}.")
+            noun = entry["kind"].replace("_", " ")
+            lines.append(f"{printable(result['url'])} is listed as a {noun}.")
             lines += [f"{name + ':':14} {value}" for name, value in fields.items() if value]
-        return "\n".join(lines)
-    lines += [f"{url} is not listed."]
+    else:
+        lines += _unlisted_in_words(result)
+    # These come after the answer, since the UI cuts a long message short.
+    others = (problem for problem in result["problems"] if problem["check"] != "not_paused")
+    lines += dict.fromkeys(f"PROBLEM. {problem['message']}" for problem in others)
+    if result["owner"] and not settings.names_a_queue:
+        lines.append(f"The store belongs to {result['owner']}.")
+    return "\n".join(lines)
+
+
+def _unlisted_in_words(result: dict[str, Any]) -> list[str]:
+    lines = [f"{printable(result['url'])} is not listed."]
     lines += [f"The same address is listed as {printable(twin)}" for twin in result["same_address"]]
     if result["block"]:
         lines.append(f"The block {quoted(result['block'])} covers it.")
     if near := result["near_matches"]:
         lines += ["Near matches:", *(f"  {printable(match)}" for match in near)]
-    return "\n".join(lines)
+    return lines
 
 
 def _next_due_in_words(entry: Mapping[str, Any], is_paused: bool) -> str:

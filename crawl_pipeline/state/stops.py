@@ -80,7 +80,8 @@ class Pause(Stop, Record, frozen=True):
         return self.model_copy(update=dict(self.or_later(other)))
 
     def __str__(self) -> str:
-        end = self.until or "`crawl-pipeline resume` or the Dagster job resume_sending"
+        resume = "`crawl-pipeline resume` or the Dagster job resume_sending"
+        end = f"{self.until}. To end it sooner, run {resume}" if self.until else resume
         return f"Sending was paused{self.details}, until {end}."
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from crawl_pipeline import page_enqueued_key, run_tick
 from crawl_pipeline.state.store import LEASE_KEY
-from crawl_pipeline_tests.support.samples import article, page, pages, write_list
+from crawl_pipeline_tests.support.samples import START, article, page, pages, write_list
 
 URL = page()["url"]
 
@@ -124,3 +124,21 @@ def test_a_run_for_one_url_says_why_it_sent_nothing(cli):
         "With force",
     ):
         assert words in note
+
+
+def test_explain_promises_no_job_while_ticks_have_stopped(cli):
+    run_tick(write_list([page()]), now=START)
+    answer, _, problem = cli("explain", page()["url"]).stdout.partition("PROBLEM. ")
+    assert "It is due, but ticks are failing or have stopped" in answer
+    assert "The next tick sends it" not in answer
+    assert problem.startswith("No tick has succeeded")
+
+
+def test_explain_does_not_blame_healthy_ticks_for_a_refused_resend(cli, pubsub):
+    write_list([page()])
+    cli("tick")
+    pubsub.fail_when(lambda _: True)
+    assert (cli("tick", "--force").exit_code, cli("tick").exit_code) == (1, 0)
+    answer = cli("explain", page()["url"]).stdout
+    assert "the last attempt to send failed" in answer
+    assert "ticks are failing" not in answer
