@@ -25,7 +25,7 @@ MAX_URL_CHARACTERS = 8_192
 MAX_JOB_BYTES = 9_000_000
 
 # Contexts below this size fit in a job with any URL.
-_SMALL_CONTEXTS_CHARACTERS = MAX_JOB_BYTES // 10
+SMALL_CONTEXTS_CHARACTERS = MAX_JOB_BYTES // 10
 _CHUNK = 1_000
 _surface_and_topic = itemgetter("surface_id", "topic")
 
@@ -109,7 +109,7 @@ class _ValidContextSets(dict[SurfaceTopics, ContextSet]):
     def __missing__(self, pairs: SurfaceTopics) -> ContextSet:
         context_set = ContextSet(pairs)
         check_page(Checker(), {"url": "any", "contexts": context_set.contexts()}, "")
-        if len(context_set.json) > _SMALL_CONTEXTS_CHARACTERS:
+        if len(context_set.json) > SMALL_CONTEXTS_CHARACTERS:
             # The slow path measures the size of each job.
             raise KeyError
         self[pairs] = context_set
@@ -126,12 +126,18 @@ def _fast_check(
         "".join(urls).encode()
     except (LookupError, TypeError, ValueError):
         return None
-    is_valid = (
-        set(map(type, contexts)) == {list}
-        and max(map(len, urls)) <= MAX_URL_CHARACTERS
-        and all(url.strip(JS_WHITESPACE) for url in urls)
-    )
+    is_valid = set(map(type, contexts)) == {list} and are_valid_urls(urls)
     return (urls, context_sets) if is_valid else None
+
+
+def are_valid_urls(urls: list[str]) -> bool:
+    is_short = max(map(len, urls), default=0) <= MAX_URL_CHARACTERS
+    return is_short and all(url.strip(JS_WHITESPACE) for url in urls)
+
+
+def has_repeats(urls: list[str]) -> bool:
+    """URLs share a marker key when they are the same after trimming."""
+    return len({url.strip(JS_WHITESPACE) for url in urls}) < len(urls)
 
 
 def _check_page(check: Checker, entry: Any, path: str) -> Item:
@@ -160,12 +166,10 @@ def _check_limits(check: Checker, url: str, job: bytes, path: str) -> None:
 
 
 def _check_distinct(check: Checker, kind: Kind, urls: list[str]) -> None:
-    """URLs share a marker key when they are the same after trimming."""
-    trimmed = [url.strip(JS_WHITESPACE) for url in urls]
-    if len(set(trimmed)) == len(trimmed):
+    if not has_repeats(urls):
         return
     first_index: dict[str, int] = {}
-    for index, url in enumerate(trimmed):
+    for index, url in enumerate(each.strip(JS_WHITESPACE) for each in urls):
         if url and (first := first_index.setdefault(url, index)) != index:
             check.entry_url = urls[index]
             check.fail(f"{kind}[{index}].url", f"repeats {kind}[{first}].url; merge the entries")

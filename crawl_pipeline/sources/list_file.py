@@ -17,6 +17,7 @@ from crawl_pipeline.contracts.problems import MessageValidationError, Problem, v
 from crawl_pipeline.contracts.publisher_list import CheckedList, check_list
 from crawl_pipeline.contracts.types import PublisherList
 from crawl_pipeline.sources import strict_json
+from crawl_pipeline.sources.usual_list import check_usual_list
 from crawl_pipeline.support.text_file import NO_SUCH_FILE, UnreadableFileError, decode, read_bytes
 from crawl_pipeline.support.wording import counted, did_you_mean, printable
 
@@ -62,19 +63,25 @@ def check_list_or_file(publishers: PublisherList | str | os.PathLike[str]) -> Lo
 
 
 def load_list(path: Path) -> LoadedList:
-    return load_with_document(path)[0]
+    with errors_naming(path):
+        text, digest = _read(path)
+        if (checked := check_usual_list(text)) and checked.urls:
+            return LoadedList(checked, [], str(path), digest)
+        return check_document(strict_json.parse(text), str(path), digest)
 
 
 def load_with_document(path: Path) -> tuple[LoadedList, Any]:
     """Return the list, and the JSON as it was written, unknown keys and all."""
     with errors_naming(path):
-        data = read_bytes(path, MAX_FILE_BYTES)
-        digest, text = sha256(data).hexdigest(), decode(data)
-        # Each copy is hundreds of megabytes in a large list.
-        del data
+        text, digest = _read(path)
         document = strict_json.parse(text)
-        del text
         return check_document(document, str(path), digest), document
+
+
+def _read(path: Path) -> tuple[str, str]:
+    """Return the file's text and its SHA-256."""
+    data = read_bytes(path, MAX_FILE_BYTES)
+    return decode(data), sha256(data).hexdigest()
 
 
 def check_document(document: Any, path: str | None = None, digest: str | None = None) -> LoadedList:

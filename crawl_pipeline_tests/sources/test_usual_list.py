@@ -1,0 +1,64 @@
+"""The quick way must give what the ordinary way gives, or else leave the list to it."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crawl_pipeline.contracts.publisher_list import check_list
+from crawl_pipeline.sources import strict_json
+from crawl_pipeline.sources.usual_list import check_usual_list
+from crawl_pipeline_tests.support.samples import article, page, realistic_pages
+
+PAGES = [page("https://a.example/für", "US/food"), *realistic_pages(60)]
+CONTEXTS = '"contexts": [{"surface_id": "US", "topic": "food"}]'
+LAST = f'{{"url": "https://last.example/", {CONTEXTS}}}'
+
+
+def ordinary(text):
+    return check_list(strict_json.parse(text)).as_dicts()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"pages": PAGES}),
+        json.dumps({"pages": PAGES, "live_articles": None}, ensure_ascii=False),
+        json.dumps({"pages": PAGES, "live_articles": [article()]}, indent=2, sort_keys=True),
+        json.dumps({"pages": [entry | {"interval_minutes": 20} for entry in PAGES]}),
+    ],
+    ids=["pages alone", "not escaped", "sorted keys", "old intervals"],
+)
+def test_a_usual_list_is_read_the_quick_way(text):
+    assert check_usual_list(text).as_dicts() == ordinary(text)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        f'{{"url": "a", "url": "b", {CONTEXTS}}}',
+        f'{{"url": "a", "url": "b\\u003a", {CONTEXTS}}}',
+        f'{{"url": "a", "\\u0075rl": "b", {CONTEXTS}}}',
+        f'{{"url": "a", {CONTEXTS}, {CONTEXTS}}}',
+        f'{{"url": "a", {CONTEXTS}, "x": {"[" * 70}{"]" * 70}}}',
+        f'{{"url": "\\ufeff", {CONTEXTS}}}',
+        f'{{"url": "{"u" * 8_193}", {CONTEXTS}}}',
+        f'{{"url": " https://last.example/", {CONTEXTS}}}',
+    ],
+    ids=lambda entry: entry[:40],
+)
+def test_a_fault_in_a_page_that_shares_its_contexts_is_not_missed(entry):
+    assert check_usual_list(f'{{"pages": [{entry}, {LAST}]}}') is None
+
+
+@given(st.data())
+def test_whatever_the_quick_way_takes_the_ordinary_way_takes_too(data):
+    text = json.dumps({"pages": [page(f"u{n}") for n in range(3)], "live_articles": [article()]})
+    splinters = ['"url": "x", ', '"topic": "x", ', "\\u003a", "\\ud800", '"', ":", " ", "1", ""]
+    for _ in range(data.draw(st.integers(1, 2))):
+        start = data.draw(st.sampled_from([n + 1 for n, c in enumerate(text) if c in '{"u']))
+        end = start + data.draw(st.integers(0, 2))
+        text = text[:start] + data.draw(st.sampled_from(splinters)) + text[end:]
+    if checked := check_usual_list(text):
+        assert checked.as_dicts() == ordinary(text)
