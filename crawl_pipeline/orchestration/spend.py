@@ -12,6 +12,7 @@ from crawl_pipeline.orchestration.assets import queue_key
 from crawl_pipeline.orchestration.jobs import MAX_TICK_SECONDS
 from crawl_pipeline.orchestration.metadata import table
 from crawl_pipeline.orchestration.scope import SPEND_TAG, Scope
+from crawl_pipeline.state.ledger import UNATTRIBUTED
 from crawl_pipeline.state.owner import require_owner
 from crawl_pipeline.support.clock import DAY_MS, SECOND_MS, midnight_ms, to_date
 from crawl_pipeline.support.errors import ExpectedError
@@ -43,8 +44,7 @@ def _spend_asset(scope: Scope) -> dg.AssetsDefinition:
             with closing(scope.backends()) as backends:
                 require_owner(backends.store, backends.claim)
                 for key in context.partition_keys:
-                    metadata = _metadata(date.fromisoformat(key), backends)
-                    metadata |= _recorded_cap(context.instance, scope, date.fromisoformat(key))
+                    metadata = _record(date.fromisoformat(key), backends, context.instance, scope)
                     context.add_asset_metadata(metadata, partition_key=key)
                 return
         except ExpectedError as error:
@@ -79,6 +79,36 @@ def spend_schedule(scope: Scope) -> dg.ScheduleDefinition:
     )
 
 
+def _record(
+    day: date, backends: Backends, instance: dg.DagsterInstance, scope: Scope
+) -> dict[str, Any]:
+    """Dagster's is the only record once Redis has lost a day, so a poorer one never replaces it."""
+    of_day = dg.AssetRecordsFilter(dg.AssetKey(scope.name("crawl_spend")), [str(day)])
+    earlier, metadata = _latest_metadata(instance, of_day), _metadata(day, backends)
+    if _completeness(earlier) > _completeness(metadata):
+        return earlier
+    # The ledger keeps no caps, but that day's last tick recorded its own, if it is still kept.
+    ticks = dg.AssetRecordsFilter(
+        queue_key(scope, "pages"),
+        after_timestamp=midnight_ms(day) / SECOND_MS,
+        before_timestamp=(midnight_ms(day) + DAY_MS) / SECOND_MS,
+    )
+    cap = _latest_metadata(instance, ticks).get("cap_today", earlier.get("cap"))
+    return metadata if cap is None else metadata | {"cap": cap}
+
+
+def _latest_metadata(instance: dg.DagsterInstance, wanted: dg.AssetRecordsFilter) -> dict[str, Any]:
+    records = instance.fetch_materializations(wanted, limit=1).records
+    event = records[0].asset_materialization if records else None
+    # The value of a table is the table itself, so each of these can be written again.
+    return {name: entry.value for name, entry in event.metadata.items()} if event else {}
+
+
+def _completeness(metadata: dict[str, Any]) -> tuple[float, float]:
+    """More jobs are better, and then fewer whose surface is unknown."""
+    return metadata.get("jobs", -1), -metadata.get(UNATTRIBUTED, 0)
+
+
 def _metadata(day: date, backends: Backends) -> dict[str, Any]:
     report = _report(day, backends)
     if report["unknown_days"]:
@@ -87,6 +117,8 @@ def _metadata(day: date, backends: Backends) -> dict[str, Any]:
     if report["cost"] is not None:
         metadata["cost"] = round(float(report["cost"]), 2)
     metadata["by_surface"] = _table(report)
+    if unattributed := sum(row["jobs"] for row in report["rows"] if row["name"] == UNATTRIBUTED):
+        metadata[UNATTRIBUTED] = unattributed
     if day == to_date(backends.clock()):
         metadata["day"] = f"{day}, so far"
         # The asset's page shows only its latest materialization, which must not hide yesterday.
@@ -112,16 +144,3 @@ def _table(report: dict[str, Any]) -> dg.TableMetadataValue:
         cost = "" if row["cost"] is None else f"{row['cost']:,.2f}"
         rows.append((printable(row["name"]), f"{round(row['jobs'], 1):,.12g}", cost))
     return table(("surface", "jobs", "cost"), rows)
-
-
-def _recorded_cap(instance: dg.DagsterInstance, scope: Scope, day: date) -> dict[str, Any]:
-    """The ledger keeps no caps, but that day's last tick recorded its own, if it is still kept."""
-    of_day = dg.AssetRecordsFilter(
-        queue_key(scope, "pages"),
-        after_timestamp=midnight_ms(day) / SECOND_MS,
-        before_timestamp=(midnight_ms(day) + DAY_MS) / SECOND_MS,
-    )
-    records = instance.fetch_materializations(of_day, limit=1).records
-    event = records[0].asset_materialization if records else None
-    cap = event.metadata.get("cap_today") if event else None
-    return {} if cap is None else {"cap": cap}

@@ -5,8 +5,9 @@ import pytest
 
 from crawl_pipeline import run_tick
 from crawl_pipeline.definitions import build_definitions, defs
+from crawl_pipeline.state.ledger import breakdown_key
 from crawl_pipeline_tests.support.jobs import crawl_tick, prune_history
-from crawl_pipeline_tests.support.runs import add_run, evaluate
+from crawl_pipeline_tests.support.runs import add_run, evaluate, with_config
 from crawl_pipeline_tests.support.samples import START, outbox, page, write_list
 
 LIST = [page("a", "US/news", "GB/news"), page("b", "US/news")]
@@ -19,6 +20,10 @@ def instance():
         yield in_memory
 
 
+def rows_of(table):
+    return [tuple(row.data[c.name] for c in table.schema.columns) for row in table.records]
+
+
 def materialize(instance, first, last=None):
     """Return each day's metadata, with tables as rows."""
     tags = {
@@ -28,7 +33,7 @@ def materialize(instance, first, last=None):
     result = defs.resolve_job_def("record_spend").execute_in_process(instance=instance, tags=tags)
     return {
         event.partition: {
-            name: [tuple(r.data.values()) for r in v.records] if "surface" in name else v.value
+            name: rows_of(v) if "surface" in name else v.value
             for name, v in event.materialization.metadata.items()
         }
         for event in result.get_asset_materialization_events()
@@ -56,6 +61,29 @@ def test_today_so_far_has_the_cap_and_yesterdays_table(instance, env):
     assert (today["jobs"], today["cap"], "cost" in today) == (2, 10_000, False)
     assert today["day"].endswith("so far")
     assert today["yesterday_by_surface"] == [("US", "1.5", ""), ("GB", "0.5", "")]
+
+
+def test_a_day_that_redis_has_lost_keeps_its_record(instance, redis, pubsub, env):
+    today = datetime.now(UTC).date()
+    write_list(LIST)
+    crawl_tick.execute_in_process(instance=instance)
+    recorded = materialize(instance, today)
+    redis.client.flushall()
+    assert materialize(instance, today) == recorded
+
+    # The restore brings back the total, but not its surfaces.
+    crawl_tick.execute_in_process(with_config(url="a", force=True), instance)
+    (day,) = materialize(instance, today).values()
+    assert (day["jobs"], day["unattributed"]) == (3, 2)
+    redis.client.delete(breakdown_key(today))
+    assert materialize(instance, today) == {str(today): day}
+
+
+def test_a_new_price_replaces_a_days_record(instance, env):
+    run_tick(write_list(LIST), now=START)
+    materialize(instance, "2026-01-31")
+    env(PRICE_PER_1000=1_000)
+    assert materialize(instance, "2026-01-31")["2026-01-31"]["cost"] == 2
 
 
 def test_the_schedule_records_the_day_that_has_ended(instance):
