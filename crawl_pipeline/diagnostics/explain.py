@@ -67,8 +67,8 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, problems: list[HealthProblem]
     verdict, reason, cadence, sent_ms = decided.of(item)
     due = None if is_excluded else plan.next_due(item, kind)
     caveat = due.caveat if due else None
-    if fault := _why_nothing_is_sent([problem for problem in problems if problem.queue == kind]):
-        caveat = f"{fault}, and nothing is sent until that is fixed"
+    if fault := _fault_in_sending([problem for problem in problems if problem.queue == kind]):
+        caveat = fault
         if verdict == Verdict.DUE:
             reason = f"It is due, but {caveat}."
     elif verdict == Verdict.DUE and (not due or due.due_ms > decided.now_ms):
@@ -94,11 +94,11 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, problems: list[HealthProblem]
     return entry
 
 
-def _why_nothing_is_sent(problems: list[HealthProblem]) -> str | None:
+def _fault_in_sending(problems: list[HealthProblem]) -> str | None:
     if any(problem.check == "on_time" and problem.severity == "standstill" for problem in problems):
-        return "ticks are failing or have stopped"
+        return "ticks are failing or have stopped, and nothing is sent until that is fixed"
     if any(problem.check == "published" for problem in problems):
-        return "the last attempt to send failed"
+        return "the last attempt to send failed, and the next may fail too"
     return None
 
 

@@ -42,7 +42,7 @@ def load(model: type[Model], variables: Mapping[str, object] | None = None) -> M
 
 def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Model, list[Fault]]:
     """Return the settings with a default in place of each bad value, and what is wrong."""
-    slips = _slips(variables, LIMITS.intersection(model.names()))
+    slips = _slips(variables, model.names())
     values = _text_values(variables)
     if not isinstance(outcome := _validate(model, values), list):
         return outcome, slips
@@ -51,14 +51,12 @@ def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Mo
     return usable, slips + outcome
 
 
-def _slips(variables: Mapping[str, object], limits: frozenset[str]) -> list[Fault]:
-    """Return one fault for each limit that was meant to be set. One that names a line is best."""
-    if not limits:
-        return []
-    slips = {name: value for name in limits if isinstance(value := variables.get(name), Fault)}
+def _slips(variables: Mapping[str, object], names: frozenset[str]) -> list[Fault]:
+    """Return one fault for each setting that was meant to be set. One that names a line is best."""
+    slips = {name: value for name in names if isinstance(value := variables.get(name), Fault)}
     for name in sorted(_text_values(variables).keys() - LIMITS):
         limit = meant_name(name, LIMITS)
-        if limit in limits:
+        if limit in names:
             slips.setdefault(limit, Fault(f"Found {mistyped_limit(name, limit)}", (limit,)))
     return sorted(slips.values())
 

@@ -86,3 +86,14 @@ def test_a_bad_setting_fails_the_tick_and_shows_no_secret(dg, env, pubsub):
     result = dg("launch", "--job", "prod_crawl_tick")
     assert (result.returncode != 0, "REDIS_URL: must look like" in result.stdout) == (True, True)
     assert "hunter2" not in result.stdout
+
+
+def test_settings_written_as_in_an_env_file_show_no_secret(dg, env):
+    env(PROD_REDIS_URL="redis://:hunter2@host")
+    start, _, _ = COMPONENT.partition("    PUBLISHERS_PATH")
+    Path("scratch/defs/crawl/defs.yaml").write_text(
+        start + "    REDIS_URL={{ env.PROD_REDIS_URL }}"
+    )
+    result = dg("check", "defs")
+    assert (result.returncode != 0, "NAME: value" in result.stdout) == (True, True)
+    assert "hunter2" not in result.stdout
