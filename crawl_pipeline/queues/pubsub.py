@@ -1,6 +1,5 @@
 """Publishing to Pub/Sub in whole requests: the batching client spends its time on futures."""
 
-import math
 import time
 from collections.abc import Sequence
 
@@ -70,12 +69,12 @@ class PubSubQueue:
 
     def _send(self, request: PublishRequest, kind: Kind, jobs: int, attempt: Attempt) -> None:
         give_up_at = time.monotonic() + connection.DEADLINE_SECONDS
-        last_error = None
-        # The infinite delay makes the last failure raise.
-        for delay in (*DELAYS_SECONDS, math.inf):
+        delays, last_error, repeated = list(DELAYS_SECONDS), None, 0
+        while True:
             self._wait_for_connection(give_up_at)
             try:
                 with attempt(_REFUSALS):
+                    self._resends.count(kind, repeated)
                     self._request(request, give_up_at - time.monotonic())
                 return
             except SendingStoppedError:
@@ -84,13 +83,13 @@ class PubSubQueue:
                     raise last_error from None
                 raise
             except exceptions.GoogleAPIError as error:
-                has_time = time.monotonic() + delay + 1 < give_up_at
+                has_another_try = delays and time.monotonic() + delays[0] + 1 < give_up_at
                 # A batch that certainly did not arrive cannot arrive twice.
                 repeated = 0 if isinstance(error, _REFUSALS) else jobs
-                if not (is_transient(error) and has_time and self._resends.allow(kind, repeated)):
+                if not (is_transient(error) and has_another_try and self._resends.allow(repeated)):
                     raise
                 last_error = error
-            time.sleep(delay)
+            time.sleep(delays.pop(0))
 
     def _request(self, request: PublishRequest, timeout: float) -> None:
         metadata = [to_grpc_metadata({"topic": request.topic})]

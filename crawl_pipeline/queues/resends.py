@@ -16,10 +16,16 @@ class Resends:
 
     def __init__(self) -> None:
         self.jobs: Counter[Kind] = Counter()
+        self._allowed = 0
         self._lock = threading.Lock()
 
-    def allow(self, kind: Kind, jobs: int) -> bool:
+    def allow(self, jobs: int) -> bool:
         with self._lock:
-            if is_allowed := self.jobs.total() + jobs <= MAX_RESENT_JOBS:
-                self.jobs[kind] += jobs
+            if is_allowed := self._allowed + jobs <= MAX_RESENT_JOBS:
+                self._allowed += jobs
             return is_allowed
+
+    def count(self, kind: Kind, jobs: int) -> None:
+        """Call this as they go, since the lease, a pause or the cap may still stop them."""
+        with self._lock:
+            self.jobs[kind] += jobs

@@ -54,7 +54,7 @@ def run_tick(
     """
     clock = system_clock if now is None else fixed_clock(now)
     step: Step = "load"
-    backends = None
+    backends, report = None, None
     with ExitStack() as stack:
         try:
             backends = backends_for_run(load(Settings, settings), clock)
@@ -71,7 +71,8 @@ def run_tick(
             if report.error:
                 raise ServiceError(report.error)
         except Exception as error:
-            if backends and step != "publish":
+            # A tick that has a report has recorded its own failure.
+            if backends and not report:
                 problems = failure_problems(plain_cause(error), is_loading=step == "load")
                 record_failure(backends, problems)
             report_failure(error, variables=settings, step=step)

@@ -199,7 +199,7 @@ def test_a_list_that_shrank_by_over_a_fifth_is_warned_of_for_an_hour(caplog):
     assert [warns(*step) for step in steps] == [False, False, True, True, False, True, False]
 
 
-def test_a_resend_needs_the_lease(redis, pubsub, no_pauses):
+def test_a_resend_needs_the_lease(redis, pubsub, no_pauses, caplog):
     def lose_the_lease_and_the_reply(_, call):
         redis.client.set(LEASE_KEY, "another run")
         call.abort(grpc.StatusCode.UNAVAILABLE, "lost")
@@ -208,3 +208,14 @@ def test_a_resend_needs_the_lease(redis, pubsub, no_pauses):
     with pytest.raises(ServiceError, match="lost its lease"):
         run_tick({"pages": pages(5)})
     assert len(pubsub.requests) == 1
+    assert "arrived twice" not in caplog.text
+
+
+def test_a_queue_that_cannot_be_opened_shows_in_status(pubsub, cli, monkeypatch):
+    run_tick(write_list(pages(1)))
+    no_credentials = Mock(side_effect=ServiceError("No credentials."))
+    monkeypatch.setattr("crawl_pipeline.queues.pubsub.open_publisher", no_credentials)
+    with pytest.raises(ServiceError, match="No credentials"):
+        run_tick(write_list(pages(2)))
+    problems = json.loads(cli("status", "--json").stdout)["problems"]
+    assert any("No credentials" in p["message"] for p in problems if p["check"] == "published")
