@@ -4,12 +4,13 @@ from typing import Any
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.diagnostics.status import read_status
+from crawl_pipeline.diagnostics.status import read_status, unreadable_store_fields
 from crawl_pipeline.features import Settings
 from crawl_pipeline.settings import load
 from crawl_pipeline.sources.stored_blocks import block_in_words
 from crawl_pipeline.state.stops import Pause, Stop
 from crawl_pipeline.support.clock import SECOND_MS, duration
+from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import printable
 from crawl_pipeline.tick.backends import backends_for_command
 from crawl_pipeline.tick.spending import Today
@@ -23,7 +24,12 @@ def status(as_json: bool) -> None:
     Exits 1 if the crawl stands still and nobody paused it, so it can serve as a health probe.
     """
     with closing(backends_for_command(load(Settings))) as backends:
-        found = read_status(backends)
+        try:
+            found = read_status(backends)
+        except ServiceError as error:
+            if as_json:
+                output.print_json(unreadable_store_fields(str(error)))
+            output.fail(str(error), output.SERVICE_FAILED)
     standstills = dict.fromkeys(p.message for p in found.problems if p.severity == "standstill")
     if as_json:
         output.print_json(found.fields)

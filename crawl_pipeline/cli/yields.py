@@ -10,6 +10,7 @@ from crawl_pipeline.features.learning.yields import yields_report
 from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import counted, printable
 from crawl_pipeline.tick.load import load_inputs
 
@@ -42,7 +43,7 @@ _HEADINGS = {
 def yields(as_json: bool, as_csv: bool) -> None:
     """Rank pages by fetches per new article, and name broken ones."""
     if as_json and as_csv:
-        raise click.UsageError("Give --json or --csv, not both.")
+        raise SettingsError("Give --json or --csv, not both.")
     inputs = load_inputs(load(Settings))
     with closing(open_store(inputs.settings.store)) as store:
         report = yields_report(inputs.pages, store, inputs.settings.learning, system_clock())

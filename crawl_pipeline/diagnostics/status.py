@@ -11,7 +11,7 @@ from crawl_pipeline.state.stops import read_blocks, read_pause
 from crawl_pipeline.support.clock import SECOND_MS, timestamp
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.backends import Backends
-from crawl_pipeline.tick.health import read_problems
+from crawl_pipeline.tick.health import failure_problems, read_problems
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline.tick.options import LOOK_ONLY
 from crawl_pipeline.tick.plan import TickPlan
@@ -43,6 +43,11 @@ def read_status(backends: Backends) -> Status:
     status.fields["healthy"] = all(p.severity != "standstill" for p in status.problems)
     status.fields["problems"] = [problem.model_dump() for problem in status.problems]
     return status
+
+
+def unreadable_store_fields(cause: str) -> dict[str, Any]:
+    problems = [problem.model_dump() for problem in failure_problems(cause, is_loading=False)]
+    return {"error": cause, "healthy": False, "problems": problems}
 
 
 def _stored_fields(backends: Backends) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import pytest
 
 from crawl_pipeline import page_enqueued_key, run_tick
 from crawl_pipeline.state.store import LEASE_KEY
+from crawl_pipeline_tests.support.processes import free_port
 from crawl_pipeline_tests.support.samples import START, article, page, pages, write_list
 
 URL = page()["url"]
@@ -45,6 +46,27 @@ def test_only_a_whole_successful_tick_is_a_heartbeat(cli, pubsub):
     assert json.loads(cli("status", "--json").stdout)["last_tick"] is None
     cli("tick")
     assert cli("status").exit_code == 0
+
+
+def test_a_store_that_cannot_be_read_is_itself_the_problem(cli, env):
+    write_list([page()])
+    env(REDIS_URL=f"redis://127.0.0.1:{free_port()}", JOB_SINK="outbox")
+    result = cli("status", "--json")
+    answer = json.loads(result.stdout)
+    assert (result.exit_code, answer["healthy"]) == (1, False)
+    assert answer["error"] in answer["problems"][0]["message"]
+    assert answer["error"] in cli("status").stderr
+
+
+def test_doctor_shows_why_no_tick_has_succeeded_yet(cli, pubsub):
+    write_list([page()])
+    pubsub.fail_when(lambda number: True)
+    cli("tick")
+    checks = {
+        check["name"]: check for check in json.loads(cli("doctor", "--json").stdout)["checks"]
+    }
+    assert checks["last_tick"]["status"] == "warning"
+    assert "PermissionDenied" in str(checks["last_tick"])
 
 
 def test_status_shows_what_is_due_and_who_holds_the_lease(cli, redis, pubsub):

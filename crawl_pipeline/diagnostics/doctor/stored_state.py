@@ -82,11 +82,14 @@ def _ledger(name: str, backends: Backends) -> Check:
 
 
 def _last_tick(name: str, backends: Backends) -> Check:
-    at_ms, holder = LastTick.read(backends.store).at_ms, lease_holder(backends.store)
+    last, holder = LastTick.read(backends.store), lease_holder(backends.store)
     lease = f" The lease is held by {holder}." if holder else ""
-    if at_ms is None:
-        return ok(name, f"No tick has succeeded here yet.{lease}")
-    found = f"It succeeded {duration(abs(backends.clock() - at_ms))} ago.{lease}"
+    if last.at_ms is not None:
+        found = f"It succeeded {duration(abs(backends.clock() - last.at_ms))} ago.{lease}"
+    else:
+        found = f"No tick has succeeded here yet.{lease}"
+        if not last.problems:
+            return ok(name, found)
     # The pause and the cap have checks of their own.
     problems = [p for p in read_problems(backends) if p.check not in ("not_paused", "within_cap")]
     if not problems:
