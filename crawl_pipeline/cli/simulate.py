@@ -17,6 +17,7 @@ from crawl_pipeline.support.clock import (
     HOUR_MS,
     MINUTE_MS,
     duration,
+    next_tick_ms,
     parse_time,
     system_clock,
     timestamp,
@@ -110,7 +111,7 @@ def simulate(
     if start_ms is None:
         start_ms = system_clock() // DAY_MS * DAY_MS
     # Like real ticks, the first one falls on a multiple of TICK_MINUTES.
-    start_ms += -start_ms % trials["current"].policy("pages").tick_ms
+    start_ms = next_tick_ms(start_ms, trials["current"].policy("pages").tick_ms)
     outcomes = _run(trials, start_ms, hours)
     loads = {name: outcome.jobs_per_minute for name, outcome in outcomes.items()}
     if svg:

@@ -76,7 +76,7 @@ class _VirtualQueue:
         return Sent(kind, indexes, waited_ms, decided.cadences)
 
 
-def replay(inputs: Inputs, times_ms: range) -> Iterator[list[Sent]]:
+def play_ticks(inputs: Inputs, times_ms: range) -> Iterator[list[Sent]]:
     """Yield what is sent at each time, starting with no markers and a new ledger."""
     planners = {kind: inputs.planner(kind) for kind in KINDS}
     queues = {kind: _VirtualQueue(planner) for kind, planner in planners.items()}
@@ -110,7 +110,7 @@ def replay(inputs: Inputs, times_ms: range) -> Iterator[list[Sent]]:
     return map(tick_at, times_ms)
 
 
-class Totals(NamedTuple):
+class SurfaceTotals(NamedTuple):
     """The jobs of some items, and the waits between them. A shared page counts in part."""
 
     jobs: float
@@ -130,7 +130,7 @@ class Outcome:
     jobs_per_tick: list[int] = field(default_factory=list)
     jobs_by_rule: Counter[str] = field(default_factory=Counter)
     # As in the ledger, live articles have a row of their own.
-    by_surface: dict[str, Totals] = field(default_factory=dict)
+    by_surface: dict[str, SurfaceTotals] = field(default_factory=dict)
     longest_wait_ms: float = 0
     peak_host: str | None = None
     peak_host_jobs: int = 0
@@ -156,19 +156,21 @@ def simulate(inputs: Inputs, times_ms: range, on_tick: Callable[[], None]) -> Ou
     names = [rule.name for rule in inputs.rules if not rule.is_block]
     rules = {name: number for number, name in enumerate(names)}
     outcome.jobs_by_rule.update(dict.fromkeys(rules, 0))
-    rule_numbers: dict[Kind, tuple[Sequence[Cadence], NDArray[np.intp]]] = {}
+    # Each item's rule, which is looked up again only when the cadences change.
+    rule_numbers: dict[Kind, NDArray[np.intp]] = {}
+    last_cadences: dict[Kind, Sequence[Cadence]] = {}
     item_jobs = {kind: np.zeros(len(items[kind])) for kind in KINDS}
     item_waited_ms = {kind: np.zeros(len(items[kind])) for kind in KINDS}
-    for tick in replay(inputs, times_ms):
+    for tick in play_ticks(inputs, times_ms):
         outcome.jobs_per_tick.append(sum(len(sent.indexes) for sent in tick))
         for sent in tick:
             kind, indexes, cadences = sent.kind, sent.indexes, sent.cadences
             if not len(indexes):
                 continue
-            if kind not in rule_numbers or rule_numbers[kind][0] is not cadences:
+            if cadences is not last_cadences.get(kind):
                 set_by = (cadence.rule or _WITHOUT_RULE[kind] for cadence in cadences)
-                rule_numbers[kind] = cadences, _numbered(set_by, rules)
-            by_rule = zip(rules, np.bincount(rule_numbers[kind][1][indexes]).tolist(), strict=False)
+                rule_numbers[kind], last_cadences[kind] = _numbered(set_by, rules), cadences
+            by_rule = zip(rules, np.bincount(rule_numbers[kind][indexes]).tolist(), strict=False)
             outcome.jobs_by_rule.update({name: jobs for name, jobs in by_rule if jobs})
             item_jobs[kind][indexes] += 1
             item_waited_ms[kind][indexes] += sent.waited_ms
@@ -185,14 +187,14 @@ def simulate(inputs: Inputs, times_ms: range, on_tick: Callable[[], None]) -> Ou
 
 def _by_surface(
     items: list[Item], jobs: NDArray[np.float64], waited_ms: NDArray[np.float64]
-) -> dict[str, Totals]:
+) -> dict[str, SurfaceTotals]:
     sets: dict[ContextSet, int] = {}
     numbers = _numbered((item.context_set for item in items), sets)
     columns = [
         shared_by_surface(dict(zip(sets, np.bincount(numbers, column).tolist(), strict=True)))
         for column in (jobs, np.maximum(jobs - 1, 0), waited_ms)
     ]
-    return {name: Totals(*(column[name] for column in columns)) for name in columns[0]}
+    return {name: SurfaceTotals(*(column[name] for column in columns)) for name in columns[0]}
 
 
 def _numbered(names: Iterable[Name], numbers: dict[Name, int]) -> NDArray[np.intp]:

@@ -86,7 +86,7 @@ class Explained(NamedTuple):
 
     item: Item
     pages: Planner
-    # The least mean interval that the cap leaves for pages.
+    # The shortest mean interval that the cap allows for pages.
     min_mean_ms: int
     run: RunContext
 

@@ -5,7 +5,12 @@ from dataclasses import replace
 import dagster as dg
 
 from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.orchestration.dagster_internals import backfill_created_at, tag_run
+from crawl_pipeline.orchestration.dagster_internals import (
+    BACKFILL_TAG,
+    ROOT_BACKFILL_TAG,
+    backfill_created_at,
+    tag_run,
+)
 from crawl_pipeline.orchestration.run_tags import partition_of
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.planning.selection import Selection, surfaces_of
@@ -18,9 +23,6 @@ PARTITIONS_NAME = "crawl_surfaces"
 INCLUDE_COMPLETED_HINT = (
     'Under "Launch backfill", tick Completed, or partitions that have run before are left out.'
 )
-
-_BACKFILL_TAG = "dagster/backfill"
-_ROOT_BACKFILL_TAG = "dagster/root_backfill_id"
 
 # "Open in Launchpad" copies a run's config but not its partition, so the config repeats it.
 PARTITION_RESOURCE = dg.make_values_resource(
@@ -59,11 +61,11 @@ def pin_cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
 
 def _cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
     # A re-executed backfill has a new creation time, so use that of the original backfill.
-    if backfill_id := run.tags.get(_ROOT_BACKFILL_TAG) or run.tags.get(_BACKFILL_TAG):
+    if backfill_id := run.tags.get(ROOT_BACKFILL_TAG) or run.tags.get(BACKFILL_TAG):
         if created_at := backfill_created_at(instance, backfill_id):
             return _to_ms(created_at)
         # `dagster job backfill` submits its runs before it stores the backfill.
-        of_backfill = dg.RunsFilter(tags={_BACKFILL_TAG: backfill_id})
+        of_backfill = dg.RunsFilter(tags={BACKFILL_TAG: backfill_id})
         if earliest := instance.get_run_records(of_backfill, limit=1, ascending=True):
             return _to_ms(earliest[0].create_timestamp.timestamp())
 

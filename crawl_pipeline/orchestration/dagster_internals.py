@@ -1,4 +1,4 @@
-"""Every call to a Dagster API that is not marked public. Check these when Dagster is upgraded."""
+"""The parts of Dagster that we use and that are not marked public. Check them on an upgrade."""
 
 import shutil
 import sqlite3
@@ -13,6 +13,11 @@ from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 
 _PARTITION_SET_TAG = "dagster/partition_set"
 PARTITION_TAG = "dagster/partition"
+BACKFILL_TAG = "dagster/backfill"
+ROOT_BACKFILL_TAG = "dagster/root_backfill_id"
+SCHEDULE_TAG = "dagster/schedule_name"
+# What Dagster prints, with the SQL statement, when it cannot store an event.
+STORAGE_FAILURE_TEXT = "while writing logger call"
 
 
 def instance_at(home: Path) -> dg.DagsterInstance:

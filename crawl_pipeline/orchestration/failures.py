@@ -8,7 +8,7 @@ import dagster as dg
 from crawl_pipeline.features import report_failure
 from crawl_pipeline.features.protocol import Step
 from crawl_pipeline.orchestration.dagster_internals import tag_run
-from crawl_pipeline.orchestration.run_tags import is_real
+from crawl_pipeline.orchestration.run_tags import may_send
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.support.errors import ExpectedError, ServiceError
 from crawl_pipeline.support.wording import masked
@@ -65,7 +65,7 @@ def failure(
 
 def _report(context: dg.OpExecutionContext, error: Exception) -> None:
     run_id = context.run.run_id
-    step = _STEPS.get(context.op_def.name) if is_real(context.run) else None
+    step = _STEPS.get(context.op_def.name) if may_send(context.run) else None
     if report_failure(error, run_id, context.resources.scope.variables, step=step):
         # Store the run's id, because a retry inherits its parent's tags.
         tag_run(context.instance, run_id, {REPORTED_TAG: run_id})
@@ -82,7 +82,7 @@ def dead_run_sensor(scope: Scope, jobs: Sequence[dg.JobDefinition]) -> dg.Sensor
         run = context.dagster_run
         if run.tags.get(REPORTED_TAG) != run.run_id:
             message = f"{run.job_name}: {context.failure_event.message}"
-            step: Step | None = "died" if is_real(run) else None
+            step: Step | None = "died" if may_send(run) else None
             report_failure(message, run.run_id, scope.variables, step=step)
 
     return sensor

@@ -22,21 +22,58 @@ from crawl_pipeline.settings.groups import HistorySettings
 # The longest wait for the lease and the live articles, and two minutes of work.
 MAX_TICK_SECONDS = 180
 MAX_PRUNE_SECONDS = 30 * 60
+_URGENT = 100
 
 # Dagster's console log has some twenty lines a run. The UI shows them all anyway.
 _QUIET_CONSOLE: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
 
 
+@dataclass(frozen=True)
+class JobSpec:
+    """The defaults are for a job that writes no markers, and so waits for no tick."""
+
+    name: str
+    description: str
+    graph: Callable[[], object]
+    max_seconds: int = MAX_TICK_SECONDS
+    config: Mapping[str, Any] | dg.PartitionedConfig[Any] = field(default_factory=dict)
+    resources: Mapping[str, object] = field(default_factory=dict)
+    tag: str = PROJECT_TAG
+    # Queued runs with a higher one start first.
+    priority: int = 0
+
+    def build(self, scope: Scope) -> dg.JobDefinition:
+        tags = {**scope.tag(self.tag), "dagster/max_runtime": str(self.max_seconds)}
+        if self.priority:
+            tags["dagster/priority"] = str(self.priority)
+        config = self.config
+
+        @dg.job(
+            name=scope.name(self.name),
+            description=self.description,
+            config={**config, **_QUIET_CONSOLE} if isinstance(config, Mapping) else config,
+            tags=tags,
+            # One process and no stored outputs: three times faster, and no plan can be replayed.
+            executor_def=dg.in_process_executor,
+            resource_defs={"io_manager": outputs_in_memory, "scope": scope, **self.resources},
+        )
+        def job() -> None:
+            self.graph()
+
+        return job
+
+
 def tick_job(scope: Scope, queues: object = DEFAULT_QUEUES) -> dg.JobDefinition:
     # Spelled out, so that the Launchpad opens with the options in view.
     defaults = {name: field.default_value for name, field in ops.TICK_CONFIG.items()}
-    return _writer_job(
-        scope,
+    return JobSpec(
         "crawl_tick",
-        {"queues": queues},
-        description="Publishes a job for each page and live article that is due, then marks it.",
-        config={"ops": {"compute_due_items": {"config": defaults}}, **_QUIET_CONSOLE},
-    )
+        "Publishes a job for each page and live article that is due, then marks it.",
+        _three_ops,
+        config={"ops": {"compute_due_items": {"config": defaults}}},
+        resources={"backends": BackendsResource(), "queues": queues},
+        tag=WRITER_TAG,
+    ).build(scope)
 
 
 def backfill_job(scope: Scope, queues: object) -> dg.JobDefinition:
@@ -45,90 +82,46 @@ def backfill_job(scope: Scope, queues: object) -> dg.JobDefinition:
         return {"resources": {"partition": {"config": {"key": key}}}, **_QUIET_CONSOLE}
 
     partitions = dg.DynamicPartitionsDefinition(name=scope.name(backfill.PARTITIONS_NAME))
-    return _writer_job(
-        scope,
+    resources = {"backends": BackendsResource(), "queues": queues}
+    return JobSpec(
         "crawl_backfill",
-        {"queues": queues, "partition": backfill.PARTITION_RESOURCE},
-        description="Sends a surface, or the live articles, again now. Each item goes out once. "
+        "Sends a surface, or the live articles, again now. Each item goes out once. "
         + backfill.INCLUDE_COMPLETED_HINT,
+        _three_ops,
         config=dg.PartitionedConfig(partitions, run_config_for_partition_key_fn=config_for),
+        resources={**resources, "partition": backfill.PARTITION_RESOURCE},
+        tag=WRITER_TAG,
         # A waiting tick goes before the rest of a long backfill.
-        tags={"dagster/priority": "-1"},
-    )
+        priority=-1,
+    ).build(scope)
+
+
+def _three_ops() -> None:
+    ops.publish_jobs(ops.compute_due_items(ops.load_publishers()))
 
 
 def prune_job(scope: Scope) -> dg.JobDefinition:
     description = "Keeps the run history and the local outbox from filling the disk."
-    return SideJob("prune_history", description, delete_old_history, MAX_PRUNE_SECONDS).build(scope)
+    return JobSpec("prune_history", description, delete_old_history, MAX_PRUNE_SECONDS).build(scope)
 
 
 def explain_job(scope: Scope) -> dg.JobDefinition:
     description = "Says why a URL waits. It sends nothing, and delays no tick."
     config = {"ops": {"explain": {"config": {"url": ""}}}}
-    return SideJob("explain_url", description, explain_op, config=config).build(scope)
+    return JobSpec("explain_url", description, explain_op, config=config).build(scope)
 
 
 def pause_job(scope: Scope) -> dg.JobDefinition:
     description = "Stops every run from sending jobs. Jobs already queued are still fetched."
     # Empty strings open with their quotes, without which YAML would drop all after a #.
     config = {"ops": {"pause": {"config": dict.fromkeys(["by", "reason", "until", "for"], "")}}}
-    job = SideJob("pause_sending", description, pause.pause, config=config, is_urgent=True)
+    job = JobSpec("pause_sending", description, pause.pause, config=config, priority=_URGENT)
     return job.build(scope)
 
 
 def resume_job(scope: Scope) -> dg.JobDefinition:
     description = "Ends a pause. The next tick sends what is due, as after an outage."
-    return SideJob("resume_sending", description, pause.resume, is_urgent=True).build(scope)
-
-
-@dataclass(frozen=True)
-class SideJob:
-    """A job of one op that writes no markers, so that it waits for no tick."""
-
-    name: str
-    description: str
-    op: Callable[[], object]
-    max_seconds: int = MAX_TICK_SECONDS
-    config: Mapping[str, Any] = field(default_factory=dict)
-    is_urgent: bool = False
-
-    def build(self, scope: Scope) -> dg.JobDefinition:
-        tags = {**scope.tag(PROJECT_TAG), "dagster/max_runtime": str(self.max_seconds)}
-        if self.is_urgent:
-            tags["dagster/priority"] = "100"
-        config = {**self.config, **_QUIET_CONSOLE}
-        return _job(
-            scope, self.name, self.op, {}, description=self.description, config=config, tags=tags
-        )
-
-
-def _writer_job(
-    scope: Scope, name: str, resources: dict[str, Any], tags: Mapping[str, str] = {}, **options: Any
-) -> dg.JobDefinition:
-    return _job(
-        scope,
-        name,
-        lambda: ops.publish_jobs(ops.compute_due_items(ops.load_publishers())),
-        {"backends": BackendsResource(), **resources},
-        tags={**scope.tag(WRITER_TAG), "dagster/max_runtime": str(MAX_TICK_SECONDS), **tags},
-        **options,
-    )
-
-
-def _job(
-    scope: Scope, name: str, graph: Callable[[], object], resources: dict[str, Any], **options: Any
-) -> dg.JobDefinition:
-    @dg.job(
-        name=scope.name(name),
-        # One process and no stored outputs: three times faster, and no stale plan can be replayed.
-        executor_def=dg.in_process_executor,
-        resource_defs={"io_manager": outputs_in_memory, "scope": scope, **resources},
-        **options,
-    )
-    def job() -> None:
-        graph()
-
-    return job
+    return JobSpec("resume_sending", description, pause.resume, priority=_URGENT).build(scope)
 
 
 @dg.op(description="Deletes this project's old runs with their files, and bounds the outbox.")

@@ -10,7 +10,7 @@ from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.intervals import PROBLEMS
 from crawl_pipeline.features.learning.yields import yields_report
 from crawl_pipeline.orchestration.failures import guarded
-from crawl_pipeline.orchestration.jobs import SideJob
+from crawl_pipeline.orchestration.jobs import JobSpec
 from crawl_pipeline.orchestration.schedules import default_status
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.state.owner import require_owner
@@ -30,7 +30,7 @@ def learning_definitions(
     scope: Scope, is_dev: bool
 ) -> tuple[dg.JobDefinition, dg.ScheduleDefinition]:
     description = "Learns from the workers' events how much each page publishes, and when."
-    job = SideJob("learn_yields", description, record_yields, MAX_RUN_SECONDS).build(scope)
+    job = JobSpec("learn_yields", description, record_yields, MAX_RUN_SECONDS).build(scope)
     return job, dg.ScheduleDefinition(
         name=scope.name("learn_yields_schedule"),
         description=f"Takes in the workers' events every {EVERY_MINUTES} minutes.",

@@ -47,7 +47,7 @@ def partition_of(run: dg.DagsterRun) -> str | None:
     return run.tags.get(PARTITION_TAG) or copied
 
 
-def is_real(run: dg.DagsterRun) -> bool:
+def may_send(run: dg.DagsterRun) -> bool:
     """Whether it is a tick or a backfill that may send jobs."""
     return WRITER_TAG in run.tags and not requested_options(run).dry_run
 
@@ -56,7 +56,7 @@ def tag_start(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     # Overwrite both, because a re-executed run starts with its parent's tags.
     tags = {KIND_TAG: requested_options(run).label, SENT_TAG: "nothing"}
     if partition := partition_of(run):
-        tags |= partition_tags(run, partition, counts=is_real(run))
+        tags |= partition_tags(run, partition, counts=may_send(run))
     tag_run(instance, run.run_id, tags)
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from crawl_pipeline.orchestration.dagster_internals import history_folder
+from crawl_pipeline.orchestration.dagster_internals import SCHEDULE_TAG, history_folder
 from crawl_pipeline.orchestration.instance.disk import full_disk_error
 from crawl_pipeline.orchestration.jobs import MAX_TICK_SECONDS
 from crawl_pipeline.orchestration.run_tags import requested_options
@@ -44,7 +44,7 @@ def _tick_unless_busy(instance: dg.DagsterInstance, scope: Scope) -> dg.RunReque
     recent = dg.RunsFilter(
         job_name=scope.name("crawl_tick"),
         # A run by hand may send nothing, so the tick queues up behind it.
-        tags={**scope.tag(WRITER_TAG), "dagster/schedule_name": scope.name("crawl_tick_schedule")},
+        tags={**scope.tag(WRITER_TAG), SCHEDULE_TAG: scope.name("crawl_tick_schedule")},
         statuses=_UNFINISHED,
         created_after=now - limit,
         created_before=now + limit,

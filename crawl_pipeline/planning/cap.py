@@ -56,9 +56,11 @@ def _effect(day: RestOfDay, room: int, allowance: Allowance) -> CapEffect:
 
     slowdown = _slowdown_that_fits(day, room)
     next_job_ms = day.first_job_ms(slowdown) or allowance.renews_ms
-    if next_job_ms < an_hour_on_ms or (day.first_job_ms(NO_SLOWDOWN) or 0) >= an_hour_on_ms:
+    sends_within_an_hour = next_job_ms < an_hour_on_ms
+    if sends_within_an_hour or _is_idle_anyway(day):
         return CapEffect(demand, room, room, slowdown)
-    if room * HOUR_MS < day.end_ms - day.now_ms:
+    hours_left = (day.end_ms - day.now_ms) / HOUR_MS
+    if room < hours_left:
         return CapEffect(demand, room, 0, stopped_until_ms=next_job_ms)
     # Items that were sent together fall due together, so an interval that fits would leave the
     # queue idle for hours. Until they have drifted apart, share the room out among the ticks.
@@ -66,6 +68,11 @@ def _effect(day: RestOfDay, room: int, allowance: Allowance) -> CapEffect:
         return CapEffect(demand, room, room // day.ticks)
     is_its_tick = day.now_ms // day.policy.tick_ms % (day.ticks // room) == 0
     return CapEffect(demand, room, 1 if is_its_tick else 0)
+
+
+def _is_idle_anyway(day: RestOfDay) -> bool:
+    """Whether the next hour would have no job even without the cap."""
+    return (day.first_job_ms(NO_SLOWDOWN) or 0) >= day.now_ms + HOUR_MS
 
 
 def _slowdown_that_fits(day: RestOfDay, room: int) -> Slowdown:

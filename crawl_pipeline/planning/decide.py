@@ -45,7 +45,7 @@ class Advice:
     """What the optional features add. The defaults add nothing."""
 
     mean_interval_ms: int | None = None
-    # From the least mean that the cap allows, to an interval for each page.
+    # Takes the shortest mean interval that the cap allows, and returns an interval for each page.
     propose: Callable[[int], Sequence[int] | None] = lambda _: None
     hold: Callable[[Mapping[Kind, Decisions]], Set[Item]] = lambda _: frozenset()
 
@@ -82,8 +82,8 @@ def decide(
         if len(found.items) < len(planner.items):
             # A filtered tick gets the share of what it selects.
             planner = Planner(found.items, planner.policy)
-        waits = own_ticks(found, state.markers_lost_at_ms, state.served_at_ms.get(kind))
-        found = replace(found, own_tick_ms=waits)
+        own_tick_ms = own_ticks(found, state.markers_lost_at_ms, state.served_at_ms.get(kind))
+        found = replace(found, own_tick_ms=own_tick_ms)
         decisions[kind] = _admit(found, planner, state.served_at_ms.get(kind), cap.get(kind))
     return Plan(decisions, cap)
 
@@ -132,14 +132,15 @@ def _admit(
     is_slowed = bool(cap and cap.is_slowed)
 
     # Pacing must not defer an item at its own tick, as it would then wait a whole interval more.
-    waits = due.own_tick_ms
-    others = {i: ms for i, ms in due.due_at.items() if i not in waits} if waits else due.due_at
+    due_at = due.due_at
+    if due.own_tick_ms:
+        due_at = {index: ms for index, ms in due_at.items() if index not in due.own_tick_ms}
     if planner.policy.paced or is_slowed:
-        admitted = planner.pace(due, others, since_ms)
+        admitted = planner.pace(due, due_at, since_ms)
     else:
         # The stalest go first, so that no item starves if every tick is cut short.
-        admitted = sorted(others, key=others.__getitem__)
-    admitted += [index for index, tick_ms in waits.items() if tick_ms <= due.now_ms]
+        admitted = sorted(due_at, key=due_at.__getitem__)
+    admitted += [index for index, tick_ms in due.own_tick_ms.items() if tick_ms <= due.now_ms]
     decided = replace(due, admitted=admitted)
 
     if is_slowed:

@@ -149,22 +149,26 @@ class Decisions:
     def _lateness_ms(self) -> list[float]:
         """How late each due item is. Lateness from a newly shortened interval does not count."""
         late = [index for index, moment in self.due_at.items() if NEVER_SENT < moment < self.now_ms]
-        policy = self.policy
-        # Compare with the intervals of one interval ago: pacing needs that long to catch up.
-        before_ms = self.now_ms - policy.interval_ms - OVERDUE_AFTER_TICKS * policy.tick_ms
-        proposed = (c.interval_ms or 0 for c in self.cadences if late and c.set_by == "proposal")
-        default_ms = max(proposed, default=policy.interval_ms)
-        earlier = Cadences([self.items[i] for i in late], default_ms, policy.rules).at(before_ms)
+        if not late:
+            return []
         lateness_ms = []
-        for index, was in zip(late, earlier, strict=True):
-            if was.interval_ms:
-                shrank_ms = max(0, was.interval_ms - (self.cadences[index].interval_ms or 0))
-                late_ms = self.now_ms - self.due_at[index] - shrank_ms
+        for index, earlier in zip(late, self._cadences_a_round_ago(late), strict=True):
+            if earlier.interval_ms:
+                shortened_ms = max(0, earlier.interval_ms - (self.cadences[index].interval_ms or 0))
+                late_ms = self.now_ms - self.due_at[index] - shortened_ms
                 lateness_ms.append(min(late_ms, self.max_late_ms))
         return lateness_ms
 
+    def _cadences_a_round_ago(self, indexes: list[int]) -> list[Cadence]:
+        """Pacing needs one interval to catch up with a change, so look that far back."""
+        policy = self.policy
+        then_ms = self.now_ms - policy.interval_ms - OVERDUE_AFTER_TICKS * policy.tick_ms
+        proposed = (c.interval_ms or 0 for c in self.cadences if c.set_by == "proposal")
+        default_ms = max(proposed, default=policy.interval_ms)
+        return Cadences([self.items[i] for i in indexes], default_ms, policy.rules).at(then_ms)
+
     @property
-    def send(self) -> list[Item]:
+    def items_to_send(self) -> list[Item]:
         return [self.items[index] for index in self.sending_order]
 
     def count(self, verdict: Verdict) -> int:

@@ -31,6 +31,12 @@ class _Span(NamedTuple):
     backlog_ticks: float = 0
 
 
+class _Played(NamedTuple):
+    jobs: int
+    # The tick of the item's last job, counted from the end of the spans.
+    last_tick: float
+
+
 def shortest_that_fits(intervals_ms: range, jobs_at: Callable[[int], float], jobs: float) -> int:
     """Return the shortest interval that sends at most `jobs`, or the longest if none does.
 
@@ -99,7 +105,8 @@ class Forecast:
         for start, overdue in backlogs.items():
             # A tick's share is rounded up to a whole job. The backlog gets the difference, and
             # so clears a little sooner than one round.
-            spare, rate = -round(total_rates[start], 6) % 1, overdue_rates[start]
+            share, rate = round(total_rates[start], 6), overdue_rates[start]
+            spare = math.ceil(share) - share
             for day, place, round_ticks in overdue:
                 day[place] = day[place]._replace(backlog_ticks=round_ticks * rate / (rate + spare))
         return spans
@@ -187,7 +194,7 @@ def _span_maker(
 
 
 def _jobs(spans: Sequence[_Span], last_sent: Counter[float]) -> int:
-    return sum(items * _play(spans, tick)[0] for tick, items in last_sent.items())
+    return sum(items * _play(spans, tick).jobs for tick, items in last_sent.items())
 
 
 def _joined(spans: Sequence[_Span]) -> tuple[_Span, ...]:
@@ -200,7 +207,7 @@ def _joined(spans: Sequence[_Span]) -> tuple[_Span, ...]:
 @lru_cache(1_000)
 def _steady_state(day: tuple[_Span, ...]) -> float:
     if len(day) == 1:
-        return day[0].interval and day[0].ticks / day[0].interval
+        return day[0].ticks / day[0].interval if day[0].interval else 0
     places = _BACKLOG_PLACES if any(span.backlog_ticks for span in day) else 1
     return sum(_mean_of_cycle(day, (n + 0.5) / places) for n in range(places)) / places
 
@@ -219,8 +226,8 @@ def _mean_of_cycle(day: Sequence[_Span], place_in_backlog: float) -> float:
     return jobs / _MAX_DAYS
 
 
-def _play(spans: Sequence[_Span], last: float, place_in_backlog: float = 0) -> tuple[int, float]:
-    """Count one item's jobs. `last` is its last tick, relative to the start and then to the end."""
+def _play(spans: Sequence[_Span], last: float, place_in_backlog: float = 0) -> _Played:
+    """Count one item's jobs. `last` is the tick of its last job, counted from the start."""
     jobs = 0
     for ticks, interval, backlog_ticks in spans:
         first = last + interval if last + interval >= 0 else int(place_in_backlog * backlog_ticks)
@@ -228,4 +235,4 @@ def _play(spans: Sequence[_Span], last: float, place_in_backlog: float = 0) -> t
             count = math.ceil((ticks - first) / interval)
             jobs, last = jobs + count, first + (count - 1) * interval
         last -= ticks
-    return jobs, last
+    return _Played(jobs, last)

@@ -1,6 +1,6 @@
 """When an item will next be sent, found by asking the planner about the ticks to come."""
 
-from bisect import bisect
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -12,7 +12,7 @@ from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.planner import DueQuery, Planner
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, USUAL_LATENESS_MS, Policy
 from crawl_pipeline.planning.rules import rules_by_url
-from crawl_pipeline.support.clock import DAY_MS, YEAR_9999_MS
+from crawl_pipeline.support.clock import DAY_MS, YEAR_9999_MS, next_tick_ms
 
 
 class NextDue(NamedTuple):
@@ -64,7 +64,8 @@ def next_due(item: Item, decided: Decisions, cap: CapEffect | None) -> NextDue |
     }
     caveat = "; ".join(text for text, applies in caveats.items() if applies)
     moments = range(max(now_ms, tick_ms - policy.tick_ms + 1), tick_ms + 1)
-    return NextDue(moments[bisect(moments, 0, key=is_due)], tick_ms, caveat or None)
+    first_due_ms = moments[bisect_left(moments, True, key=is_due)]
+    return NextDue(first_due_ms, tick_ms, caveat or None)
 
 
 def _ticks_to_try(policy: Policy, now_ms: int, horizon_ms: int) -> Iterator[int]:
@@ -72,4 +73,4 @@ def _ticks_to_try(policy: Policy, now_ms: int, horizon_ms: int) -> Iterator[int]
     dates = {ms for rule in policy.rules for ms in rule.dates_ms if now_ms < ms < YEAR_9999_MS}
     for start_ms, next_ms in pairwise([now_ms, *sorted(dates), YEAR_9999_MS]):
         end_ms = min(next_ms, max(start_ms, horizon_ms) + 2 * DAY_MS)
-        yield from range(start_ms + -start_ms % policy.tick_ms, end_ms, policy.tick_ms)
+        yield from range(next_tick_ms(start_ms, policy.tick_ms), end_ms, policy.tick_ms)

@@ -84,7 +84,7 @@ class Pacer:
         rates: dict[tuple[int, int], float] = {}
         by_interval: dict[int, float] = defaultdict(float)
         for (ms, group), items in Counter(zip(intervals, self._groups, strict=True)).items():
-            rates[ms, group] = ms and self._tick_ms / pauses[group].round_ms(ms)
+            rates[ms, group] = self._tick_ms / pauses[group].round_ms(ms) if ms else 0
             by_interval[ms] += items * rates[ms, group]
         ordered = sorted(filter(None, by_interval))
         self._rate_up_to = dict(
@@ -154,10 +154,11 @@ class Pacer:
         tick_ms, intervals = self._tick_ms, self._intervals
         this_tick = now_ms // tick_ms
         by_staleness = defaultdict(list)
-        for index, moment in due_at.items():
-            if moment != NEVER_SENT:
-                moment = (moment // tick_ms - this_tick) / intervals[index]
-            by_staleness[moment].append(index)
+        for index, due_ms in due_at.items():
+            staleness = NEVER_SENT
+            if due_ms != NEVER_SENT:
+                staleness = (due_ms // tick_ms - this_tick) / intervals[index]
+            by_staleness[staleness].append(index)
         queue = []
         for staleness in sorted(by_staleness):
             queue += sorted(by_staleness[staleness], key=self._places.__getitem__)

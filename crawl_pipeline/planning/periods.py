@@ -1,5 +1,6 @@
 """The times at which a rule may start or stop, found without asking about every tick."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -13,7 +14,7 @@ _CLOCK_CHANGE_STEP_MS = 15 * MINUTE_MS
 
 def change_ticks(rule: Rule, times_ms: range) -> set[int]:
     """Return the places in `times_ms` at which the rule may differ from the tick before."""
-    places = (-((times_ms.start - ms) // times_ms.step) for ms in _changes_ms(rule, times_ms))
+    places = (bisect_left(times_ms, ms) for ms in _changes_ms(rule, times_ms))
     return {place for place in places if 0 < place < len(times_ms)}
 
 

@@ -87,11 +87,10 @@ class Planner:
                 # A marker from far in the future would silence its item. NaN ends up here too.
                 due_at[index] = NEVER_SENT
                 bad_markers.append(index)
-            elif (
-                marker + interval_ms <= horizon_ms
-                if resend_before_ms is None
-                else marker < resend_before_ms
-            ):
+            elif resend_before_ms is not None:
+                if marker < resend_before_ms:
+                    due_at[index] = marker + interval_ms
+            elif marker + interval_ms <= horizon_ms:
                 due_at[index] = marker + interval_ms
         return Decisions(
             self.items, cadences, markers, now_ms, self.policy, verdicts, due_at, bad_markers

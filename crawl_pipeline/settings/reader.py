@@ -44,11 +44,14 @@ def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Mo
     """Return the settings with a default in place of each bad value, and what is wrong."""
     slips = _slips(variables, model.names())
     values = _text_values(variables)
-    if not isinstance(outcome := _validate(model, values), list):
-        return outcome, slips
-    bad = {name for fault in outcome for name in fault.variables}
+    try:
+        return model.model_validate(values), slips
+    except ValidationError as error:
+        # Pydantic's own error is never passed on, since it holds every value, secrets included.
+        faults = _faults(error, values)
+    bad = {name for fault in faults for name in fault.variables}
     usable, _ = load_usable(model, {name: values[name] for name in values.keys() - bad})
-    return usable, slips + outcome
+    return usable, slips + faults
 
 
 def _slips(variables: Mapping[str, object], names: frozenset[str]) -> list[Fault]:
@@ -61,14 +64,9 @@ def _slips(variables: Mapping[str, object], names: frozenset[str]) -> list[Fault
     return sorted(slips.values())
 
 
-def _validate(model: type[Model], values: dict[str, str]) -> Model | list[Fault]:
-    """Pydantic's own error is never passed on, since it holds every value, secrets included."""
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        errors = error.errors(include_input=False)
+def _faults(error: ValidationError, values: dict[str, str]) -> list[Fault]:
     faults = []
-    for each in errors:
+    for each in error.errors(include_input=False):
         text = each["msg"].removeprefix("Value error, ").replace("Input should", "must")
         if isinstance(cause := each.get("ctx", {}).get("error"), ConflictError):
             faults.append(Fault(text, cause.variables))

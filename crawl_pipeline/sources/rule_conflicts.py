@@ -6,7 +6,7 @@ several others hide together, and hours in two zones that overlap only in anothe
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice, product
 
@@ -14,7 +14,7 @@ from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule, rules_by_url
-from crawl_pipeline.support.clock import MINUTE_MS, YEAR_9999_MS
+from crawl_pipeline.support.clock import MINUTE_MS, YEAR_9999_MS, next_tick_ms
 from crawl_pipeline.support.wording import counted, listed, quoted
 
 _MAX_TICK_WARNINGS = 10
@@ -73,21 +73,24 @@ class _Check:
         for rule in {rule for matching in contexts for rule in matching}:
             self.matched[rule] += size
             winners = {matching: self._winners(matching, rule) for matching in contexts}
-            own = [winners[matching] for matching in contexts if rule in matching]
-            # A page takes the shortest interval of its contexts.
-            for other in {w for each in own for w in each if w and w is not rule}:
-                if [rule] not in own or self._interval(other) < self._interval(rule):
+            own_winners = [winners[matching] for matching in contexts if rule in matching]
+            # A page takes the shortest interval of its contexts, so a rule that always has one of
+            # them loses only to a faster rule.
+            always_wins_one = [rule] in own_winners
+            contenders = set().union(*own_winners)
+            for other in filter(None, contenders - {rule}):
+                if not always_wins_one or self._interval(other) < self._interval(rule):
                     self._lost_to[rule][other] += size
-            if not any(rule in each for each in own):
-                continue
-            faster = [
-                each
-                for each in winners.values()
-                if max(map(self._interval, each)) < self._interval(rule)
-            ]
-            self._outpaced_by[rule].update(*faster)
-            if not faster:
-                self._wins_a_page.add(rule)
+            if rule in contenders:
+                self._add_win(rule, winners.values())
+
+    def _add_win(self, rule: Rule, winners_by_context: Iterable[list[Rule | None]]) -> None:
+        """The rule wins a context. It wins the page unless another context is always faster."""
+        interval_ms = self._interval(rule)
+        faster = [w for w in winners_by_context if max(map(self._interval, w)) < interval_ms]
+        self._outpaced_by[rule].update(*faster)
+        if not faster:
+            self._wins_a_page.add(rule)
 
     def shadows(self, rule: Rule) -> Iterator[Problem]:
         lost_to, name = self._lost_to[rule], quoted(rule.name)
@@ -124,7 +127,9 @@ class _Check:
 
     def _never_wins(self, rule: Rule) -> str:
         faster = self._outpaced_by[rule]
-        if above := sorted(r.name for r in self._lost_to[rule] if r in faster or not faster):
+        # If another context sets the interval, moving the rule helps only against that one's rule.
+        to_blame = faster or self._lost_to[rule]
+        if above := sorted(other.name for other in self._lost_to[rule] if other in to_blame):
             return (
                 f"{rule.label} never wins, because the first matching rule applies; "
                 f"move {quoted(rule.name)} above {listed(above)}, or remove it"
@@ -142,10 +147,10 @@ class _Check:
         winners: list[Rule | None] = []
         for rule in matching:
             states = self.states_during(during, rule)
-            if True in states:
+            if any(states):
                 winners.append(rule)
-            if states == {True}:
-                return winners
+                if all(states):
+                    return winners
         return [*winners, None]
 
     def _states_during(self, rule: Rule, other: Rule) -> set[bool]:
@@ -156,7 +161,7 @@ class _Check:
         for hours, date_ms in product({rule.hours, other.hours}, {self._start_ms, *dates}):
             if hours:
                 changes.update(hours.next_changes(date_ms))
-        ticks = {ms + -ms % self._tick_ms for ms in changes}
+        ticks = {next_tick_ms(ms, self._tick_ms) for ms in changes}
         return {other.is_active(ms) for ms in ticks if rule.is_active(ms)}
 
     def _interval(self, rule: Rule | None) -> float:

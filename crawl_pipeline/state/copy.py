@@ -54,7 +54,8 @@ def _put_back(store: StateStore, kept: Record) -> bool:
 
     stored = store.get(kept.key)
     # A record that cannot be parsed may be a newer release's, so it is left as it is.
-    if stored is not None and kept.parse(stored) in (None, merged(stored)):
+    is_unreadable = stored is not None and kept.parse(stored) is None
+    if is_unreadable or kept.parse(stored) == merged(stored):
         return False
     kept.update(store, merged)
     return True

@@ -58,7 +58,7 @@ class LastTick(Record, frozen=True):
     # When the last tick made its plan, and when the last one that did not fail on each queue did.
     planned_at_ms: EpochMs = 0
     served_at_ms: dict[Kind, EpochMs] = Field(default_factory=dict)
-    # The list's largest number of pages, and its smallest sizes, in the last hour.
+    # In the last hour: the largest numbers of pages, under their stored name, and the smallest.
     list_sizes: SizeHistory = Field(default_factory=list)
     smallest_sizes: dict[Kind, SizeHistory] = Field(default_factory=dict)
     marker_counts: dict[Kind, MarkerCount] = Field(default_factory=dict)

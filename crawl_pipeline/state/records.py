@@ -31,14 +31,15 @@ class Record(BaseModel, frozen=True, defer_build=True):
     @classmethod
     def update(cls, store: StateStore, change: Callable[[bytes | None], Self]) -> Self:
         """Replace the record atomically, and return the new one."""
-        results = []
+        # There is one for each try, and the last is the one that was stored.
+        attempts = []
 
         def encoded_change(stored: bytes | None) -> bytes:
-            results.append(change(stored))
-            return results[-1].model_dump_json().encode()
+            attempts.append(change(stored))
+            return attempts[-1].model_dump_json().encode()
 
         store.update(cls.key, encoded_change)
-        return results[-1]
+        return attempts[-1]
 
     def merged_with(self, other: Self) -> Self:
         """Return this record with whatever another copy of it knows better."""

@@ -134,7 +134,8 @@ class RedisStore(StateStore):
             self._write(client, {self.prefix + key: v for key, v in values.items()}, lifetime_ms)
 
     def update(self, key: str, change: Change, lifetime_ms: int | None = None) -> None:
-        key, expiry = self.prefix + key, ("PX", lifetime_ms) if lifetime_ms else ()
+        key = self.prefix + key
+        expiry = ("PX", lifetime_ms) if lifetime_ms else ()
         with self.connected() as client:
             for _ in range(_UPDATE_TRIES):
                 # The key usually holds what we last wrote. If not, the script refuses the write.

@@ -60,14 +60,15 @@ class Stop(BaseModel, frozen=True, defer_build=True):
             by=_joined(earlier.by, self.by),
             at=earlier.at or self.at,
             reason=_joined(earlier.reason, self.reason),
-            until=earlier.until and self.until and max(earlier.until, self.until),
+            until=max(earlier.until, self.until) if earlier.until and self.until else None,
             changed_ms=changed_ms,
         )
 
     def or_later(self, other: "Stop") -> "Stop":
         """The later change wins. One made on a store that had lost the earlier is added to it."""
         earlier, later = sorted([other, self], key=lambda stop: stop.last_change_ms)
-        if later.changed_ms or later.last_change_ms == earlier.last_change_ms:
+        knew_of_the_earlier = later.changed_ms > 0
+        if knew_of_the_earlier or later.last_change_ms == earlier.last_change_ms:
             return later
         return later.on_top_of(earlier)
 

@@ -57,6 +57,11 @@ def minutes_to_ms(minutes: float) -> int:
     return max(1, round(minutes * MINUTE_MS))
 
 
+def next_tick_ms(epoch_ms: int, tick_ms: int) -> int:
+    """Return the time of the first tick at or after this time."""
+    return (epoch_ms + tick_ms - 1) // tick_ms * tick_ms
+
+
 def to_datetime(epoch_ms: float) -> datetime:
     return _EPOCH + timedelta(milliseconds=epoch_ms)
 

@@ -51,7 +51,10 @@ def batches(
 def _whole_seconds(minutes: float) -> float:
     """Workers multiply it by 60 for a Redis expiry, which must be whole in floating point too."""
     seconds = max(1, math.floor(round(minutes * 60, 6)))
-    return next(whole / 60 for whole in range(seconds, 0, -1) if whole / 60 * 60 == whole)
+    # For example, 31 / 60 * 60 is 31.000000000000004.
+    while seconds / 60 * 60 != seconds:
+        seconds -= 1
+    return seconds / 60
 
 
 def _within_byte_limit(batch: Batch) -> Iterator[Batch]:

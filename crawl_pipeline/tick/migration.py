@@ -1,5 +1,6 @@
 """Earlier releases kept the markers of a set with its own queues where the outbox keeps its own."""
 
+import math
 from contextlib import closing, suppress
 
 from crawl_pipeline.contracts.items import Items
@@ -28,7 +29,7 @@ def copy_outbox_markers(items: Items, backends: Backends, context: RunContext) -
     newer = {
         key: b"%d" % marker
         for key, marker, plain in zip(keys, earlier, store.read(keys), strict=True)
-        if marker and 0 < marker < latest_ms and not (plain or 0) >= marker
+        if marker and 0 < marker < latest_ms and (not plain or math.isnan(plain) or plain < marker)
     }
     if newer and context.may_write:
         store.put_many(newer, MARKER_LIFETIME_MS)

@@ -50,6 +50,10 @@ class RunOptions:
         return self.selection == EVERYTHING and not self.is_backfill
 
     @property
+    def is_resend(self) -> bool:
+        return self.resend_before_ms is not None
+
+    @property
     def resend_before_ms(self) -> float | None:
         """If set, the run ignores intervals, and sends all that was not sent since then."""
         return math.inf if self.force else self.backfill_cutoff_ms

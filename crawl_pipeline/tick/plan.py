@@ -69,7 +69,7 @@ class TickPlan:
 
 def make_plan(inputs: Inputs, options: RunOptions, stored: Stored, backends: Backends) -> TickPlan:
     store, last, pause = backends.store, stored.last_tick, stored.pause
-    if pause and options.resend_before_ms is not None and not options.dry_run:
+    if pause and options.is_resend and not options.dry_run:
         raise ServiceError(f"{pause} A forced run or a backfill sends nothing during a pause.")
     # A paused tick needs nothing from other services, so their faults must not fail it.
     may_call_services = options.may_call_services and not pause
@@ -96,7 +96,7 @@ def make_plan(inputs: Inputs, options: RunOptions, stored: Stored, backends: Bac
     )
     chosen = Options(select(listed, options.selection), options.resend_before_ms)
     plan = decide(planners, state, chosen, _advice(inputs, now_ms, context))
-    if state.allowance and options.resend_before_ms is not None:
+    if state.allowance and options.is_resend:
         _require_room(plan.decisions, state.allowance, context)
     return TickPlan(
         inputs, options, stored, context, listed, found, loss, plan.decisions, plan.cap, seconds

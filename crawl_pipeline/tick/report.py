@@ -55,6 +55,7 @@ class Report:
     selection: str
     list_path: str | None
     list_sha256: str | None
+    # The description of the store that holds them.
     markers: str
     queue: str
     paused: Pause | None
@@ -112,7 +113,7 @@ def build_report(
     """In a dry run, the breakdowns and the sample are of what the plan would send."""
     inputs, sent = plan.inputs, delivery.acknowledged
     if plan.options.dry_run:
-        sent = {kind: decided.send for kind, decided in plan.decisions.items()}
+        sent = {kind: decided.items_to_send for kind, decided in plan.decisions.items()}
     by_surface, by_topic = pages_by_surface_and_topic(sent["pages"])
     pause = (
         delivery.stopped.pause if isinstance(delivery.stopped, PausedError) else plan.stored.pause
@@ -196,7 +197,7 @@ def _error(plan: TickPlan, delivery: Delivery) -> str | None:
     failures: list[str] = [*plan.context.errors]
     causes = [*delivery.failures.values()]
     # An unforced tick that is stopped has done its job. Someone asked for the others in full.
-    if delivery.stopped and plan.options.resend_before_ms is not None:
+    if delivery.stopped and plan.options.is_resend:
         causes.append(delivery.stopped)
     if causes:
         sent = sum(map(len, delivery.acknowledged.values()))

@@ -87,8 +87,8 @@ def plan_tick(inputs: Inputs, options: RunOptions, backends: Backends) -> TickPl
         stored = open_stored(backends, options)
     with timed(seconds, "plan"):
         plan = make_plan(inputs.with_blocks(stored.blocks), options, stored, backends)
-        plan.context.warnings[:0] = input_warnings(plan)
-    # Planning has timed its own first part.
+        plan.context.warnings = input_warnings(plan) + plan.context.warnings
+    # The report shows the time for selecting the items by itself.
     seconds["plan"] -= plan.seconds["select"]
     return replace(plan, seconds=seconds | plan.seconds)
 

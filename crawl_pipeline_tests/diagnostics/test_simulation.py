@@ -1,7 +1,7 @@
 import pytest
 
 from crawl_pipeline import run_tick
-from crawl_pipeline.diagnostics.simulation import replay
+from crawl_pipeline.diagnostics.simulation import play_ticks
 from crawl_pipeline.features import Settings
 from crawl_pipeline.settings import load
 from crawl_pipeline.support.clock import to_datetime
@@ -39,7 +39,7 @@ def test_the_simulator_agrees_job_for_job_with_real_ticks(redis, pubsub, env, ru
     )
     inputs = load_inputs(load(Settings))
     times = range(START_MS, START_MS + 70 * MINUTE, MINUTE)
-    simulated = replay(inputs, times)
+    simulated = play_ticks(inputs, times)
     total = 0
     for now_ms, tick in zip(times, simulated, strict=True):
         expected = [inputs.items[sent.kind][i].url for sent in tick for i in sent.indexes]

@@ -41,7 +41,7 @@ def run(planner, minutes, markers, **options):
         stored = [markers.get(item.url) for item in planner.items]
         plan = decide_one(planner, stored, now, since_last_tick_ms=last and now - last, **options)
         last = now
-        sent[minute] = [item.url for item in plan.send]
+        sent[minute] = [item.url for item in plan.items_to_send]
         markers.update(dict.fromkeys(sent[minute], now))
     return sent
 
@@ -110,14 +110,13 @@ def test_a_huge_host_crowds_nobody_out():
 
 def test_the_stalest_go_first_and_the_rest_are_deferred():
     plan = decide_one(paced(pages(40)), [T0 - n * MINUTE for n in range(40)], T0)
-    assert [item.url for item in plan.send] == [pages(40)[n]["url"] for n in (39, 38)]
+    assert [item.url for item in plan.items_to_send] == [pages(40)[n]["url"] for n in (39, 38)]
     assert (plan.due, plan.count(Verdict.DEFERRED)) == (20, 18)
 
 
 def test_force_and_backfills_are_not_paced():
-    assert (
-        len(paced(pages(100)).find_due([None] * 100, DueQuery(T0, resend_before_ms=T0)).send) == 100
-    )
+    resend = paced(pages(100)).find_due([None] * 100, DueQuery(T0, resend_before_ms=T0))
+    assert len(resend.items_to_send) == 100
 
 
 def test_the_order_depends_on_neither_the_process_nor_the_lists_order():
@@ -157,7 +156,7 @@ def test_never_early_never_over_the_share_and_nothing_starves(host_sizes, interv
 def test_a_host_that_fell_behind_gets_its_share_plus_one():
     behind = [page(f"https://big.example/{n}") for n in range(100)]
     markers = [T0 - 60 * MINUTE] * 100 + [T0] * 200
-    assert len(decide_one(paced(behind + pages(200)), markers, T0).send) == 100 / 20 + 1
+    assert len(decide_one(paced(behind + pages(200)), markers, T0).items_to_send) == 100 / 20 + 1
 
 
 @pytest.mark.parametrize(("size", "fast_every"), [(3_399, 10), (200, 20), (70, 7)])
@@ -191,13 +190,16 @@ def test_skipped_ticks_are_made_up_for_within_the_caps(step, longest):
 
 def test_a_hosts_cap_makes_up_for_skipped_ticks_too():
     planner = paced([page(f"https://big.example/{n}") for n in range(400)])
-    assert len(decide_one(planner, [None] * 400, T0, since_last_tick_ms=2 * MINUTE).send) == 40
+    assert (
+        len(decide_one(planner, [None] * 400, T0, since_last_tick_ms=2 * MINUTE).items_to_send)
+        == 40
+    )
 
 
 def test_a_host_is_one_with_and_without_www():
     behind = [page(f"https://{'www.' * (n % 2)}big.example/{n}") for n in range(20)]
     markers = [T0 - 60 * MINUTE] * 20 + [T0] * 200
-    assert len(decide_one(paced(behind + pages(200)), markers, T0).send) == 4
+    assert len(decide_one(paced(behind + pages(200)), markers, T0).items_to_send) == 4
 
 
 @settings(max_examples=60)
@@ -237,20 +239,20 @@ def test_a_share_that_is_a_whole_number_is_not_rounded_up_past_it():
     # As floats, 200 twentieths add up to just over 10.
     behind = [page(f"https://big.example/{n}") for n in range(200)]
     markers = [T0 - 60 * MINUTE] * 200 + [T0] * 200
-    assert len(decide_one(paced(behind + pages(200)), markers, T0).send) == 10 + 1
+    assert len(decide_one(paced(behind + pages(200)), markers, T0).items_to_send) == 10 + 1
 
 
 def test_the_share_follows_a_change_of_the_intervals():
     planner = paced(pages(100))
     for minutes in (20, 10):
         decided = decide_one(planner, [None] * 100, T0, intervals_ms=[minutes * MINUTE] * 100)
-        assert len(decided.send) == 100 / minutes
+        assert len(decided.items_to_send) == 100 / minutes
 
 
 def test_a_host_is_capped_though_all_that_is_due_fits_in_the_share():
     behind = [page(f"https://big.example/{n}") for n in range(6)]
     markers = [T0 - 60 * MINUTE] * 6 + [T0] * 200
-    assert len(decide_one(paced(behind + pages(200)), markers, T0).send) == 4
+    assert len(decide_one(paced(behind + pages(200)), markers, T0).items_to_send) == 4
 
 
 def test_staleness_is_a_part_of_the_interval():

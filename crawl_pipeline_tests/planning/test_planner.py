@@ -40,19 +40,19 @@ def plan_one(marker, now=START_MS, tolerance=0, interval=INTERVAL, resend_before
 )
 def test_dueness_at_its_edges(marker, tolerance, due, bad):
     plan = plan_one(marker, tolerance=tolerance)
-    assert (len(plan.send), len(plan.bad_markers)) == (due, bad)
+    assert (len(plan.items_to_send), len(plan.bad_markers)) == (due, bad)
 
 
 @given(st.floats() | st.integers(START_MS - 10**8, START_MS + 10**8), st.integers(1, 10**7))
 def test_no_marker_keeps_an_item_waiting_longer_than_two_intervals(marker, interval):
     times = (START_MS, START_MS + 2 * interval)
-    assert any(plan_one(marker, now, interval=interval).send for now in times)
+    assert any(plan_one(marker, now, interval=interval).items_to_send for now in times)
 
 
 @given(st.integers(0, 2 * INTERVAL), st.integers(0, INTERVAL - 1))
 def test_an_item_is_never_early_and_never_missed(age, tolerance):
     plan = plan_one(START_MS - age, tolerance=tolerance)
-    assert bool(plan.send) == (age + tolerance >= INTERVAL)
+    assert bool(plan.items_to_send) == (age + tolerance >= INTERVAL)
     assert plan.late_ms == max(0, age - INTERVAL)
 
 
@@ -108,7 +108,7 @@ def test_an_interval_of_its_own_applies_where_no_rule_does_and_follows_a_change(
     for own_minutes, sent in ((10, items[1:]), (16, [])):
         own = [own_minutes * MINUTE] * 2
         decided = decide_one(planner, [START_MS - 15 * MINUTE] * 2, START_MS, intervals_ms=own)
-        assert decided.send == sent
+        assert decided.items_to_send == sent
         assert [decided.of(item).cadence.set_by for item in items] == ["rule", "proposal"]
 
 

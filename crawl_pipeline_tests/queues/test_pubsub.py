@@ -86,7 +86,10 @@ def test_missing_or_bad_credentials_are_a_settings_error(redis, env, monkeypatch
         with pytest.raises(SettingsError, match="GOOGLE_APPLICATION_CREDENTIALS") as raised:
             run_tick({"pages": [page()]})
         assert "hunter2" not in str(raised.value)
-    assert set(redis.client.keys()) == {"crawl-pipeline:ledger", "crawl-pipeline:owner"}
+        assert "hunter2" not in (redis.client.get("crawl-pipeline:heartbeat") or "")
+    assert set(redis.client.keys()) == {
+        f"crawl-pipeline:{record}" for record in ("ledger", "owner", "heartbeat")
+    }
 
 
 def test_no_topic_is_created_on_real_pubsub(redis, pubsub, env, monkeypatch):

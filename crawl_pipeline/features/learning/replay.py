@@ -137,11 +137,13 @@ class Replay:
         strategy = kind(self.budget, len(planner.items))
         markers: list[float | None] = [None] * len(planner.items)
         fetches: list[list[int]] = [[] for _ in markers]
-        # The function reads `now_ms` when it is called, and so follows the loop.
-        advice = Advice(propose=lambda _: strategy.intervals_ms(now_ms))
+
+        def advice_at(now_ms: int) -> Advice:
+            return Advice(propose=lambda _: strategy.intervals_ms(now_ms))
+
         for now_ms in self.ticks_ms:
             state = State(now_ms, {"pages": markers}, {"pages": now_ms - self.ticks_ms.step})
-            plan = decide({"pages": planner}, state, Options(), advice)
+            plan = decide({"pages": planner}, state, Options(), advice_at(now_ms))
             for page in plan.decisions["pages"].sending_order:
                 markers[page] = now_ms
                 fetches[page].append(now_ms)

@@ -47,10 +47,11 @@ def _probes(activity: WorkerActivity, queued: list[Job]) -> set[Item]:
     by_host = defaultdict(list)
     for job in sorted(queued, key=lambda job: (job.sent_ms, job.item.key)):
         by_host[site_of(job.item.url)].append(job)
-    candidates = [
-        (turn, jobs[-1].sent_ms, job.item.key, job.item)
-        for jobs in by_host.values()
-        for turn, job in enumerate(j for j in jobs if j.sent_ms + j.interval_ms <= now_ms)
-    ]
+    places = {}
+    for jobs in by_host.values():
+        due = [job for job in jobs if job.sent_ms + job.interval_ms <= now_ms]
+        host_sent_ms = jobs[-1].sent_ms
+        for turn, job in enumerate(due):
+            places[job.item] = (turn, host_sent_ms, job.item.key)
     count = math.ceil(len(queued) / _ITEMS_PER_PROBE)
-    return {item for *_, item in heapq.nsmallest(count, candidates, key=lambda c: c[:3])}
+    return set(heapq.nsmallest(count, places, key=places.__getitem__))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from crawl_pipeline.orchestration.dagster_internals import STORAGE_FAILURE_TEXT
 from crawl_pipeline.orchestration.failures import RunFailed
 from crawl_pipeline.orchestration.instance.home import history_errors
 from crawl_pipeline.orchestration.jobs import tick_job
@@ -36,7 +37,7 @@ def run_recorded_tick(instance: dg.DagsterInstance, home: Path, **options: objec
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     finally:
-        if "while writing logger call" not in printed.getvalue():
+        if STORAGE_FAILURE_TEXT not in printed.getvalue():
             sys.stderr.write(printed.getvalue())
     report: Report = result.output_for_node("publish_jobs")
     return report

@@ -50,7 +50,7 @@ class Crawl:
             for index in decided.sending_order:
                 self.markers[index] = now_ms
                 self.sends[self.pages[index].url].append(now_ms)
-            self.workers.receive([page.url for page in decided.send], now_ms)
+            self.workers.receive([page.url for page in decided.items_to_send], now_ms)
             if not self.hold:
                 states.append(assess(self.activity(now_ms))["state"])
             self.sent += len(decided.sending_order)
