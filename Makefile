@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests start in the order that conftest.py gives them, the longest first.
 PYTEST := pytest --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run tick test coverage e2e lint bench constraints
+.PHONY: run tick test e2e lint bench constraints
 
 # Or each test process would compile the package and the tests again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -17,21 +17,22 @@ tick: .venv/.with-corpus ## Run one tick
 
 # The quick tests make thousands of small databases, so they keep them in memory if it has room.
 MEMORY_FOLDER = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 2000000 { print $$6 }')
-test coverage: export PYTEST_DEBUG_TEMPROOT ?= $(MEMORY_FOLDER)
+test: export PYTEST_DEBUG_TEMPROOT ?= $(MEMORY_FOLDER)
 
-test: .venv/.with-dev ## The quick tests
-	$(BIN)/$(PYTEST) -n 3 $(ARGS)
-
-# On Python 3.11, coverage.py more than doubles the time of these tests.
-coverage: .venv/.with-dev ## The quick tests, with the lines and branches that they cover
+test: .venv/.with-dev ## The quick tests. COVERAGE=1 adds the lines and branches that they cover.
+ifdef COVERAGE
 	@mkdir -p build
+	@# On Python 3.11, coverage.py more than doubles the time of these tests.
 	$(BIN)/slipcover --branch --source crawl_pipeline --out build/coverage.txt \
 		-m $(PYTEST) -n 3 $(ARGS)
 	@grep -E '^(File|\(summary\))' build/coverage.txt
 	@echo "build/coverage.txt has each file, and what it misses."
+else
+	$(BIN)/$(PYTEST) -n 3 $(ARGS)
+endif
 
-e2e: .venv/.with-e2e ## The slow tests: the daemon, a browser, PostgreSQL and real deadlines
-	$(BIN)/$(PYTEST) -m e2e -n 4 $(ARGS)
+e2e: .venv/.with-e2e ## The slow tests: days of ticks, real deadlines, the daemon and a browser
+	$(BIN)/$(PYTEST) -m slow -n 4 $(ARGS)
 
 lint: .venv/.with-dev
 	$(BIN)/ruff check .

@@ -56,6 +56,7 @@ def tick(definitions, instance, name="crawl_tick"):
     )
 
 
+@pytest.mark.slow
 def test_merged_sets_keep_their_own_names_partitions_assets_and_tags(instance):
     theirs = dg.Definitions(resources={"queues": "theirs", "scope": "theirs"})
     merged = dg.Definitions.merge(set_named(None), set_named("stage"), theirs)
@@ -129,6 +130,7 @@ def test_passed_settings_replace_the_environment_and_stay_out_of_the_ui(instance
     assert "hunter2" not in "".join(map(dg.serialize_value, shown))
 
 
+@pytest.mark.slow
 def test_learning_joins_its_set_only_when_it_is_on(sentry):
     settings = {"DISCOVERIES_SUBSCRIPTION": "found", "SENTRY_DSN": os.environ["SENTRY_DSN"]}
     stage = set_named("stage", **settings)
@@ -146,6 +148,7 @@ def test_learning_joins_its_set_only_when_it_is_on(sentry):
     } & set(loaded)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda queue: queue, dg.ResourceDefinition.hardcoded_resource])
 def test_supplied_queues_get_the_jobs_and_need_no_pubsub_beside_redis(instance, redis, wrap):
     write_list([page("a")], [article("b")])

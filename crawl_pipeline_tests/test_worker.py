@@ -100,6 +100,7 @@ def test_an_on_error_that_raises_stops_nothing(start, pubsub, on_error):
     assert (pubsub.nacked, pubsub.acked) == (["1"], ["2"])
 
 
+@pytest.mark.slow
 def test_messages_in_hand_are_bounded_and_stop_lets_them_finish(start, pubsub):
     begun, go_on = [], threading.Event()
     handle = start(lambda job: (begun.append(job), go_on.wait(60)), max_messages=3)
@@ -129,6 +130,7 @@ def test_a_broken_stream_is_reported_and_opened_again(start, monkeypatch):
     assert wait_for(lambda: jobs) == [page()]
 
 
+@pytest.mark.slow
 def test_an_outage_is_reported(start, pubsub):
     start(lambda job: None, on_error=(errors := Errors()))
     publish(PAGES, GOOD)
@@ -148,6 +150,7 @@ class RefusingServer(PubSubServer):
         yield from super()._streaming_pull(requests, context)
 
 
+@pytest.mark.slow
 class TestRefusedStreams:
     @pytest.fixture
     def pubsub(self, env):
@@ -182,6 +185,7 @@ class TestRefusedStreams:
         assert first is second
 
 
+@pytest.mark.slow
 def test_wait_blocks_and_it_is_alive_until_the_last_handler_has_finished(start):
     go_on = threading.Event()
     handle = start(lambda job: (handle.stop(), go_on.wait(60)))
@@ -209,6 +213,7 @@ def test_a_call_that_cannot_work_is_refused():
         subscribe("workers", never_awaited, validate=dict)
 
 
+@pytest.mark.slow
 def test_the_worker_in_the_docs_runs(pubsub):
     (script,) = re.findall(
         r"```python\n(.*?)```", (PROJECT_ROOT / "docs/workers.md").read_text(), re.S

@@ -1,6 +1,8 @@
 import json
 import signal
 
+import pytest
+
 from crawl_pipeline import run_tick, subscribe
 from crawl_pipeline_tests.support.processes import started_cli, wait_for
 from crawl_pipeline_tests.support.pubsub_client import create_subscription, publish
@@ -29,6 +31,7 @@ def test_tail_masks_a_password_that_the_job_keeps():
     assert outbox() == [secret]
 
 
+@pytest.mark.slow
 def test_tail_takes_no_message_from_the_workers(project, stack):
     path = create_subscription(project, "crawl-article-discovery", "workers")
     with started_cli("tail", "--json") as tail:
@@ -39,6 +42,7 @@ def test_tail_takes_no_message_from_the_workers(project, stack):
     assert wait_for(lambda: jobs) == [page()]
 
 
+@pytest.mark.slow
 def test_tail_names_a_malformed_job_and_removes_its_subscriptions(pubsub):
     with started_cli("tail") as tail:
         tail.stderr.readline()

@@ -21,6 +21,7 @@ def published(cli, *options):
     return report["pages"], report["live_articles"]
 
 
+@pytest.mark.slow
 def test_a_tick_prints_a_short_summary_and_is_recorded():
     result = run_cli("tick")
     assert (result.returncode, result.stderr) == (0, "")
@@ -103,6 +104,7 @@ def test_a_paced_tick_reports_what_it_deferred(cli, env):
     )
 
 
+@pytest.mark.slow
 def test_text_from_the_list_cannot_steer_the_terminal_in_any_locale(env):
     env(LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
     write_list([page("https://a.example/\x1b[2J[bold]\u202eé")])

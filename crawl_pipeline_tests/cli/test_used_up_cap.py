@@ -20,6 +20,7 @@ def spent_at_noon(monkeypatch):
     run_tick(write_list(pages(100)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cap", "restart"),
     [

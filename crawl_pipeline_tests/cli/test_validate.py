@@ -91,6 +91,7 @@ def test_an_address_in_place_of_a_path_is_refused_by_name(cli, env, variable, ad
     assert "secret" not in result.output
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 def test_running_out_of_memory_is_a_plain_error():
     Path("publishers.json").write_text(f'{{"pages": [{"[]," * 3_000_000}[]]}}')
@@ -119,6 +120,7 @@ def test_each_listed_command_has_its_own_help(cli, name):
     assert f" {name} [OPTIONS]" in cli(name, "--help").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", ["validate", "--help", "pause", "tick --help"])
 def test_neither_dagster_nor_grpc_is_loaded(arguments):
     write_list([page()])

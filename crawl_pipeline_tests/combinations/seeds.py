@@ -1,6 +1,6 @@
-"""The seeds of the quick and the long profile.
+"""The seeds that the combination tests play.
 
-To try others: COMBINATION_SEEDS=1000-1200 pytest crawl_pipeline_tests/combinations -m e2e
+To try others: COMBINATION_SEEDS=1000-1200 make e2e ARGS=crawl_pipeline_tests/combinations
 """
 
 import os
@@ -8,15 +8,10 @@ import os
 import pytest
 
 
-def seeds(quick, long, known_failures=None):
-    """Run a test for `quick` seeds in `make test`, and for `long` more in `make e2e`.
-
-    `known_failures` has the reason for each seed that must fail. These run in `make e2e` too.
-    """
-    first, end = map(int, os.environ.get("COMBINATION_SEEDS", f"{quick}-{quick + long}").split("-"))
-    slow = {seed: [pytest.mark.e2e] for seed in range(first, end)}
+def seeds(count, known_failures=None):
+    """`known_failures` has the reason for each seed that must fail. These always run."""
+    first, end = map(int, os.environ.get("COMBINATION_SEEDS", f"0-{count}").split("-"))
+    marks = {seed: [] for seed in range(first, end)}
     for seed, reason in (known_failures or {}).items():
-        failure = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-        slow[seed] = [pytest.mark.e2e, failure]
-    marked = [pytest.param(seed, marks=marks) for seed, marks in slow.items()]
-    return pytest.mark.parametrize("seed", [*range(quick), *marked])
+        marks[seed] = [pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)]
+    return pytest.mark.parametrize("seed", [pytest.param(s, marks=m) for s, m in marks.items()])

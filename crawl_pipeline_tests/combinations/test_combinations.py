@@ -11,6 +11,8 @@ from crawl_pipeline_tests.combinations.runner import Runner
 from crawl_pipeline_tests.combinations.scenario import Event, Rule, Scenario
 from crawl_pipeline_tests.combinations.seeds import seeds
 
+pytestmark = pytest.mark.slow
+
 PAGES = draw_pages(random.Random(1), 50)
 # These stay covered whatever the generator draws.
 KNOWN_CASES = {
@@ -112,6 +114,6 @@ def test_a_bad_day_under_a_cap_starves_no_queue_and_takes_no_burst(check):
     assert len(set(pages_in_flood)) == len(PAGES)
 
 
-@seeds(quick=3, long=50)
+@seeds(53)
 def test_the_guarantees_hold_in_a_random_combination(check, seed):
     check(draw(seed))

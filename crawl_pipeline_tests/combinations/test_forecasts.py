@@ -13,6 +13,8 @@ from crawl_pipeline_tests.combinations.runner import Runner, epoch_ms
 from crawl_pipeline_tests.combinations.seeds import seeds
 from crawl_pipeline_tests.combinations.spending import jobs_in
 
+pytestmark = pytest.mark.slow
+
 # The drawn intervals all divide five days, so that many days are a whole number of rounds.
 WARM_UP_DAYS, MEASURED_DAYS = 2, 5
 KNOWN_FAILURES = {
@@ -25,7 +27,7 @@ def undisturbed(scenario):
     return replace(scenario, lateness_seconds=0, watch="off", workers={}, events=())
 
 
-@seeds(quick=1, long=8, known_failures=KNOWN_FAILURES)
+@seeds(9, known_failures=KNOWN_FAILURES)
 def test_simulate_agrees_with_the_ticks(redis, pubsub, seed):
     drawn = undisturbed(draw(seed, tick_lengths=(5, 10, 15, 30, 60)))
     # Whole UTC days, since learning moves jobs between the hours of such a day.
@@ -40,7 +42,7 @@ def test_simulate_agrees_with_the_ticks(redis, pubsub, seed):
     assert forecast["jobs_per_day"] == pytest.approx(sent, rel=0.03), str(scenario)
 
 
-@seeds(quick=1, long=8, known_failures=KNOWN_FAILURES)
+@seeds(9, known_failures=KNOWN_FAILURES)
 def test_the_steady_state_formula_agrees_with_the_ticks(redis, pubsub, seed):
     drawn = undisturbed(draw(seed, tick_lengths=(30, 60)))
     ticks_a_day = 24 * 60 // drawn.tick_minutes

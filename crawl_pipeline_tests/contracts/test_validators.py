@@ -60,6 +60,7 @@ def test_a_wrong_type_anywhere_is_named_by_its_whole_path(validate, value):
         container[key] = original
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("validate", "value"), VALID)
 @given(data=st.data())
 def test_any_damage_is_refused_or_gives_a_valid_result(validate, value, data):

@@ -30,6 +30,7 @@ refresh_minutes = 27.5
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pacing", "cap"), [("off", None), ("even", None), ("even", 23_000)])
 def test_the_simulator_agrees_job_for_job_with_real_ticks(redis, pubsub, env, rules, pacing, cap):
     env(PACING=pacing, PAGE_REFRESH_MINUTES=10, MAX_JOBS_PER_DAY=cap)

@@ -10,7 +10,7 @@ import pytest
 
 from crawl_pipeline_tests.support.samples import pages, write_list
 
-pytestmark = pytest.mark.e2e
+pytestmark = pytest.mark.slow
 
 PYPROJECT = """
 [project]

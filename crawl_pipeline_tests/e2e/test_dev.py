@@ -22,7 +22,7 @@ from crawl_pipeline_tests.support.processes import CLI, free_port, running, wait
 from crawl_pipeline_tests.support.runs import add_run, with_config
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT, article, page, write_list
 
-pytestmark = pytest.mark.e2e
+pytestmark = pytest.mark.slow
 
 UNFINISHED = ("QUEUED", "STARTING", "STARTED")
 PAGES = [page("both", "US/a", "GB/a"), page("us", "US/a"), page("gb", "GB/a"), page("de", "DE/a")]

@@ -13,7 +13,7 @@ from crawl_pipeline_tests.support.processes import free_port, kill_tree, run_cli
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT, pages, write_list
 from crawl_pipeline_tests.test_deploy import CODE, HELM, POD_VARIABLES, SERVICES, STATUS
 
-pytestmark = pytest.mark.e2e
+pytestmark = pytest.mark.slow
 
 
 def test_a_tick_runs_in_the_pod_and_each_probe_fails_for_its_own_part_only(

@@ -21,7 +21,7 @@ from crawl_pipeline_tests.support.processes import (
 )
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT, pages, write_list
 
-pytestmark = pytest.mark.e2e
+pytestmark = pytest.mark.slow
 
 
 class Service:

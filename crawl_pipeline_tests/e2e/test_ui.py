@@ -18,7 +18,7 @@ from crawl_pipeline_tests.support.pubsub_server import PubSubServer
 from crawl_pipeline_tests.support.runs import with_config
 from crawl_pipeline_tests.support.samples import page
 
-pytestmark = pytest.mark.e2e
+pytestmark = pytest.mark.slow
 
 URLS = [f"https://a.example/{name}" for name in ("food", "sport", "travel")]
 LIST = json.dumps({"pages": [page(url, "US/news") for url in URLS]})

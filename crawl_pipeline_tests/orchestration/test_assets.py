@@ -134,6 +134,7 @@ def test_a_pruned_runs_checks_go_with_it(instance, env):
     assert instance.event_log_storage.get_asset_check_execution_history(key, 9) == []
 
 
+@pytest.mark.slow
 def test_executing_the_checks_by_hand_reads_the_list_and_repeats_the_last_tick(instance):
     write_list(pages(10))
     assert failed(execute_checks(instance)) == on_both("on_time")
@@ -152,6 +153,7 @@ def test_executing_the_checks_by_hand_reads_the_list_and_repeats_the_last_tick(i
     assert failed(execute_checks(instance)) == broken - on_both("list_valid")
 
 
+@pytest.mark.slow
 def test_a_filtered_run_does_not_hide_a_failed_check(instance):
     for size in (10, 5):
         listed = write_list(pages(size))
@@ -183,6 +185,7 @@ def test_the_sensor_fails_on_time_once_when_ticks_stop_and_the_next_tick_passes_
     assert failed(tick(instance)[2]) == set()
 
 
+@pytest.mark.slow
 def test_a_pubsub_outage_fails_published_and_on_time_and_both_pass_after_it(
     instance, redis, pubsub
 ):
@@ -218,6 +221,7 @@ def test_corpus_fresh_fails_while_the_api_does_and_the_stored_articles_still_go_
     assert tick(instance)[2][ARTICLE_QUEUE, "corpus_fresh"] is None
 
 
+@pytest.mark.slow
 def test_list_size_still_fails_after_redis_loses_its_data_and_passes_once_restored(
     instance, redis, pubsub
 ):
@@ -277,6 +281,7 @@ def test_an_ordinary_paced_start_is_on_time(instance, env):
     assert failed(tick(instance)[2]) == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("obstacle", ["pause", "cap"])
 def test_a_forced_run_that_is_refused_fails_only_itself(instance, env, cli, obstacle):
     start_ledger(0)

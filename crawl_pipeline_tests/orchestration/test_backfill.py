@@ -68,6 +68,7 @@ def test_ticks_keep_the_partitions_in_step_with_the_list(instance, backfill):
     }
 
 
+@pytest.mark.slow
 def test_a_page_on_two_surfaces_goes_once_whole_and_a_repeat_sends_nothing(backfill, env):
     env(PACING="even")
     for key in ("US", "GB", "US"):

@@ -87,7 +87,7 @@ def test_a_disk_that_fills_in_mid_run_gives_a_plain_error(cli, full_while, monke
     assert (cli("tick").exit_code, len(outbox())) == (0, 1)
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 def test_pruning_frees_a_real_disk_with_no_byte_left(env):
     mount = "mkdir -p disk && mount -t tmpfs -o size=4m tmpfs disk"
     own_mounts = ["unshare", "--map-root-user", "--mount", "sh", "-c"]

@@ -66,6 +66,7 @@ def test_real_runs_plot_on_the_queue_assets_and_dry_runs_do_not(instance):
     assert [(m["published"].value, m["late_seconds"].value) for m in plotted] == [(0, 0), (3, 0)]
 
 
+@pytest.mark.slow
 def test_events_do_not_grow_with_the_list(instance):
     logs = []
     for size in (100, 5_000):
@@ -83,6 +84,7 @@ def test_text_from_the_list_never_becomes_markdown(instance):
     assert "Markdown" not in log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variables", "entries"),
     [
@@ -111,6 +113,7 @@ def test_a_failed_publish_shows_its_counts_and_frees_the_lease(instance, redis, 
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("password", ["hunter2", "hunter2-wrong"])
 def test_no_password_reaches_the_run(instance, redis, pubsub, env, password):
     write_list([page()])

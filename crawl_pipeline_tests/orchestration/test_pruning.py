@@ -44,6 +44,7 @@ def test_no_file_of_a_run_is_left_on_a_default_instance(env, tmp_path):
     assert list(tmp_path.rglob(f"{run_id}*")) == []
 
 
+@pytest.mark.slow
 def test_disk_use_levels_off(instance, env, history_engines):
     env(HISTORY_KEEP_HOURS=AT_ONCE, OUTBOX_MAX_MB=0.05, PAGE_REFRESH_MINUTES=AT_ONCE)
     write_list(pages(500))

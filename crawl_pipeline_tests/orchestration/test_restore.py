@@ -83,7 +83,7 @@ class LossyRedis:
             self.server = self._start()
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault", ["restart with nothing", "restart from a snapshot", "failover to a stale replica"]
 )
@@ -173,6 +173,7 @@ def test_a_dry_run_restores_nothing_and_the_copy_can_be_discarded(in_memory, red
     assert (report.today.jobs, report.checks["store_intact"]) == (100, None)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("ticked")
 def test_another_database_or_prefix_starts_afresh_and_another_spelling_does_not(
     in_memory, redis, env
@@ -210,6 +211,7 @@ def test_another_scheduler_that_finds_redis_empty_does_not_keep_it(in_memory, re
     assert "these settings name ENVIRONMENT=stage" in tick(in_memory)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("ticked")
 def test_a_short_pause_after_a_loss_does_not_shorten_the_lost_one(in_memory, redis, cli):
     cli("pause", "--reason", "too dear")

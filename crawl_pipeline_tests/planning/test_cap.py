@@ -81,6 +81,7 @@ class Days:
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paced", [False, True])
 @pytest.mark.parametrize("tick", [1, 5])
 def test_a_cap_below_demand_slows_down_and_does_not_run_dry(paced, tick):
@@ -89,6 +90,7 @@ def test_a_cap_below_demand_slows_down_and_does_not_run_dry(paced, tick):
     assert max(days.gaps()) <= 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paced", [False, True])
 @pytest.mark.parametrize("minutes", [20, 720, 1_440])
 def test_a_cap_a_quarter_above_demand_changes_nothing(paced, minutes):
@@ -98,6 +100,7 @@ def test_a_cap_a_quarter_above_demand_changes_nothing(paced, minutes):
     assert list(days.sent.values()) == list(Days(10**9, **options).sent.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paced", [False, True])
 def test_a_rule_at_the_fixed_interval_is_slowed_last(paced):
     days = Days(20 * 72 + 40 * 24, rules=[US, SLOW], paced=paced)
@@ -114,12 +117,14 @@ def test_a_slower_rule_keeps_its_interval_while_the_default_is_shorter():
         assert mean(days.gaps(surface)) == pytest.approx(minutes, rel=0.03)
 
 
+@pytest.mark.slow
 def test_past_six_times_the_default_all_pages_are_slowed_alike():
     days = Days((20 * 72 + 40 * 12) // 2, rules=[US, SLOW])
     means = {s: sum(days.gaps(s)) / len(days.gaps(s)) for s in ("US", "DE", "FR")}
     assert means == pytest.approx({"US": 40, "DE": 240, "FR": 240}, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pages", "articles", "page_jobs"),
     [(60, 900, 3_000), (15, 900, 15 * 72), (600, 10, 6_000 - 10 * 96)],
@@ -131,18 +136,21 @@ def test_each_queue_has_half_and_what_the_other_leaves(pages, articles, page_job
         assert day.total() >= 0.99 * 6_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("marker", [None, MIDNIGHT - 5 * MINUTE])
 def test_a_cap_below_the_size_of_the_list_goes_round_it(marker):
     days = Days(30, marker=marker)
     assert {len(minutes) for minutes in days.sent.values()} == {1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", [50, 110, 350])
 def test_a_cap_is_used_even_if_it_is_not_a_whole_number_of_rounds(cap):
     days = Days(cap, marker=MIDNIGHT - 5 * MINUTE)
     assert all(day.total() >= 0.95 * cap for day in days.spent)
 
 
+@pytest.mark.slow
 def test_live_articles_that_grow_in_the_afternoon_stop_no_page():
     def sizes_at(minute):
         return 150, 1_000 if minute >= 14 * 60 else 0
@@ -155,6 +163,7 @@ def test_live_articles_that_grow_in_the_afternoon_stop_no_page():
     assert not days.was_stopped
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last_minute", [600, 2_880])
 def test_a_list_a_hundred_times_too_long_gets_a_ticks_share_and_the_day_goes_on(last_minute):
     def sizes_at(minute):
@@ -166,6 +175,7 @@ def test_a_list_a_hundred_times_too_long_gets_a_ticks_share_and_the_day_goes_on(
     assert not days.was_stopped
 
 
+@pytest.mark.slow
 def test_a_tight_cap_on_items_that_were_sent_together_leaves_no_hour_idle():
     days = Days(400, pages=600, marker=MIDNIGHT - 5 * MINUTE)
     assert all(days.by_hour["pages", hour] for hour in range(24))

@@ -202,6 +202,7 @@ def test_a_host_is_one_with_and_without_www():
     assert len(decide_one(paced(behind + pages(200)), markers, T0).items_to_send) == 4
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     size=st.integers(1, 120),

@@ -32,6 +32,7 @@ def receive(project, stack):
     return start
 
 
+@pytest.mark.slow
 def test_every_job_of_a_tick_reaches_a_handler(receive):
     got_pages = receive("crawl-article-discovery", validate_crawl_article_discovery_message)
     got_articles = receive("crawl-article", validate_crawl_article_message)
@@ -41,6 +42,7 @@ def test_every_job_of_a_tick_reaches_a_handler(receive):
     assert got_articles[0]["corpus_item"] == article()["corpus_item"]
 
 
+@pytest.mark.slow
 def test_large_jobs_are_split_to_fit_a_request(receive):
     jobs = receive("crawl-article", validate_crawl_article_message)
     articles = [article(f"u{n}", excerpt="é" * 450_000) for n in range(14)]
@@ -66,6 +68,7 @@ def test_a_passing_error_is_retried(pubsub, monkeypatch, code):
     assert pubsub.jobs() == [page()]
 
 
+@pytest.mark.slow
 def test_an_unanswered_request_is_neither_marked_nor_sent_twice(pubsub, monkeypatch):
     monkeypatch.setattr(connection, "DEADLINE_SECONDS", 2)
     pubsub.stall_when(lambda number: number == 1)

@@ -36,6 +36,7 @@ def test_replies_with_no_old_message_do_not_hide_the_backlog(server, reply):
     assert len(server.acked) == len(server.delivered)
 
 
+@pytest.mark.slow
 def test_many_quick_empty_replies_do_not_hide_the_backlog(server, monkeypatch):
     monkeypatch.setattr(pull, "QUIET_SECONDS", 2)
     replies = [[]] * 8 + [BACKLOG]
@@ -57,6 +58,7 @@ def test_a_failed_pull_is_tried_again(server, code):
     assert drained() == BACKLOG
 
 
+@pytest.mark.slow
 def test_a_service_slower_than_the_wait_still_gives_its_backlog(server, monkeypatch):
     def answer_late(context):
         time.sleep(0.1)
@@ -75,6 +77,7 @@ def test_an_empty_subscription_that_keeps_a_pull_waiting_is_no_failure(server, m
     assert drained() == []
 
 
+@pytest.mark.slow
 def test_pulls_that_all_time_out_are_a_failure(server, monkeypatch):
     monkeypatch.setattr(pull, "WAIT_SECONDS", 0.05)
     monkeypatch.setattr(connection, "DEADLINE_SECONDS", 1.6)

@@ -24,6 +24,7 @@ input()
 """
 
 
+@pytest.mark.slow
 def test_the_next_tick_outwaits_the_lease_of_a_holder_that_was_killed(store, monkeypatch):
     monkeypatch.setattr(lease_module, "WAIT_SECONDS", lease_module.WAIT_SECONDS / SPEED_UP)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -36,6 +37,7 @@ def test_the_next_tick_outwaits_the_lease_of_a_holder_that_was_killed(store, mon
         assert lease_holder(store).startswith("run next")
 
 
+@pytest.mark.slow
 def test_the_lease_outlives_its_lifetime_while_the_tick_works(store, monkeypatch):
     monkeypatch.setattr(lease_module, "LIFETIME_SECONDS", 1.5)
     with closing(Lease(store, "abc")) as lease:
@@ -45,6 +47,7 @@ def test_the_lease_outlives_its_lifetime_while_the_tick_works(store, monkeypatch
     assert lease_holder(store) is None
 
 
+@pytest.mark.slow
 def test_a_second_tick_waits_its_turn(store, open_store):
     first = Lease(store, "first")
     first.acquire()

@@ -61,6 +61,7 @@ def test_a_password_that_the_server_echoes_is_hidden(pubsub, env):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.slow
 def test_tls_verifies_the_server(pubsub, env, tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
@@ -215,6 +216,7 @@ STUCK_LEASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", STUCK_LEASES.values(), ids=STUCK_LEASES)
 def test_a_stuck_lease_heals_under_the_least_acl(redis, pubsub, as_user, monkeypatch, damage):
     monkeypatch.setattr(lease, "LIFETIME_SECONDS", 1)
@@ -262,6 +264,7 @@ def test_with_no_live_seed_all_are_named(pubsub, env):
         run_tick(LIST)
 
 
+@pytest.mark.slow
 def test_a_slot_is_followed_while_it_moves_and_afterwards(pubsub, env):
     moved, added, slot = "{b}moved", "{b}added", 3_300
     with redis_cluster() as nodes:

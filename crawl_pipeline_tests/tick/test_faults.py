@@ -35,7 +35,7 @@ def failed_tick(cli):
     return run
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 def test_two_ticks_at_once_both_succeed_and_send_each_job_once(redis, pubsub):
     pubsub.stall_when(lambda number: number == 1)
     with started_cli("tick", "--json") as first, started_cli("tick", "--json") as second:
@@ -52,14 +52,14 @@ def test_two_ticks_at_once_both_succeed_and_send_each_job_once(redis, pubsub):
     assert sorted(pubsub.urls()) == sorted(URLS)
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 def test_two_first_ticks_in_local_mode_send_each_job_once():
     with started_cli("tick") as first, started_cli("tick") as second:
         assert [tick.wait(90) for tick in (first, second)] == [0, 0]
     assert sorted(job["url"] for job in outbox()) == sorted(URLS)
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 def test_a_kill_in_mid_publish_loses_nothing_and_repeats_at_most_1000(redis, pubsub):
     pubsub.stall_when(lambda number: number > 4)
     with started_cli("tick") as tick:
@@ -72,7 +72,7 @@ def test_a_kill_in_mid_publish_loses_nothing_and_repeats_at_most_1000(redis, pub
     assert len(pubsub.urls()) <= SIZE + 1_000
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 def test_a_terminated_tick_marks_what_is_in_flight_and_frees_the_lease(redis, pubsub):
     pubsub.stall_when(lambda number: number > 2)
     with started_cli("tick") as tick:
@@ -86,7 +86,7 @@ def test_a_terminated_tick_marks_what_is_in_flight_and_frees_the_lease(redis, pu
     assert not redis.client.exists(LEASE_KEY)
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 def test_a_former_holder_that_wakes_up_sends_no_further_batch(redis, pubsub):
     pubsub.stall_when(lambda number: number in (2, 3))
     with started_cli("tick") as tick:
@@ -117,7 +117,7 @@ def test_after_a_failure_part_way_exactly_the_acknowledged_are_marked(
     assert Counter(pubsub.urls()) == Counter(URLS)
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["no topic", "down", "silent"])
 def test_a_failing_pubsub_is_named_within_its_deadline(redis, pubsub, fault):
     if fault == "no topic":
@@ -135,6 +135,7 @@ def test_a_failing_pubsub_is_named_within_its_deadline(redis, pubsub, fault):
     assert spent()["jobs"] == len(pubsub.urls())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -152,7 +153,7 @@ def test_with_a_failing_redis_nothing_is_published(redis, pubsub, failed_tick, f
     assert pubsub.requests == []
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 @pytest.mark.parametrize("is_cluster", [False, True])
 def test_a_silent_redis_is_named_within_its_deadline(pubsub, env, is_cluster):
     with socket.create_server(("127.0.0.1", 0)) as silent:
@@ -168,7 +169,7 @@ def test_a_silent_redis_is_named_within_its_deadline(pubsub, env, is_cluster):
     assert "hunter2" not in error
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 def test_a_redis_that_falls_silent_in_mid_tick_is_named_within_its_deadline(redis, pubsub):
     pubsub.after = lambda *_: redis.process.send_signal(signal.SIGSTOP)
     with started_cli("tick") as tick:

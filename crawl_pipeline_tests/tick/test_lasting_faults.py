@@ -43,6 +43,7 @@ def test_no_batch_is_sent_more_than_three_times(pubsub, no_pauses, code):
     assert Counter(copies(pubsub).values()) == {3: 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_tick_resends_at_most_1000_jobs_counts_them_and_then_fails(pubsub, no_pauses, cli, seed):
     write_list(pages(20_000))
@@ -83,6 +84,7 @@ def test_a_tick_that_lost_its_lease_sends_no_further_batch(redis, pubsub):
     assert len(pubsub.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_refusing_article_topic_leaves_the_pages_fairly_paced(pubsub, env, rules):
     env(PACING="even")
     rules('[[rule]]\nname = "slow"\ntopics = ["slow"]\nrefresh_minutes = 240')
@@ -94,6 +96,7 @@ def test_a_refusing_article_topic_leaves_the_pages_fairly_paced(pubsub, env, rul
     assert min(copies(pubsub)[entry["url"]] for entry in pages(20)) == 2
 
 
+@pytest.mark.slow
 def test_waiting_for_a_connection_is_no_resend(env, stack, caplog):
     env(PUBSUB_EMULATOR_HOST=f"127.0.0.1:{(port := free_port())}")
     servers = []
@@ -103,6 +106,7 @@ def test_waiting_for_a_connection_is_no_resend(env, stack, caplog):
     assert (set(copies(servers[0]).values()), caplog.text) == ({1}, "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["late acknowledgements", "markers denied"])
 def test_while_nothing_can_be_marked_one_job_a_topic_repeats(redis, pubsub, monkeypatch, fault):
     if fault == "markers denied":

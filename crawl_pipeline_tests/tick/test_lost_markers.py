@@ -27,6 +27,7 @@ def evict(redis, env):
     return delete
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pacing", ["off", "even"])
 @pytest.mark.parametrize("share", [1.0, 0.3])
 def test_every_page_goes_about_once_an_interval_however_often_markers_vanish(
@@ -95,6 +96,7 @@ def test_live_articles_hold_their_bill_with_no_page_to_lose(evict):
     assert set(Counter(job["url"] for job in outbox("crawl-article")).values()) <= {3, 4}
 
 
+@pytest.mark.slow
 def test_a_slow_loss_adds_up(evict, caplog):
     for minute in range(40):
         run_tick(LIST, now=at(minute))
@@ -103,6 +105,7 @@ def test_a_slow_loss_adds_up(evict, caplog):
     assert len(outbox()) < 1.15 * 4 * 200
 
 
+@pytest.mark.slow
 def test_a_cap_that_slows_starves_no_page_while_markers_vanish(evict, env):
     env(MAX_JOBS_PER_DAY=900, TICK_MINUTES=10)
     midnight = datetime(2027, 3, 1, tzinfo=UTC)

@@ -105,6 +105,7 @@ def test_a_command_compares_only_the_parts_that_it_is_given(prod, env, cli, give
         assert (result.exit_code, PROD_TOPIC in result.output) == (status, True)
 
 
+@pytest.mark.slow
 def test_adopting_keeps_the_markers_and_the_ledger_and_locks_the_old_name_out(prod, env, cli):
     env(CRAWL_ARTICLE_DISCOVERY_TOPIC="renamed")
     write_list(pages(4))
@@ -123,6 +124,7 @@ def test_a_store_with_no_owner_is_taken_over_with_its_markers(prod, redis, env):
     assert run_tick(write_list(pages(4))).pages == 1
 
 
+@pytest.mark.slow
 def test_a_set_with_its_own_queues_is_known_by_its_prefix(redis):
     write_list(pages(3))
     assert [own_queues_tick(redis, prefix) for prefix in ("a", "b", "a")] == [True, False, True]

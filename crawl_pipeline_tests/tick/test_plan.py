@@ -56,6 +56,7 @@ def test_a_queue_with_nothing_due_counts_as_served_while_the_other_fails(pubsub,
     assert run_tick({"pages": [page(), *pages(199)]}, now=at(4)).pages == 10
 
 
+@pytest.mark.slow
 def test_pacing_makes_room_for_a_fast_rule_from_its_first_tick(env, rules):
     env(PACING="even", LEGACY_JOB_FIELDS="true", WORKER_WINDOW_PERCENT=50)
     rules(ELECTION)
@@ -77,6 +78,7 @@ def test_a_live_articles_window_is_whole_seconds_for_any_percentage(env, minutes
         assert seconds == int(seconds) == pytest.approx(max(1, minutes * percent * 0.6), abs=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["pages", "live_articles"])
 @pytest.mark.parametrize(
     ("before", "after", "fails"), [(400, 900, True), (400, 899, False), (600, 1_200, False)]

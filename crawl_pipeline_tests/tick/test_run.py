@@ -124,7 +124,7 @@ def test_if_the_lock_call_fails_nothing_is_published(redis, pubsub):
     assert pubsub.requests == []
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 def test_hundreds_of_ticks_leave_threads_sockets_and_memory_flat(redis, pubsub, stack):
     def usage_after(minutes):
         for minute in minutes:
@@ -144,6 +144,7 @@ def test_hundreds_of_ticks_leave_threads_sockets_and_memory_flat(redis, pubsub, 
     assert memory_later < memory + 500_000
 
 
+@pytest.mark.slow
 def test_a_tick_that_waited_for_the_lease_plans_by_the_time_it_got_it(redis, pubsub, env):
     env(PAGE_REFRESH_MINUTES=1 / 60)
     run_tick({"pages": [page()]})

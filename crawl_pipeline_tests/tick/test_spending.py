@@ -77,6 +77,7 @@ def pause():
         change_pause(store, new_stop("on-call", START_MS, "a bad deploy"))
 
 
+@pytest.mark.slow
 def test_every_breakdown_adds_up_to_what_was_received(each_store, pubsub, cli):
     shared = page("https://www.a.example/", "US/news", "US/food", "GB/news", "CA/news")
     write_list([shared, page("https://b.example/")], [article()])
@@ -141,6 +142,7 @@ def test_an_attempt_with_no_access_token_is_not_counted(pubsub, monkeypatch):
     assert spent()["jobs"] == received(pubsub) == report.counts["pages"].maybe_repeated == 0
 
 
+@pytest.mark.slow
 def test_an_attempt_with_no_answer_is_counted(pubsub, monkeypatch):
     monkeypatch.setattr(connection, "DEADLINE_SECONDS", 2)
     pubsub.stall_when(lambda _: True)
@@ -164,7 +166,7 @@ def test_calls_of_a_users_own_queue_are_counted_even_if_they_fail(redis, tmp_pat
     assert (spent()["jobs"], spent()["unacknowledged"]) == (150, 149)
 
 
-@pytest.mark.e2e
+@pytest.mark.slow
 def test_after_a_kill_the_total_is_never_low_and_the_rest_is_unattributed(redis, pubsub):
     write_list(pages(6_000))
     pubsub.stall_when(lambda number: number > 4)
@@ -342,6 +344,7 @@ def test_jobs_sent_while_the_ledger_was_unusable_are_added_at_the_end(redis, pub
     assert spent()["rows"] == {"pages": 300}
 
 
+@pytest.mark.slow
 def test_while_paused_a_tick_is_healthy_and_no_run_sends(each_store, pubsub, cli):
     write_list(pages(10), [article()])
     pause()

@@ -27,6 +27,7 @@ def test_a_whole_set_up_passes_and_nothing_is_published(doctor, pubsub):
     }
 
 
+@pytest.mark.slow
 def test_a_topic_needs_a_subscription_that_is_not_tails(doctor, project):
     missing = {"pubsub.pages.topic", "pubsub.live_articles.topic"}
     # The second time shows that the first created nothing.

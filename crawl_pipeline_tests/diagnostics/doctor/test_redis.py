@@ -132,6 +132,7 @@ def test_what_the_acl_hides_is_no_failure(doctor, redis, grant):
     assert "~page:fetch:*" in found.said("workers")
 
 
+@pytest.mark.slow
 def test_every_node_of_a_cluster_is_checked(doctor, env, grant):
     with redis_cluster() as nodes:
         env(REDIS_URL=nodes[0].url)

@@ -248,6 +248,7 @@ def test_a_refusal_shows_no_secret_and_stays_short(corpus, env, echo):
     assert len(str(raised.value)) < 600
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("header", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
 def test_retry_after_is_waited_for(corpus, header):
     corpus.faults = [lambda: (429, b"", ("Retry-After", header()))]

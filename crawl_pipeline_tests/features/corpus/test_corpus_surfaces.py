@@ -97,6 +97,7 @@ def test_each_list_has_its_own_24_hours(corpus, read):
     assert str(live.failure) in live.stale
 
 
+@pytest.mark.slow
 def test_a_silent_surface_does_not_cost_the_others(corpus, read, monkeypatch, stack):
     monkeypatch.setattr(corpus_api, "DEADLINE_SECONDS", 1.5)
     stack.callback((released := threading.Event()).set)

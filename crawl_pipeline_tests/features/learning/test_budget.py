@@ -75,6 +75,7 @@ def gaps(sent):
     return np.concatenate([np.diff(minutes) for minutes in sent])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tick", "tolerance", "pacing", "budget"),
     [

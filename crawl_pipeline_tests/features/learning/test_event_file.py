@@ -146,6 +146,7 @@ def test_a_file_that_cannot_be_used_is_refused_with_its_cause(learn, form):
     assert cause in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("field", COLUMNS)
 def test_long_values_are_not_kept_in_memory(learn, field):
     def long_value(number):

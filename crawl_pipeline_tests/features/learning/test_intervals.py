@@ -129,6 +129,7 @@ def test_a_list_with_no_pages_has_nothing_to_warn_of(scheduler):
     assert (learnt.intervals_ms, learnt.warnings) == ([], [])
 
 
+@pytest.mark.slow
 def test_recording_and_ticking_are_the_whole_loop():
     sites = {site.url: site for site in (BUSY, USUAL, SILENT)}
     publishers = {"pages": [page(url) for url in sites], "live_articles": []}

@@ -74,6 +74,7 @@ def test_no_events_touch_no_store(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sqlite", "redis", "cluster"])
 def test_a_link_counts_once_across_contexts_calls_and_repeats(kind, request, env):
     if kind != "sqlite":
@@ -161,6 +162,7 @@ def limit_memory(client, free_bytes):
     client.config_set("maxmemory", limit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["noeviction", "volatile-lru", "cluster"])
 def test_learning_stops_while_redis_still_has_room_for_a_tick(kind, request, env):
     env(JOB_SINK="outbox")

@@ -22,6 +22,7 @@ def write_trace(times_by_source):
     Path("trace.csv").write_text(HEADER + "".join(rows))
 
 
+@pytest.mark.slow
 def test_learning_finds_the_same_news_as_fast_with_fewer_fetches(cli, env, tmp_path):
     env(TICK_MINUTES=5, PAGE_JOBS_PER_DAY=260)
     write_trace(articles(rate, 11, hours=range(6, 19)) for rate in (0.5, 1, 2, 5, 30, 200))

@@ -29,6 +29,7 @@ def test_forced_ticks_count_against_the_budget(cli, env):
     assert "68 page jobs" in cli("status").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_flushed", [False, True])
 def test_a_day_passes_unless_lost_data_made_it_send_more(redis_client, env, caplog, is_flushed):
     env(PAGE_JOBS_PER_DAY=120)

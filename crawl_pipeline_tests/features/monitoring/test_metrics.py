@@ -75,6 +75,7 @@ def test_the_gauges_show_what_a_tick_found(receiver, env):
     assert {(p.name, p.type) for p in points} <= {(each.name, each.type) for each in METRICS}
 
 
+@pytest.mark.slow
 @both
 def test_every_run_reports_the_days_count_and_any_cap(receiver, env, cli):
     def spend_gauges(*arguments):
@@ -157,6 +158,7 @@ def test_the_manual_lists_exactly_the_metrics_and_alerts_on_no_other():
     assert set(re.findall(r"`(crawl\.[\w.]+)`", manual)) == {each.name for each in METRICS}
 
 
+@pytest.mark.slow
 @both
 def test_a_failed_tick_is_counted_once_with_its_step(receiver, redis, pubsub, env):
     with pytest.raises(MessageValidationError):

@@ -32,6 +32,7 @@ def tick(receiver):
     return run
 
 
+@pytest.mark.slow
 def test_a_command_flushes_before_it_ends_with_the_settings_of_the_env_file(receiver):
     Path(".env").write_text(
         f"{ENDPOINT}={receiver.variables[ENDPOINT]}\n"

@@ -61,6 +61,7 @@ class Crawl:
         return states
 
 
+@pytest.mark.slow
 @both_pacings
 @pytest.mark.parametrize(("down_at", "is_purged"), [(42, True), (55, False)])
 def test_an_outage_queues_little_and_the_crawl_resumes_by_itself(paced, down_at, is_purged):
@@ -139,6 +140,7 @@ def test_nothing_is_held_from_workers_that_keep_up_whatever_they_drop(paced, hab
     assert (workers.dropped > crawl.sent / 5) == bool(habits)
 
 
+@pytest.mark.slow
 @both_pacings
 @pytest.mark.parametrize("tick", [1, 5])
 def test_at_half_the_capacity_the_queue_is_bounded_and_no_page_starves(paced, tick):
@@ -151,6 +153,7 @@ def test_at_half_the_capacity_the_queue_is_bounded_and_no_page_starves(paced, ti
     assert assess(crawl.activity(crawl.now_ms))["state"] == "behind"
 
 
+@pytest.mark.slow
 @both_pacings
 @pytest.mark.parametrize("habits", [{"in_order": False}, {"waits": (0, 10)}])
 def test_at_half_the_capacity_a_queue_that_is_out_of_order_is_bounded_too(paced, habits):
@@ -159,6 +162,7 @@ def test_at_half_the_capacity_a_queue_that_is_out_of_order_is_bounded_too(paced,
     assert crawl.longest_queue < 2 * 200
 
 
+@pytest.mark.slow
 @both_pacings
 def test_the_state_follows_the_workers_at_every_tick(paced):
     crawl = Crawl(workers := Workers(waits=(0.5, 4)), paced, PAGES[:400], hold=False)

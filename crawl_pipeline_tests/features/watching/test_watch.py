@@ -119,6 +119,7 @@ def test_the_advice_for_a_stall_names_the_clocks(history, cli):
     assert "clocks" in json.loads(cli("status", "--json").stdout)["workers"]["advice"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pacing", ["off", "even"])
 @pytest.mark.parametrize(
     ("habits", "problems"),
@@ -211,6 +212,7 @@ def test_a_bug_in_watching_stops_no_tick(history, monkeypatch, caplog):
     assert "Watching the workers failed" in caplog.text
 
 
+@pytest.mark.slow
 def test_holding_works_on_a_cluster_and_never_writes_the_workers_keys(cluster, pubsub, env, stack):
     env(WORKER_WATCH="hold", TICK_MINUTES=5, DUE_TOLERANCE_SECONDS=30)
     client, workers, sent = stack.enter_context(RedisCluster.from_url(cluster[0].url)), Workers(), 0
@@ -229,6 +231,7 @@ def test_holding_works_on_a_cluster_and_never_writes_the_workers_keys(cluster, p
     assert min(workers.keys.values()) > START_MS + 120 * MINUTE
 
 
+@pytest.mark.slow
 def test_a_plain_tick_neither_imports_nor_reads_nor_reports_what_is_off(redis, pubsub, cli):
     redis.client.execute_command("ACL SETUSER default resetkeys ~*:enqueued:* ~crawl-pipeline:*")
     write_list(PAGES)
