@@ -199,6 +199,13 @@ def bare_job() -> Timed:
 def _import_the_clients() -> None:
     for module in ("state.redis_store", "state.redis_cluster", "queues.pubsub"):
         import_module(f"crawl_pipeline.{module}")
+    from crawl_pipeline.features import Settings
+    from crawl_pipeline.state.copy import COPIED
+    from crawl_pipeline.state.ledger import Breakdown
+
+    # Pydantic usually builds a schema at import. Ours wait for their first use in a process.
+    for model in (Settings, Breakdown, *COPIED):
+        model.model_rebuild()
 
 
 def _read_pages() -> list[dict[str, Any]]:
