@@ -1,13 +1,12 @@
-"""The compact form in which a tick holds pages and live articles, and the jobs made from it."""
+"""The two kinds of item, the contexts that pages share, and the job for each kind."""
 
 import json
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
 from json.encoder import encode_basestring
 from typing import Literal
 
-from crawl_pipeline.contracts.types import CorpusItem, CrawlArticleMessage, PageContext
+from crawl_pipeline.contracts.types import CrawlArticleMessage, LiveArticle, PageContext
 
 Kind = Literal["pages", "live_articles"]
 KINDS: tuple[Kind, ...] = ("pages", "live_articles")
@@ -44,40 +43,25 @@ def shared_by_surface(amounts: Mapping[ContextSet, float]) -> dict[str, float]:
     return shares
 
 
-@dataclass(slots=True, eq=False)
-class Item:
-    """A page, which has contexts, or a live article, which has a corpus item."""
-
-    url: str
-    key: str
-    context_set: ContextSet = NO_CONTEXTS
-    corpus_item: CorpusItem | None = None
-
-
-Items = dict[Kind, list[Item]]
-
-
-def page_job(page: Item, legacy_window_minutes: float | None = None) -> bytes:
+def page_job(url: str, contexts: ContextSet, legacy_window_minutes: float | None = None) -> bytes:
     legacy = (
         f',"interval_minutes":{_int_if_whole(legacy_window_minutes)}'
         if legacy_window_minutes
         else ""
     )
-    url = encode_basestring(page.url)
-    return f'{{"url":{url},"contexts":{page.context_set.json}{legacy}}}'.encode()
+    return f'{{"url":{encode_basestring(url)},"contexts":{contexts.json}{legacy}}}'.encode()
 
 
 def article_job(
-    article: Item, enqueued_at: str, window_minutes: float, *, legacy: bool = False
+    article: LiveArticle, enqueued_at: str, window_minutes: float, *, legacy: bool = False
 ) -> bytes:
-    assert article.corpus_item is not None
     message: CrawlArticleMessage = {
-        "url": article.url,
-        "source_url": article.url,
+        "url": article["url"],
+        "source_url": article["url"],
         "crawl_id": str(uuid.uuid4()),
         "enqueued_at": enqueued_at,
         "article_refresh_minutes": _int_if_whole(window_minutes),
-        "corpus_item": article.corpus_item,
+        "corpus_item": article["corpus_item"],
     }
     if legacy:
         message["refresh_interval_minutes"] = _int_if_whole(window_minutes)

@@ -6,15 +6,14 @@ from typing import Any
 
 from crawl_pipeline.contracts.checker import Checker, json_type
 from crawl_pipeline.contracts.items import (
+    NO_CONTEXTS,
     ContextSet,
-    Item,
-    Items,
     Kind,
     SurfaceTopics,
     article_job,
     page_job,
 )
-from crawl_pipeline.contracts.keys import JS_WHITESPACE, article_enqueued_key, page_enqueued_key
+from crawl_pipeline.contracts.keys import JS_WHITESPACE
 from crawl_pipeline.contracts.messages import check_live_article, check_page
 from crawl_pipeline.contracts.problems import Problem, validation_error
 from crawl_pipeline.contracts.types import LiveArticle, PublisherList
@@ -37,10 +36,6 @@ class CheckedList:
     urls: list[str]
     context_sets: list[ContextSet]
     live_articles: list[LiveArticle]
-
-    def as_items(self) -> Items:
-        pages = list(map(Item, self.urls, map(page_enqueued_key, self.urls), self.context_sets))
-        return {"pages": pages, "live_articles": list(map(article_item, self.live_articles))}
 
     def as_dicts(self) -> PublisherList:
         columns = zip(self.urls, self.context_sets, strict=True)
@@ -77,14 +72,9 @@ def check_article(check: Checker, entry: Any, path: str) -> LiveArticle | None:
     if not _begin_entry(check, entry, path):
         return None
     article = check_live_article(check, entry, path)
-    job = article_job(article_item(article), "2000-01-01T00:00:00.000Z", 1)
+    job = article_job(article, "2000-01-01T00:00:00.000Z", 1)
     _check_limits(check, article["url"], job, path)
     return article
-
-
-def article_item(article: LiveArticle) -> Item:
-    url = article["url"]
-    return Item(url, article_enqueued_key(url), corpus_item=article["corpus_item"])
 
 
 def _check_pages(check: Checker, entries: list[Any]) -> tuple[list[str], list[ContextSet]]:
@@ -97,7 +87,7 @@ def _check_pages(check: Checker, entries: list[Any]) -> tuple[list[str], list[Co
         columns = _fast_check(chunk, known)
         if columns is None:
             pages = [_check_page(check, e, f"pages[{i}]") for i, e in enumerate(chunk, start)]
-            columns = [page.url for page in pages], [page.context_set for page in pages]
+            columns = [url for url, _ in pages], [context_set for _, context_set in pages]
         urls += columns[0]
         context_sets += columns[1]
     return urls, context_sets
@@ -140,14 +130,14 @@ def has_repeats(urls: list[str]) -> bool:
     return len({url.strip(JS_WHITESPACE) for url in urls}) < len(urls)
 
 
-def _check_page(check: Checker, entry: Any, path: str) -> Item:
-    """Return an item with no marker key. A field that is invalid is left blank."""
+def _check_page(check: Checker, entry: Any, path: str) -> tuple[str, ContextSet]:
+    """Return the URL and the contexts. A field that is invalid is left blank."""
     if not _begin_entry(check, entry, path):
-        return Item("", "")
+        return "", NO_CONTEXTS
     page = check_page(check, entry, path)
-    item = Item(page["url"], "", ContextSet(tuple(map(_surface_and_topic, page["contexts"]))))
-    _check_limits(check, item.url, page_job(item), path)
-    return item
+    url, context_set = page["url"], ContextSet(tuple(map(_surface_and_topic, page["contexts"])))
+    _check_limits(check, url, page_job(url, context_set), path)
+    return url, context_set
 
 
 def _begin_entry(check: Checker, entry: Any, path: str) -> bool:

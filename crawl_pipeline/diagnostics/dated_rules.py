@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.forecast import Forecast
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule, rules_by_url

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind
+from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.contracts.keys import page_enqueued_key
 from crawl_pipeline.features import Settings, diagnostics
 from crawl_pipeline.features.protocol import Explained, Explainer
 from crawl_pipeline.planning.addresses import address_of, near_matches
 from crawl_pipeline.planning.decisions import Verdict
+from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.planner import DueQuery, Planner
 from crawl_pipeline.planning.rules import rules_by_url
 from crawl_pipeline.planning.selection import Selection, select

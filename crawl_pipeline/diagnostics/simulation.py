@@ -10,11 +10,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from crawl_pipeline.contracts.items import KINDS, ContextSet, Item, Kind, shared_by_surface
+from crawl_pipeline.contracts.items import KINDS, ContextSet, Kind, shared_by_surface
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.cadence import Cadence
 from crawl_pipeline.planning.decide import Advice, Options, State, decide
 from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, duration, to_date
 from crawl_pipeline.tick.load import Inputs

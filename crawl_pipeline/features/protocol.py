@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
-from crawl_pipeline.contracts.items import Item, Items, Kind
+from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.checks import Check

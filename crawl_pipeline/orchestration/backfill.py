@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import dagster as dg
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.orchestration.dagster_internals import (
     BACKFILL_TAG,
     ROOT_BACKFILL_TAG,
@@ -13,6 +12,7 @@ from crawl_pipeline.orchestration.dagster_internals import (
 )
 from crawl_pipeline.orchestration.run_tags import partition_of
 from crawl_pipeline.orchestration.scope import Scope
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.selection import Selection, surfaces_of
 from crawl_pipeline.support.clock import SECOND_MS
 from crawl_pipeline.support.errors import SettingsError

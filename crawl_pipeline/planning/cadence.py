@@ -7,7 +7,8 @@ from functools import cache, cached_property
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypeVar
 
-from crawl_pipeline.contracts.items import NO_CONTEXTS, ContextSet, Item
+from crawl_pipeline.contracts.items import NO_CONTEXTS, ContextSet
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.periods import change_ticks
 from crawl_pipeline.planning.rules import Rule, rules_by_url
 

@@ -6,12 +6,13 @@ Ticks of every kind, `simulate` and the replay all call `decide`. It touches no 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from crawl_pipeline.contracts.items import Item, Items, Kind
+from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.planning.allowance import Allowance
 from crawl_pipeline.planning.cadence import Cadence
 from crawl_pipeline.planning.cap import CapEffect, fit_to_cap
 from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.forecast import RestOfDay
+from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.own_tick import own_ticks
 from crawl_pipeline.planning.planner import DueQuery, Planner
 

@@ -8,8 +8,8 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.cadence import Cadence, Cadences
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.pacing import NEVER_SENT
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.support.wording import quoted

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.cap import CapEffect
 from crawl_pipeline.planning.decisions import Decisions, Verdict
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.planner import DueQuery, Planner
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, USUAL_LATENESS_MS, Policy
 from crawl_pipeline.planning.rules import rules_by_url

@@ -8,9 +8,9 @@ from itertools import accumulate, groupby
 from typing import NamedTuple
 from zlib import crc32
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.cadence import Cadence, Cadences, Schedule
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
 from crawl_pipeline.support.clock import DAY_MS
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.planning.cadence import Cadence, Cadences, Match
 from crawl_pipeline.planning.decisions import Decisions, Verdict
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.pacing import NEVER_SENT, DailyPause, Pacer, daily_pauses
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, Policy, Slowdown
 from crawl_pipeline.support.clock import DAY_MS

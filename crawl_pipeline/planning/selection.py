@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
-from crawl_pipeline.contracts.items import ContextSet, Item, Items
+from crawl_pipeline.contracts.items import ContextSet
 from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
 from crawl_pipeline.planning.addresses import near_matches
+from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import MASK, did_you_mean, listed, masked, printable, quoted
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from unicodedata import normalize
 
-from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Items, Kind
+from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.contracts.types import Author, CorpusItem, LiveArticle, Page, PageContext
 from crawl_pipeline.planning.addresses import address_of
+from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.sources.list_file import LoadedList, unknown_keys
 from crawl_pipeline.sources.url_lint import url_faults
 from crawl_pipeline.support.wording import counted, quoted

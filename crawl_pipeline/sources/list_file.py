@@ -12,10 +12,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from crawl_pipeline.contracts.items import KINDS, Items
+from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem, validation_error
 from crawl_pipeline.contracts.publisher_list import CheckedList, check_list
 from crawl_pipeline.contracts.types import PublisherList
+from crawl_pipeline.planning.items import Items, items_of
 from crawl_pipeline.sources import strict_json
 from crawl_pipeline.sources.usual_list import check_usual_list
 from crawl_pipeline.support.text_file import NO_SUCH_FILE, UnreadableFileError, decode, read_bytes
@@ -44,7 +45,7 @@ class LoadedList:
     @cached_property
     def items(self) -> Items:
         with errors_naming(self.path):
-            return self.checked.as_items()
+            return items_of(self.checked)
 
 
 def load_publisher_list(path: str | os.PathLike[str]) -> PublisherList:

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice, product
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.problems import Problem
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule, rules_by_url
 from crawl_pipeline.support.clock import MINUTE_MS, YEAR_9999_MS, next_tick_ms

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import islice
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.planning.addresses import (
     address_of,
@@ -16,6 +15,7 @@ from crawl_pipeline.planning.addresses import (
     site_of,
 )
 from crawl_pipeline.planning.cadence import Cadences
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.sources.rule_conflicts import rule_conflicts

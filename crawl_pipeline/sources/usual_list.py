@@ -47,4 +47,7 @@ def check_usual_list(text: str) -> CheckedList | None:
 
 def _has_dropped_a_key(whole: _List, text: str) -> bool:
     """msgspec drops an unknown or repeated key with its colon. An escaped colon could hide it."""
-    return msgspec.json.encode(whole).count(b":") != text.count(":") or "\\u003" in text
+    # Most lists have no backslash, and one character is much quicker to look for.
+    if "\\" in text and "\\u003" in text:
+        return True
+    return msgspec.json.encode(whole).count(b":") != text.count(":")

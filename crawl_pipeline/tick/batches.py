@@ -6,9 +6,11 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from crawl_pipeline.contracts.items import Item, Kind, article_job, page_job
+from crawl_pipeline.contracts.items import Kind, article_job, page_job
 from crawl_pipeline.contracts.publisher_list import MAX_JOB_BYTES
+from crawl_pipeline.contracts.types import LiveArticle
 from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import MINUTE_MS, Clock, timestamp
 
@@ -39,13 +41,21 @@ def batches(
         chunk = [decided.items[index] for index in order[start:end]]
         if kind == "live_articles":
             enqueued_at, minutes = timestamp(clock()), _whole_seconds(window(policy.interval_ms))
-            jobs = [article_job(item, enqueued_at, minutes, legacy=is_legacy) for item in chunk]
+            jobs = [
+                article_job(_as_listed(item), enqueued_at, minutes, legacy=is_legacy)
+                for item in chunk
+            ]
         elif is_legacy:
             windows = (window(decided.cadences[index].interval_ms) for index in order[start:end])
-            jobs = list(map(page_job, chunk, windows))
+            jobs = [page_job(p.url, p.context_set, w) for p, w in zip(chunk, windows, strict=True)]
         else:
-            jobs = list(map(page_job, chunk))
+            jobs = [page_job(page.url, page.context_set) for page in chunk]
         yield from _within_byte_limit(Batch(kind, chunk, jobs))
+
+
+def _as_listed(article: Item) -> LiveArticle:
+    assert article.corpus_item is not None
+    return {"url": article.url, "corpus_item": article.corpus_item}
 
 
 def _whole_seconds(minutes: float) -> float:

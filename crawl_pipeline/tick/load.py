@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from crawl_pipeline.contracts.items import Items, Kind
+from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.features import Settings, enabled_features
 from crawl_pipeline.features.protocol import (
@@ -18,6 +18,7 @@ from crawl_pipeline.features.protocol import (
     RunContext,
 )
 from crawl_pipeline.planning.forecast import Forecast
+from crawl_pipeline.planning.items import Items
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule

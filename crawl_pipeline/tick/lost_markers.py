@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from crawl_pipeline.contracts.items import Item, Kind
+from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.state.last_tick import LastTick, MarkerCount, MarkerLoss
 from crawl_pipeline.state.store import MARKER_LIFETIME_MS
 from crawl_pipeline.support.clock import DAY_MS, timestamp

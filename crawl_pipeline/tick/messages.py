@@ -1,7 +1,8 @@
 """The one place that puts a report's warnings and notes together."""
 
-from crawl_pipeline.contracts.items import NOUNS, Item, Kind
+from crawl_pipeline.contracts.items import NOUNS, Kind
 from crawl_pipeline.planning.decisions import Decisions, Verdict
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.sources.rule_conflicts import tick_warnings
 from crawl_pipeline.support.clock import duration, timestamp
 from crawl_pipeline.support.wording import counted, printable, quoted

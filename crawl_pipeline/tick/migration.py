@@ -3,8 +3,8 @@
 import math
 from contextlib import closing, suppress
 
-from crawl_pipeline.contracts.items import Items
 from crawl_pipeline.features.protocol import RunContext
+from crawl_pipeline.planning.items import Items
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.store import MARKER_LIFETIME_MS

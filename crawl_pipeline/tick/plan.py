@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind
+from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.features.protocol import Holder, RunContext, Watcher
 from crawl_pipeline.planning.allowance import Allowance
 from crawl_pipeline.planning.cap import CapEffect
 from crawl_pipeline.planning.decide import Advice, Options, State, decide
 from crawl_pipeline.planning.decisions import Decisions, Verdict
+from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.next_due import NextDue, next_due
 from crawl_pipeline.planning.selection import Selection, select, unmatched
 from crawl_pipeline.queues import OwnQueue

@@ -9,7 +9,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 
-from crawl_pipeline.contracts.items import KINDS, Items, Kind
+from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.planning.items import Items
 from crawl_pipeline.queues import CountedQueue, Refusals
 from crawl_pipeline.queues.resends import Resends
 from crawl_pipeline.support.errors import SendingStoppedError, ServiceError

@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
+from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.features.protocol import DeclaredCheck, Holder
 from crawl_pipeline.planning.decisions import Verdict
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.state.last_tick import HealthProblem
 from crawl_pipeline.state.stops import Pause
 from crawl_pipeline.support.clock import SECOND_MS

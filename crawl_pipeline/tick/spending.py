@@ -9,10 +9,11 @@ from datetime import date
 from functools import partial
 from itertools import chain
 
-from crawl_pipeline.contracts.items import KINDS, Item, Items, Kind, shared_by_surface
+from crawl_pipeline.contracts.items import KINDS, Kind, shared_by_surface
 from crawl_pipeline.features.protocol import RunKind
 from crawl_pipeline.planning.addresses import count_by_site
 from crawl_pipeline.planning.allowance import Allowance, Caps
+from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.queues import Refusals
 from crawl_pipeline.settings.groups import SpendSettings
 from crawl_pipeline.state.ledger import (

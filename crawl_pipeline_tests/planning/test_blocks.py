@@ -1,9 +1,8 @@
 import pytest
 
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.cadence import Cadence, Cadences
 from crawl_pipeline.sources.rules_file import RulesError, parse_rules
-from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page
+from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, listed_items, page
 
 UNTIL_MS = 1_803_859_200_000
 RULES = """
@@ -22,7 +21,7 @@ BLOCKED = Cadence(None, "block", "takedown")
 
 def cadences(url, now_ms=START_MS, rules=RULES):
     """Return the cadence of a page and of a live article at the URL."""
-    items = check_list({"pages": [page(url)], "live_articles": [article(url)]}).as_items()
+    items = listed_items({"pages": [page(url)], "live_articles": [article(url)]})
     parsed = parse_rules(rules, 20)
     return [Cadences(kind, MINUTE, parsed).at(now_ms)[0] for kind in items.values()]
 

@@ -2,10 +2,9 @@ from datetime import datetime
 
 import pytest
 
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.cadence import Cadences
 from crawl_pipeline.sources.rules_file import RulesError, parse_rules
-from crawl_pipeline_tests.support.samples import MINUTE, page
+from crawl_pipeline_tests.support.samples import MINUTE, listed_items, page
 
 RULES = """
 [[rule]]
@@ -36,7 +35,7 @@ NIGHT = "2026-01-31T01:00Z"
 
 def cadence(entry, when=NIGHT, rules=RULES):
     cadences = Cadences(
-        check_list({"pages": [entry]}).as_items()["pages"], 20 * MINUTE, parse_rules(rules, 20)
+        listed_items({"pages": [entry]})["pages"], 20 * MINUTE, parse_rules(rules, 20)
     )
     ((interval_ms, _, rule),) = cadences.at(round(datetime.fromisoformat(when).timestamp() * 1000))
     return interval_ms and interval_ms / MINUTE, rule

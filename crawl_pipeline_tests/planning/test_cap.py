@@ -6,13 +6,12 @@ from statistics import mean, median
 import pytest
 
 from crawl_pipeline.contracts.items import KINDS
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.allowance import Allowance
 from crawl_pipeline.planning.decide import Advice, Options, State, decide
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
-from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page
+from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, listed_items, page
 
 DAY = 1_440 * MINUTE
 MIDNIGHT = START_MS // DAY * DAY
@@ -28,7 +27,7 @@ def items_of(pages, articles):
         ],
         "live_articles": [article(f"https://a{n}.example/") for n in range(articles)],
     }
-    return check_list(document).as_items()
+    return listed_items(document)
 
 
 class Days:

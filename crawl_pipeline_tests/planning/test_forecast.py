@@ -4,13 +4,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.forecast import Forecast
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Hours, Rule
 from crawl_pipeline_tests.support.planning import decide_one
-from crawl_pipeline_tests.support.samples import MINUTE, START_MS, pages
+from crawl_pipeline_tests.support.samples import MINUTE, START_MS, listed_items, pages
 
 DAY = 1_440 * MINUTE
 MIDNIGHT = START_MS // DAY * DAY
@@ -27,7 +26,7 @@ def always(minutes):
 
 
 def planner_of(count, rules, paced):
-    items = check_list({"pages": pages(count)}).as_items()["pages"]
+    items = listed_items({"pages": pages(count)})["pages"]
     return Planner(items, Policy(20 * MINUTE, TICK, paced=paced, rules=tuple(rules)))
 
 

@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.addresses import host_of
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.planner import DueQuery, Planner
@@ -19,6 +18,7 @@ from crawl_pipeline_tests.support.planning import decide_one
 from crawl_pipeline_tests.support.samples import (
     MINUTE,
     PROJECT_ROOT,
+    listed_items,
     page,
     pages,
     realistic_pages,
@@ -29,7 +29,7 @@ LIST = realistic_pages(3_399)
 
 
 def paced(entries, interval=20, tolerance=0, rules=()):
-    items = check_list({"pages": entries}).as_items()["pages"]
+    items = listed_items({"pages": entries})["pages"]
     return Planner(items, Policy(interval * MINUTE, MINUTE, tolerance * 1000, True, rules))
 
 

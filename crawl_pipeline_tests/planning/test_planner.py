@@ -6,20 +6,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.planner import DueQuery, Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Hours, Rule
 from crawl_pipeline.planning.selection import Selection, limit_pages, select
 from crawl_pipeline_tests.support.planning import decide_one
-from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page, pages
+from crawl_pipeline_tests.support.samples import (
+    MINUTE,
+    START_MS,
+    article,
+    listed_items,
+    page,
+    pages,
+)
 
 INTERVAL = 20 * MINUTE
 
 
 def plan_one(marker, now=START_MS, tolerance=0, interval=INTERVAL, resend_before=None):
-    items = check_list({"pages": [page()]}).as_items()["pages"]
+    items = listed_items({"pages": [page()]})["pages"]
     return Planner(items, Policy(interval, MINUTE, tolerance)).find_due(
         [marker], DueQuery(now, resend_before_ms=resend_before)
     )
@@ -76,18 +82,16 @@ def test_a_backfill_sends_what_was_not_enqueued_since_its_cutoff(marker, due):
 def test_selections(selection, urls):
     entries = [page("a", "US/food", "GB/news"), page("b", "GB/food")]
     selected = select(
-        check_list({"pages": entries, "live_articles": [article("live")]}).as_items(), selection
+        listed_items({"pages": entries, "live_articles": [article("live")]}), selection
     )
     assert [item.url for items in selected.values() for item in items] == urls
 
 
 def test_the_page_limit_keeps_the_lowest_hashes_in_any_order():
-    items = check_list({"pages": pages(50)}).as_items()
+    items = listed_items({"pages": pages(50)})
     lowest = sorted(item.key for item in items["pages"])[:5]
     for entries in (pages(50), pages(50)[::-1]):
-        assert [
-            i.key for i in limit_pages(check_list({"pages": entries}).as_items(), 5)["pages"]
-        ] == lowest
+        assert [i.key for i in limit_pages(listed_items({"pages": entries}), 5)["pages"]] == lowest
     assert limit_pages(items, 0) == items
 
 
@@ -95,14 +99,14 @@ def test_the_page_limit_keeps_the_lowest_hashes_in_any_order():
 @pytest.mark.parametrize("night_interval", [None, 180 * MINUTE])
 def test_an_item_is_not_late_because_a_rule_has_just_ended(night_interval, minutes_after, overdue):
     night = Rule("night", night_interval, hours=Hours(time(1), time(8, 15), ZoneInfo("UTC")))
-    items = check_list({"pages": [page()]}).as_items()["pages"]
+    items = listed_items({"pages": [page()]})["pages"]
     planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(night,)))
     decided = decide_one(planner, [START_MS - 100 * MINUTE], START_MS + minutes_after * MINUTE)
     assert (decided.due, decided.overdue) == (1, overdue)
 
 
 def test_an_interval_of_its_own_applies_where_no_rule_does_and_follows_a_change():
-    items = check_list({"pages": [page("a", "US/slow"), page("b")]}).as_items()["pages"]
+    items = listed_items({"pages": [page("a", "US/slow"), page("b")]})["pages"]
     slow = Rule("slow", 60 * MINUTE, topics=frozenset(["slow"]))
     planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(slow,)))
     for own_minutes, sent in ((10, items[1:]), (16, [])):
@@ -114,7 +118,7 @@ def test_an_interval_of_its_own_applies_where_no_rule_does_and_follows_a_change(
 
 @pytest.mark.parametrize(("proposed", "minutes"), [(38, 20), (12, 12)])
 def test_a_shared_page_takes_the_shorter_of_its_rule_and_its_proposal(proposed, minutes):
-    items = check_list({"pages": [page("a", "US/news", "CA/news")]}).as_items()["pages"]
+    items = listed_items({"pages": [page("a", "US/news", "CA/news")]})["pages"]
     rule = Rule("US", 20 * MINUTE, surfaces=frozenset(["US"]))
     planner = Planner(items, Policy(INTERVAL, MINUTE, rules=(rule,)))
     (cadence,) = planner.cadences_at(DueQuery(START_MS, [proposed * MINUTE]))
@@ -123,7 +127,7 @@ def test_a_shared_page_takes_the_shorter_of_its_rule_and_its_proposal(proposed, 
 
 @pytest.mark.parametrize(("age", "verdict"), [(30, Verdict.HELD), (5, Verdict.WAITING)])
 def test_only_an_item_that_is_due_is_held(age, verdict):
-    items = check_list({"pages": [page()]}).as_items()["pages"]
+    items = listed_items({"pages": [page()]})["pages"]
     planner, markers = Planner(items, Policy(INTERVAL, MINUTE)), [START_MS - age * MINUTE]
     assert planner.find_due(markers, DueQuery(START_MS)).holding({*items}).verdicts[0] == verdict
 

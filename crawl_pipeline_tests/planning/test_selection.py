@@ -1,6 +1,5 @@
 import pytest
 
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.selection import (
     EVERYTHING,
     Selection,
@@ -8,11 +7,11 @@ from crawl_pipeline.planning.selection import (
     select,
     unmatched,
 )
-from crawl_pipeline_tests.support.samples import article, page
+from crawl_pipeline_tests.support.samples import article, listed_items, page
 
 NEWS, FOOD, GOLF, STORY = (f"https://a.example/{n}" for n in ("news", "food", "golf", "story"))
 PAGES = [page(NEWS, "US/news"), page(FOOD, "GB/food", "US/travel"), page(GOLF, "DE/sports")]
-ITEMS = check_list({"pages": PAGES, "live_articles": [article(STORY)]}).as_items()
+ITEMS = listed_items({"pages": PAGES, "live_articles": [article(STORY)]})
 
 
 @pytest.mark.parametrize(
@@ -30,7 +29,7 @@ def test_the_values_of_one_filter_are_alternatives(selection, urls):
 
 
 def test_a_url_is_selected_as_it_is_shown_with_its_password_masked():
-    items = check_list({"pages": [page("https://me:secret@a.example"), *PAGES]}).as_items()
+    items = listed_items({"pages": [page("https://me:secret@a.example"), *PAGES]})
     selection = Selection.of(url="https://me:***@a.example")
     assert select(items, selection)["pages"] == items["pages"][:1]
     assert unmatched(items, selection) is None
@@ -38,7 +37,7 @@ def test_a_url_is_selected_as_it_is_shown_with_its_password_masked():
 
 def test_urls_that_differ_only_in_a_secret_are_never_selected_together():
     urls = [f"{NEWS}?api_key={secret}" for secret in ("first", "second")]
-    items = check_list({"pages": list(map(page, urls))}).as_items()
+    items = listed_items({"pages": list(map(page, urls))})
     assert "stands for 2 listed" in str(unmatched(items, Selection.of(url=f"{NEWS}?api_key=***")))
 
     selection = Selection.of(url=masked_filter(urls[1]))

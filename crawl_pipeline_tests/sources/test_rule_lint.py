@@ -1,15 +1,14 @@
 import pytest
 
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.sources.rule_conflicts import tick_warnings
 from crawl_pipeline.sources.rule_lint import lint_rules
 from crawl_pipeline.sources.rules_file import parse_rules
-from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, page
+from crawl_pipeline_tests.support.samples import MINUTE, START_MS, article, listed_items, page
 
 PAGES = [page("https://paper.example/food", "US/food"), page("https://b.example/go", "GB/travel")]
 PAGES += [page("https://b.example/both", "CA/sport", "IE/sport")]
-ITEMS = check_list({"pages": PAGES, "live_articles": [article("https://live.example")]}).as_items()
+ITEMS = listed_items({"pages": PAGES, "live_articles": [article("https://live.example")]})
 SLOW, PAUSE = "refresh_minutes = 60", "pause = true"
 SLOWER, PAPER, B = "refresh_minutes = 90", 'hosts = ["paper.example"]', 'hosts = ["b.example"]'
 NIGHT = 'between = ["23:00", "06:00"]\ntimezone = "UTC"'

@@ -3,7 +3,6 @@ from datetime import datetime
 import pytest
 
 from crawl_pipeline import run_tick
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.features import Settings
 from crawl_pipeline.planning.cadence import Cadences
 from crawl_pipeline.planning.rules import rules_by_url
@@ -11,7 +10,7 @@ from crawl_pipeline.settings import load
 from crawl_pipeline.sources.rules_file import RulesError, block_rule, load_rules, parse_rules
 from crawl_pipeline.support.clock import fixed_clock
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline_tests.support.samples import MINUTE, page
+from crawl_pipeline_tests.support.samples import MINUTE, listed_items, page
 
 ELECTION = """
 [[rule]]
@@ -27,7 +26,7 @@ def at(when):
 
 
 def winner(text, when="2027-05-06T20:00Z", url="https://a.example/news"):
-    pages = check_list({"pages": [page(url)]}).as_items()["pages"]
+    pages = listed_items({"pages": [page(url)]})["pages"]
     return Cadences(pages, 20 * MINUTE, parse_rules(text, 20)).at(at(when))[0].rule
 
 

@@ -5,6 +5,9 @@ import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from crawl_pipeline.contracts.publisher_list import check_list
+from crawl_pipeline.planning.items import items_of
+
 PROJECT_ROOT = Path(__file__).parents[2]
 START = datetime(2026, 1, 31, 8, 15, 0, 123_000, tzinfo=UTC)
 START_MS = 1_769_847_300_123
@@ -44,6 +47,10 @@ def write_list(pages=(), live_articles=(), **extra):
     document = {"pages": list(pages), "live_articles": list(live_articles), **extra}
     Path("publishers.json").write_text(json.dumps(document))
     return document
+
+
+def listed_items(document):
+    return items_of(check_list(document))
 
 
 def outbox(topic="crawl-article-discovery"):

@@ -8,7 +8,6 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import TypeVar
 
-from crawl_pipeline.contracts.items import Items
 from crawl_pipeline.diagnostics.doctor.inputs import check_list, check_rules
 from crawl_pipeline.diagnostics.doctor.local import check_outbox, check_sqlite
 from crawl_pipeline.diagnostics.doctor.redis_rights import check_rights
@@ -18,6 +17,7 @@ from crawl_pipeline.diagnostics.doctor.stored_state import check_stored_state
 from crawl_pipeline.features import Settings, diagnostics, enabled_features
 from crawl_pipeline.features.protocol import DoctorContext, Subscriber
 from crawl_pipeline.features.settings import FORECAST_NAMES, NO_QUEUE
+from crawl_pipeline.planning.items import Items
 from crawl_pipeline.queues import OWN_QUEUES
 from crawl_pipeline.settings import load_usable, read_variables
 from crawl_pipeline.settings.fields import Fault

@@ -7,7 +7,7 @@ from typing import Any
 
 from redis.exceptions import NoPermissionError, ResponseError
 
-from crawl_pipeline.contracts.items import Items
+from crawl_pipeline.planning.items import Items
 from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.state.redis_store import RedisStore, is_nearly_full
 from crawl_pipeline.support.checks import Check, failed, ok, unchecked, warning

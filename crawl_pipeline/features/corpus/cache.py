@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from crawl_pipeline.contracts.items import Item
-from crawl_pipeline.contracts.publisher_list import article_item
 from crawl_pipeline.features.corpus.items import live_articles_in
 from crawl_pipeline.features.corpus.record import SurfaceList, load_lists, save_lists, source_of
 from crawl_pipeline.features.protocol import RunContext
+from crawl_pipeline.planning.items import Item, article_item
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
 from crawl_pipeline.support.errors import ServiceError

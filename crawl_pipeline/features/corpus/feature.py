@@ -3,10 +3,10 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.corpus.cache import current_live_articles, stored_live_articles
 from crawl_pipeline.features.corpus.settings import CorpusSettings
 from crawl_pipeline.features.protocol import DeclaredCheck, RunContext
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.support.clock import minutes_to_ms
 from crawl_pipeline.support.errors import SettingsError
 

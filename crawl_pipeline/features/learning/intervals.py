@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.learning.allocation import NO_WEIGHT, Allocation
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.history import LONG_GAP_MINUTES
@@ -20,6 +19,7 @@ from crawl_pipeline.features.learning.summary import (
     read_event_span,
     read_summaries,
 )
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.policy import USUAL_LATENESS_MS
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, MINUTE_MS, duration, timestamp

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.contracts.keys import page_enqueued_key
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.feature import Learning
@@ -19,6 +18,7 @@ from crawl_pipeline.features.learning.replay_trace import Trace
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import EventSpan, Summaries, extended
 from crawl_pipeline.planning.decide import Advice, Options, State, decide
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.sources.policy import policy_for
 from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, timestamp

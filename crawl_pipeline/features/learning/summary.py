@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.learning.rates import SLOTS, Floats
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.state.store import StateStore
 
 FORMAT_VERSION = 1

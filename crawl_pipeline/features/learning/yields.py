@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.history import LONG_GAP_MINUTES
 from crawl_pipeline.features.learning.intervals import PROBLEMS, PageEstimates, read_estimates
@@ -15,6 +14,7 @@ from crawl_pipeline.features.learning.rates import DAY_MINUTES
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import Flag
 from crawl_pipeline.planning.addresses import site_of
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from crawl_pipeline.contracts.items import Item, Kind
+from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.contracts.keys import MARKER_LIFETIME_DAYS
 from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS

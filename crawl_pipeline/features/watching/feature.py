@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from crawl_pipeline.contracts.items import KINDS, NOUNS, Item, Kind
+from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.features.protocol import DeclaredCheck, RunContext
 from crawl_pipeline.features.watching.activity import WorkerActivity, observe, read_worker_keys
 from crawl_pipeline.features.watching.health import ADVICE, assess
 from crawl_pipeline.features.watching.hold import items_to_hold
 from crawl_pipeline.features.watching.settings import WatchingSettings
 from crawl_pipeline.planning.decisions import Decisions
+from crawl_pipeline.planning.items import Item
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, SECOND_MS, duration
 from crawl_pipeline.support.errors import ServiceError

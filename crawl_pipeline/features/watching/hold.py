@@ -4,9 +4,9 @@ import heapq
 import math
 from collections import defaultdict
 
-from crawl_pipeline.contracts.items import Item
 from crawl_pipeline.features.watching.activity import Job, WorkerActivity, slack_ms
 from crawl_pipeline.planning.addresses import site_of
+from crawl_pipeline.planning.items import Item
 
 # A hold is only an inference, so it ends this many of the item's intervals after its last job.
 MAX_HELD_INTERVALS = 6

@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.features.watching.activity import WorkerKeys, observe
 from crawl_pipeline.features.watching.health import assess
 from crawl_pipeline.features.watching.hold import items_to_hold
@@ -16,10 +15,10 @@ from crawl_pipeline.planning.planner import DueQuery, Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline_tests.support.planning import decide_one
-from crawl_pipeline_tests.support.samples import MINUTE, START_MS, realistic_pages
+from crawl_pipeline_tests.support.samples import MINUTE, START_MS, listed_items, realistic_pages
 from crawl_pipeline_tests.support.workers import Workers
 
-PAGES = check_list({"pages": realistic_pages(850)}).as_items()["pages"]
+PAGES = listed_items({"pages": realistic_pages(850)})["pages"]
 
 both_pacings = pytest.mark.parametrize("paced", [False, True])
 
