@@ -42,8 +42,7 @@ def main(own_list: Path | None, rounds: int, quick: bool, against: Path | None) 
         targets += [("34,000: times faster than the baseline", speedup, "at least", 4)]
 
         targets += [_watching_target(rig, path, rounds) for path in (small, _generate(rig, 34_000))]
-        # The difference is a few hundredths of a second, so it needs more rounds.
-        targets.append(_ledger_target(rig, small, 3 * rounds))
+        targets.append(_ledger_target(rig, small, rounds))
 
         targets += rules_targets(rig, min(rounds, 3))
         if against:
@@ -60,7 +59,7 @@ def main(own_list: Path | None, rounds: int, quick: bool, against: Path | None) 
                 ("1,000,000 as a Dagster run: peak MB", million.peak_mb, "at most", 2_000),
             ]
             targets.append(_watching_target(rig, _generate(rig, 340_000), min(rounds, 3)))
-            targets.append(_ledger_target(rig, _generate(rig, 340_000), min(rounds, 3)))
+            targets.append(_ledger_target(rig, _generate(rig, 340_000), rounds))
             targets += cluster_targets(rig, min(rounds, 3))
             days = rig.compare(["simulation off", "simulation even"], _generate(rig, 340_000), 1)
             targets += [
@@ -86,7 +85,8 @@ def _watching_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str
 
 
 def _ledger_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str, float]:
-    counted, without = rig.compare(["ours", "uncounted"], path, rounds).values()
+    # The difference is small beside the noise, so it needs more rounds.
+    counted, without = rig.compare(["ours", "uncounted"], path, 3 * rounds).values()
     return f"{path.name}: ledger over none", counted.seconds / without.seconds, "at most", 1.15
 
 

@@ -24,7 +24,7 @@ _MAX_HOST_CHARACTERS = 254
 
 # Nearly every URL is in normal form as it stands, and this is twenty times faster than the parser.
 _NORMAL_HOST = re.compile(r"https?://([a-z0-9.-]*\.[a-z]+)(?![^/?#])")
-_PLAIN_START = re.compile(r"https?://[a-z0-9.-]++/")
+_PLAIN_SITE = re.compile(r"https?://(?:www\.)?+((?:[a-z0-9-]++\.)++[a-z]++)/")
 _NORMAL_URL = re.compile(r"https?://([a-z0-9.-]*\.[a-z]+)((?:/[\w-][\w.-]*+)*+)/*", re.ASCII)
 # Splits a URL into its parts. It matches any text, however malformed.
 _PARTS = re.compile(
@@ -50,12 +50,9 @@ def site_of(url: str) -> str:
 
 def count_by_site(urls: Sequence[str]) -> Counter[str]:
     """Count URLs by their site. No piece of a password is taken for a host."""
-    # Most URLs of a site start alike, so each start is parsed only once.
-    starts = Counter([found[0] if (found := _PLAIN_START.match(url)) else url for url in urls])
-    sites: Counter[str] = Counter()
-    for start, count in starts.items():
-        sites[site_of(masked(start))] += count
-    return sites
+    return Counter(
+        [plain[1] if (plain := _PLAIN_SITE.match(url)) else site_of(masked(url)) for url in urls]
+    )
 
 
 def bare_host(name: str) -> str | None:

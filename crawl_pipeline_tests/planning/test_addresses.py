@@ -126,3 +126,11 @@ print(crawl_pipeline.run_tick({"pages": [page]}).pages, "ada_url" in sys.modules
 def test_urls_are_counted_by_site_and_never_by_a_piece_of_a_password():
     urls = ["https://www.a.example/x", "http://A.example", "https://me:p@ss/word@a.example/x"]
     assert count_by_site([*urls, "https://b.example/@me"]) == {"a.example": 3, "b.example": 1}
+
+
+@pytest.mark.parametrize(
+    "host", ["www.a.example", "www.com", "www.www.a.example", "A.example", "a.example.", "1.2.3.4"]
+)
+def test_counting_finds_the_same_site_as_parsing(host):
+    url = f"https://{host}/news"
+    assert count_by_site([url]) == {site_of(url): 1}
