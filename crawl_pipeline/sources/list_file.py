@@ -65,24 +65,29 @@ def check_list_or_file(publishers: PublisherList | str | os.PathLike[str]) -> Lo
 
 def load_list(path: Path) -> LoadedList:
     with errors_naming(path):
-        text, digest = _read(path)
-        if (checked := check_usual_list(text)) and checked.urls:
+        data, digest = _read(path)
+        if (checked := check_usual_list(data)) and checked.urls:
             return LoadedList(checked, [], str(path), digest)
+        text = decode(data)
+        # A million pages are over 200 MB.
+        del data
         return check_document(strict_json.parse(text), str(path), digest)
 
 
 def load_with_document(path: Path) -> tuple[LoadedList, Any]:
     """Return the list, and the JSON as it was written, unknown keys and all."""
     with errors_naming(path):
-        text, digest = _read(path)
+        data, digest = _read(path)
+        text = decode(data)
+        del data
         document = strict_json.parse(text)
         return check_document(document, str(path), digest), document
 
 
-def _read(path: Path) -> tuple[str, str]:
-    """Return the file's text and its SHA-256."""
+def _read(path: Path) -> tuple[bytes, str]:
+    """Return the file's content and its SHA-256."""
     data = read_bytes(path, MAX_FILE_BYTES)
-    return decode(data), sha256(data).hexdigest()
+    return data, sha256(data).hexdigest()
 
 
 def check_document(document: Any, path: str | None = None, digest: str | None = None) -> LoadedList:

@@ -31,7 +31,7 @@ def ordinary(text):
     ids=["pages alone", "not escaped", "sorted keys", "old intervals"],
 )
 def test_a_usual_list_is_read_the_quick_way(text):
-    assert check_usual_list(text).as_dicts() == ordinary(text)
+    assert check_usual_list(text.encode()).as_dicts() == ordinary(text)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_usual_list_is_read_the_quick_way(text):
     ids=lambda entry: entry[:40],
 )
 def test_a_fault_in_a_page_that_shares_its_contexts_is_not_missed(entry):
-    assert check_usual_list(f'{{"pages": [{entry}, {LAST}]}}') is None
+    assert check_usual_list(f'{{"pages": [{entry}, {LAST}]}}'.encode()) is None
 
 
 @given(st.data())
@@ -60,5 +60,11 @@ def test_whatever_the_quick_way_takes_the_ordinary_way_takes_too(data):
         start = data.draw(st.sampled_from([n + 1 for n, c in enumerate(text) if c in '{"u']))
         end = start + data.draw(st.integers(0, 2))
         text = text[:start] + data.draw(st.sampled_from(splinters)) + text[end:]
-    if checked := check_usual_list(text):
+    if checked := check_usual_list(text.encode()):
         assert checked.as_dicts() == ordinary(text)
+
+
+def test_a_byte_that_is_not_utf_8_is_missed_nowhere():
+    data = json.dumps({"pages": [page("a"), page("b")], "live_articles": [article()]}).encode()
+    for place in range(len(data) + 1):
+        assert check_usual_list(data[:place] + b"\xfc" + data[place:]) is None
