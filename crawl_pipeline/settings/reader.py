@@ -57,10 +57,11 @@ def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Mo
 def _slips(variables: Mapping[str, object], names: frozenset[str]) -> list[Fault]:
     """Return one fault for each setting that was meant to be set. One that names a line is best."""
     slips = {name: value for name in names if isinstance(value := variables.get(name), Fault)}
-    for name in sorted(_text_values(variables).keys() - LIMITS):
-        limit = meant_name(name, LIMITS)
-        if limit in names:
-            slips.setdefault(limit, Fault(f"Found {mistyped_limit(name, limit)}", (limit,)))
+    if limits := LIMITS & names:
+        for name in sorted(_text_values(variables).keys() - LIMITS):
+            limit = meant_name(name, LIMITS)
+            if limit in limits:
+                slips.setdefault(limit, Fault(f"Found {mistyped_limit(name, limit)}", (limit,)))
     return sorted(slips.values())
 
 
