@@ -52,10 +52,10 @@ def _put_back(store: StateStore, kept: Record) -> bool:
         current = kept.parse(stored)
         return current.merged_with(kept) if current else kept
 
-    stored = store.get(kept.key)
-    # A record that cannot be parsed may be a newer release's, so it is left as it is.
-    is_unreadable = stored is not None and kept.parse(stored) is None
-    if is_unreadable or kept.parse(stored) == merged(stored):
-        return False
+    if (stored := store.get(kept.key)) is not None:
+        current = kept.parse(stored)
+        # A record that cannot be parsed may be a newer release's, so it is left as it is.
+        if current is None or current.merged_with(kept) == current:
+            return False
     kept.update(store, merged)
     return True
