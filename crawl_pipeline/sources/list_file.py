@@ -69,9 +69,11 @@ def load_list(path: Path) -> LoadedList:
         if (checked := check_usual_list(data)) and checked.urls:
             return LoadedList(checked, [], str(path), digest)
         text = decode(data)
-        # A million pages are over 200 MB.
+        # Each copy is hundreds of megabytes in a large list.
         del data
-        return check_document(strict_json.parse(text), str(path), digest)
+        document = strict_json.parse(text)
+        del text
+        return check_document(document, str(path), digest)
 
 
 def load_with_document(path: Path) -> tuple[LoadedList, Any]:
@@ -81,6 +83,7 @@ def load_with_document(path: Path) -> tuple[LoadedList, Any]:
         text = decode(data)
         del data
         document = strict_json.parse(text)
+        del text
         return check_document(document, str(path), digest), document
 
 
