@@ -48,14 +48,17 @@ def save(records: Iterable[Record | None], copy: Copy) -> None:
 
 
 def _put_back(store: StateStore, kept: Record) -> bool:
+    """Merge the copied record into the store, and return whether the store had lost any of it."""
+
     def merged(stored: str | bytes | None) -> Record:
         current = kept.parse(stored)
         return current.merged_with(kept) if current else kept
 
-    if (stored := store.get(kept.key)) is not None:
-        current = kept.parse(stored)
-        # A record that cannot be parsed may be a newer release's, so it is left as it is.
-        if current is None or current.merged_with(kept) == current:
-            return False
-    kept.update(store, merged)
-    return True
+    if (stored := store.get(kept.key)) is None:
+        kept.update(store, merged)
+        return True
+    current = kept.parse(stored)
+    # A record that cannot be parsed may be a newer release's, so it is left as it is.
+    if current is None or current.merged_with(kept) == current.merged_with(current):
+        return False
+    return current.has_lost(kept.update(store, merged))

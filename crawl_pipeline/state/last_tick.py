@@ -68,9 +68,15 @@ class LastTick(Record, frozen=True):
     queue_errors: dict[Kind, str] = Field(default_factory=dict)
     marker_loss: MarkerLoss | None = None
     restored: Incident | None = None
+    # Counts the changes, since a filtered or failed run makes one and leaves `planned_at_ms` alone.
+    revision: int = 0
 
     def merged_with(self, other: Self) -> Self:
-        return other if other.planned_at_ms > self.planned_at_ms else self
+        """The record of the later tick wins."""
+        return max(self, other, key=lambda r: (r.planned_at_ms, r.revision, r.model_dump_json()))
+
+    def has_lost(self, merged: Self) -> bool:
+        return merged.planned_at_ms > self.planned_at_ms
 
     @classmethod
     def read(cls, store: StateStore) -> Self:
@@ -78,7 +84,10 @@ class LastTick(Record, frozen=True):
 
     @classmethod
     def change(cls, store: StateStore, changed: Callable[[Self], Self]) -> Self:
-        return cls.update(store, lambda stored: changed(cls._or_empty(stored)))
+        return cls.update(store, lambda stored: changed(cls._or_empty(stored))._revised())
+
+    def _revised(self) -> Self:
+        return self.model_copy(update={"revision": self.revision + 1})
 
     @classmethod
     def _or_empty(cls, stored: str | bytes | None) -> Self:

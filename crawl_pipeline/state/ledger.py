@@ -54,10 +54,11 @@ class Totals(Record, frozen=True):
         return self.model_copy(update={"days": days, "write_id": uuid.uuid4().hex})
 
     def merged_with(self, other: Self) -> Self:
+        """Each day takes the higher count."""
         latest = sorted(self.days | other.days)[-KEPT_DAYS - 1 :]
         days = {day: max(self.days.get(day, 0), other.days.get(day, 0)) for day in latest}
         start_ms = min(self.start_ms, other.start_ms)
-        return self.model_copy(update={"days": days, "start_ms": start_ms})
+        return self.model_copy(update={"days": days, "start_ms": start_ms, "write_id": ""})
 
 
 class Breakdown(BaseModel, defer_build=True):

@@ -27,8 +27,12 @@ class Owner(Record, frozen=True):
 
     def merged_with(self, other: Self) -> Self:
         """Only an adoption replaces an owner. Finding the store empty after a loss does not."""
-        earlier, later = sorted([self, other], key=lambda owner: owner.since_ms)
-        return later if later.is_adopted else earlier
+        return max(self, other, key=Owner._precedence)
+
+    def _precedence(self) -> tuple[bool, int, str]:
+        """The latest adoption wins, or else the first owner."""
+        seniority = self.since_ms if self.is_adopted else -self.since_ms
+        return self.is_adopted, seniority, self.model_dump_json()
 
     def __str__(self) -> str:
         return str(Claim(self.environment, self.queue))

@@ -42,8 +42,12 @@ class Record(BaseModel, frozen=True, defer_build=True):
         return attempts[-1]
 
     def merged_with(self, other: Self) -> Self:
-        """Return this record with whatever another copy of it knows better."""
+        """Return all that two copies know. Neither their order nor a repeat changes the result."""
         raise NotImplementedError
+
+    def has_lost(self, merged: Self) -> bool:
+        """Whether what a merge added to this record shows that the store had lost data."""
+        return True
 
 
 def after(earlier_ms: int, now_ms: int) -> int:

@@ -1,4 +1,8 @@
-"""What the operator ordered to stop: all sending, with the pause, or some of it, with blocks."""
+"""What the operator ordered to stop: all sending, with the pause, or some of it, with blocks.
+
+A stop is made of orders. Two copies of a stop merge by one rule: every order that is newer than the
+latest lift is kept. So only `resume` or `unblock` ever shortens a stop.
+"""
 
 from collections.abc import Iterable
 from typing import Annotated, Self
@@ -12,28 +16,37 @@ from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.wording import masked, printable, quoted
 
 MAX_REASON_CHARACTERS = 1_000
-# A stop that was ordered several times keeps each reason, up to this length.
+# A stop that was ordered several times shows each reason, up to this length.
 _MAX_JOINED_CHARACTERS = 5 * MAX_REASON_CHARACTERS
-# A lifted stop is one that ended at the epoch, so that no clock can find it still in force.
+# An order is forgotten once so many later ones last as long, so that a script can repeat one.
+_MAX_REPEATS = 10
+# A lift is written as a stop that ended at the epoch, so that no clock can find it in force.
 _LIFTED = timestamp(0)
+# Times in ISO 8601 compare correctly as text, and this sorts after all of them.
+_NEVER = "never"
 
 _Time = Annotated[str, AfterValidator(lambda text: timestamp(parse_time(text)))]
 
 
-class Stop(BaseModel, frozen=True, defer_build=True):
-    """Who stopped what, when and why. Times are ISO 8601, in UTC."""
+class Order(BaseModel, frozen=True, defer_build=True):
+    """One call to stop, or to lift a stop: who, when and why. Times are ISO 8601, in UTC."""
 
     # These two are None only for a pause whose record is damaged.
     by: str | None
     at: _Time | None
     reason: str | None
     until: _Time | None
-    # When it last replaced, extended or lifted an earlier one.
+    # Set if the store held an earlier order. It is later than that one, even if clocks disagree.
     changed_ms: EpochMs = 0
 
     @property
-    def last_change_ms(self) -> int:
+    def time_ms(self) -> int:
+        """The time that says which of two orders is the newer."""
         return max(self.changed_ms, parse_time(self.at or _LIFTED))
+
+    @property
+    def is_lift(self) -> bool:
+        return self.until == _LIFTED
 
     @property
     def details(self) -> str:
@@ -48,29 +61,21 @@ class Stop(BaseModel, frozen=True, defer_build=True):
     def as_json(self) -> dict[str, str | None]:
         return {"by": self.by, "at": self.at, "reason": self.reason, "until": self.until}
 
-    def on_top_of(self, earlier: "Stop | None") -> "Stop":
-        """Apply this order. A second stop never shortens the first, or loses its reason."""
-        if earlier is None:
-            return self
-        now_ms = self.last_change_ms
-        changed_ms = after(earlier.last_change_ms, now_ms)
-        if self.until == _LIFTED or not earlier.is_in_force(now_ms):
-            return self.model_copy(update={"changed_ms": changed_ms})
-        return Stop(
-            by=_joined(earlier.by, self.by),
-            at=earlier.at or self.at,
-            reason=_joined(earlier.reason, self.reason),
-            until=max(earlier.until, self.until) if earlier.until and self.until else None,
-            changed_ms=changed_ms,
-        )
 
-    def or_later(self, other: "Stop") -> "Stop":
-        """The later change wins. One made on a store that had lost the earlier is added to it."""
-        earlier, later = sorted([other, self], key=lambda stop: stop.last_change_ms)
-        knew_of_the_earlier = later.changed_ms > 0
-        if knew_of_the_earlier or later.last_change_ms == earlier.last_change_ms:
-            return later
-        return later.on_top_of(earlier)
+class Stop(Order, frozen=True):
+    """The orders since the last lift. The inherited fields sum them up, or else are that lift."""
+
+    lifted_ms: EpochMs = 0
+    # Empty unless there are several, since the inherited fields already describe a single one.
+    orders: tuple[Order, ...] = ()
+
+    def history(self) -> list[Order]:
+        """Return the orders, and the last lift."""
+        orders = list(self.orders or [Order(**self.as_json(), changed_ms=self.changed_ms)])
+        if self.lifted_ms:
+            lift = Order(by=None, at=None, reason=None, until=_LIFTED, changed_ms=self.lifted_ms)
+            orders.append(lift)
+        return orders
 
 
 class Pause(Stop, Record, frozen=True):
@@ -78,7 +83,10 @@ class Pause(Stop, Record, frozen=True):
     title = "the pause"
 
     def merged_with(self, other: Self) -> Self:
-        return self.model_copy(update=dict(self.or_later(other)))
+        return self.model_copy(update=dict(_stop_of(self.history() + other.history())))
+
+    def has_lost(self, merged: Self) -> bool:
+        return self.as_json() != merged.as_json()
 
     def __str__(self) -> str:
         resume = "`crawl-pipeline resume` or the Dagster job resume_sending"
@@ -94,20 +102,78 @@ class Blocks(Record, frozen=True):
     entries: dict[str, Stop]
 
     def merged_with(self, other: Self) -> Self:
-        entries = dict(self.entries)
-        for target, block in other.entries.items():
-            entries[target] = entries.get(target, block).or_later(block)
+        entries = self.entries | other.entries
+        for target, block in self.entries.items():
+            if block != entries[target]:
+                entries[target] = _stop_of(block.history() + entries[target].history())
         return self.model_copy(update={"entries": entries})
 
+    def has_lost(self, merged: Self) -> bool:
+        return _summaries(self) != _summaries(merged)
 
-def new_stop(by: str, now_ms: int, reason: str | None = None, end_ms: int | None = None) -> Stop:
+
+def _summaries(blocks: Blocks) -> dict[str, dict[str, str | None]]:
+    return {target: block.as_json() for target, block in blocks.entries.items()}
+
+
+def _stop_of(history: Iterable[Order]) -> Stop:
+    """Keep every order that is newer than the latest lift. The order of `history` is irrelevant."""
+    oldest_first = sorted(set(history), key=_sorting_key)
+    lifts = [order for order in oldest_first if order.is_lift]
+    lifted_ms = lifts[-1].time_ms if lifts else 0
+    orders = [order for order in oldest_first if not order.is_lift and order.time_ms >= lifted_ms]
+    orders = [order for n, order in enumerate(orders) if not _is_obsolete(order, orders[n + 1 :])]
+    if not orders:
+        return Stop(**dict(lifts[-1]))
+    if len(orders) == 1:
+        return Stop(**dict(orders[0]), lifted_ms=lifted_ms)
+    return Stop(
+        by=_joined(order.by for order in orders),
+        at=next(filter(None, (order.at for order in orders)), None),
+        reason=_joined(order.reason for order in orders),
+        until=max(orders, key=_end).until,
+        changed_ms=orders[-1].time_ms,
+        lifted_ms=lifted_ms,
+        orders=tuple(orders),
+    )
+
+
+def _sorting_key(order: Order) -> tuple[int, bool, str]:
+    # Ties are broken by the text, so that every merge of the same orders gives the same record.
+    return order.time_ms, order.by is not None, order.model_dump_json()
+
+
+def _end(order: Order) -> str:
+    return order.until or _NEVER
+
+
+def _is_obsolete(order: Order, later_orders: list[Order]) -> bool:
+    """Whether it had ended before a later order, or many later ones cover it."""
+    if any(later.at and _end(order) <= later.at for later in later_orders):
+        return True
+    return sum(_end(later) >= _end(order) for later in later_orders) >= _MAX_REPEATS
+
+
+def _joined(texts: Iterable[str | None]) -> str | None:
+    parts = dict.fromkeys(part for text in texts if text for part in text.split("; "))
+    return "; ".join(parts)[:_MAX_JOINED_CHARACTERS] or None
+
+
+def _with_order(stop: Stop | None, order: Order) -> Stop:
+    if stop is None:
+        return _stop_of([order])
+    changed_ms = after(stop.time_ms, order.time_ms)
+    return _stop_of([*stop.history(), order.model_copy(update={"changed_ms": changed_ms})])
+
+
+def new_stop(by: str, now_ms: int, reason: str | None = None, end_ms: int | None = None) -> Order:
     # A long reason is cut and not refused, since a stop may be urgent.
     reason = masked(reason or "").strip()[:MAX_REASON_CHARACTERS] or None
     until = None if end_ms is None else timestamp(end_ms)
-    return Stop(by=by, at=timestamp(now_ms), reason=reason, until=until)
+    return Order(by=by, at=timestamp(now_ms), reason=reason, until=until)
 
 
-def lifting(by: str, now_ms: int) -> Stop:
+def lifting(by: str, now_ms: int) -> Order:
     """Return the order that lifts a stop."""
     return new_stop(by, now_ms, end_ms=0)
 
@@ -140,12 +206,15 @@ def end_of_stop(until: str | None, lasting: str | None, now_ms: int) -> int | No
 
 def read_pause(store: StateStore, now_ms: int) -> Pause | None:
     """Return the pause in force."""
-    pause = _stored_pause(store.get(Pause.key))
+    pause = _stored_pause(store.get(Pause.key), now_ms)
     return pause if pause and pause.is_in_force(now_ms) else None
 
 
-def change_pause(store: StateStore, order: Stop) -> Pause:
-    return Pause.update(store, lambda stored: Pause(**dict(order.on_top_of(_stored_pause(stored)))))
+def change_pause(store: StateStore, order: Order) -> Pause:
+    def change(stored: bytes | None) -> Pause:
+        return Pause(**dict(_with_order(_stored_pause(stored, order.time_ms), order)))
+
+    return Pause.update(store, change)
 
 
 def read_blocks(store: StateStore, now_ms: int) -> dict[str, Stop]:
@@ -154,21 +223,22 @@ def read_blocks(store: StateStore, now_ms: int) -> dict[str, Stop]:
     return {target: block for target, block in entries.items() if block.is_in_force(now_ms)}
 
 
-def change_blocks(store: StateStore, targets: Iterable[str], order: Stop) -> Blocks:
+def change_blocks(store: StateStore, targets: Iterable[str], order: Order) -> Blocks:
     def change(stored: bytes | None) -> Blocks:
         entries = _stored_blocks(stored, store).entries
-        changed = {target: order.on_top_of(entries.get(target)) for target in targets}
+        changed = {target: _with_order(entries.get(target), order) for target in targets}
         return Blocks(entries=entries | changed)
 
     return Blocks.update(store, change)
 
 
-def _stored_pause(stored: str | bytes | None) -> Pause | None:
+def _stored_pause(stored: str | bytes | None, now_ms: int) -> Pause | None:
     """A damaged record is a pause, since someone may have meant one."""
     if stored is None:
         return None
     damage = f"the key {Pause.key} is damaged, which counts as a pause"
-    return Pause.parse(stored) or Pause(by=None, at=None, reason=damage, until=None)
+    damaged = Pause(by=None, at=None, reason=damage, until=None, changed_ms=now_ms)
+    return Pause.parse(stored) or damaged
 
 
 def _stored_blocks(stored: str | bytes | None, store: StateStore) -> Blocks:
@@ -181,9 +251,3 @@ def _stored_blocks(stored: str | bytes | None, store: StateStore) -> Blocks:
         "it, so the blocks are unknown and nothing is sent. Upgrade, or delete the key: the next "
         "run in Dagster then puts its copy back."
     )
-
-
-def _joined(first: str | None, second: str | None) -> str | None:
-    if not first or not second or second in first.split("; "):
-        return first or second
-    return f"{first}; {second}"[:_MAX_JOINED_CHARACTERS]

@@ -3,14 +3,14 @@
 from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.owner import Claim, read_owner, require_owner
-from crawl_pipeline.state.stops import Stop, change_pause, lifting, read_pause
+from crawl_pipeline.state.stops import Order, change_pause, lifting, read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
 
 
-def pause_sending(store: StateStore, order: Stop) -> str:
+def pause_sending(store: StateStore, order: Order) -> str:
     """It may be urgent, so it works on any owner's store. Return what to tell the operator."""
-    earlier = read_pause(store, order.last_change_ms)
+    earlier = read_pause(store, order.time_ms)
     pause = change_pause(store, order)
     return (
         f"{pause} This adds to an earlier pause, and does not shorten it."

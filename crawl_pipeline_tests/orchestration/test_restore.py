@@ -221,3 +221,28 @@ def test_a_short_pause_after_a_loss_does_not_shorten_the_lost_one(in_memory, red
     paused = tick(in_memory).paused
     assert (paused.until, paused.reason) == (None, "too dear; upkeep")
     assert cli("status").stderr.count("had lost 100 markers") == 1
+
+
+@pytest.mark.usefixtures("ticked")
+def test_a_short_pause_on_a_stale_replica_does_not_shorten_the_lost_one(in_memory, redis, cli):
+    cli("pause")
+    cli("resume")
+    stale = redis.client.get("crawl-pipeline:pause")
+    cli("pause", "--reason", "too dear")
+    tick(in_memory)
+    redis.client.set("crawl-pipeline:pause", stale)
+    cli("pause", "--for", "5s")
+    report = tick(in_memory)
+    assert (report.paused.until, report.paused.reason) == (None, "too dear")
+    assert "the pause" in report.checks["store_intact"]
+
+
+@pytest.mark.usefixtures("ticked")
+def test_short_blocks_after_a_loss_do_not_shorten_the_lost_one(in_memory, redis, cli):
+    cli("block", "host1.example")
+    tick(in_memory)
+    redis.client.flushall()
+    for _ in range(2):
+        cli("block", "host1.example", "--for", "2s")
+    tick(in_memory)
+    assert json.loads(cli("status", "--json").stdout)["blocks"]["host1.example"]["until"] is None
