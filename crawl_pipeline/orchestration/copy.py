@@ -7,7 +7,7 @@ import dagster as dg
 
 from crawl_pipeline.orchestration.dagster_internals import read_values, write_values
 from crawl_pipeline.state.copy import COPIED
-from crawl_pipeline.state.owner import Claim
+from crawl_pipeline.state.owner import RunClaim
 from crawl_pipeline.state.store import StateStore
 
 
@@ -15,7 +15,7 @@ class DagsterCopy:
     """Each combination of prefix, owner and store has its own."""
 
     def __init__(
-        self, instance: dg.DagsterInstance, prefix: str | None, claim: Claim, store: StateStore
+        self, instance: dg.DagsterInstance, prefix: str | None, claim: RunClaim, store: StateStore
     ) -> None:
         self._instance = instance
         names = json.dumps([prefix, claim.environment, claim.queue, store.identity])

@@ -35,7 +35,7 @@ class BackendsResource(dg.ConfigurableResource[None]):
             scope: Scope = context.resources.scope
             backends = scope.backends(context.resources.queues, context.run.run_id)
             backends.copy = DagsterCopy(
-                context.instance, scope.prefix, backends.claim, backends.store
+                context.instance, scope.prefix, scope.claim(), backends.store
             )
             self._opened = backends
         return self._opened

@@ -9,7 +9,7 @@ from crawl_pipeline.queues import ConfiguredQueue, JobQueue, OwnQueue
 from crawl_pipeline.settings import load, load_usable, read_variables
 from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.settings.store import StoreSettings
-from crawl_pipeline.state.owner import Claim
+from crawl_pipeline.state.owner import RunClaim
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.backends import Backends, backends_for_run
 
@@ -44,11 +44,11 @@ class Scope:
     def store_settings(self) -> StoreSettings:
         return load(StoreSettings, self.current_variables())
 
-    def claim(self) -> Claim:
+    def claim(self) -> RunClaim:
         """A bad setting is left out, since it must not keep anyone from stopping the crawl."""
         settings, _ = load_usable(QueueSettings, self.current_variables())
         queue = OwnQueue(None, self.prefix) if self.has_own_queues else ConfiguredQueue(settings)
-        return Claim(settings.environment or "", queue.name)
+        return RunClaim.of(settings, queue)
 
     def current_variables(self) -> Mapping[str, object]:
         variables = read_variables() if self.variables is None else self.variables

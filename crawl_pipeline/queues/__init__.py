@@ -42,6 +42,8 @@ class Destination(Protocol):
     description: str
     # What the store's owner is recorded under.
     name: str
+    # None if the queue is not on Pub/Sub.
+    is_emulator: bool | None
 
     def open(self, run_id: str | None, resends: Resends) -> CountedQueue: ...
 
@@ -53,6 +55,8 @@ class ConfiguredQueue:
         self._settings = settings
         self.description = describe_queue(settings)
         self.name = "the outbox" if settings.uses_outbox else settings.topic("pages")
+        has_emulator = bool(settings.pubsub.pubsub_emulator_host)
+        self.is_emulator = None if settings.uses_outbox else has_emulator
 
     def open(self, run_id: str | None, resends: Resends) -> CountedQueue:
         if self._settings.uses_outbox:
@@ -72,6 +76,7 @@ class OwnQueue:
     """
 
     description = "the resource `queues`"
+    is_emulator: bool | None = None
 
     def __init__(self, queue: JobQueue | None, prefix: str | None) -> None:
         """A job that sends nothing has no queue, and uses only the name."""

@@ -1,6 +1,6 @@
 """What a run or a command talks to: the store, the queue, the clock and Dagster's copy."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from crawl_pipeline.features import Settings
@@ -8,9 +8,10 @@ from crawl_pipeline.queues import ConfiguredQueue, Destination
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.copy import Copy
 from crawl_pipeline.state.lease import Lease
-from crawl_pipeline.state.owner import Claim
+from crawl_pipeline.state.owner import Claim, RunClaim, read_owner
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import Clock, system_clock
+from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.tick.spending import Meter, caps_of
 
 
@@ -43,12 +44,22 @@ def backends_for_run(
 ) -> Backends:
     settings.check_services(needs_pubsub=not own_queue, has_own_queues=bool(own_queue))
     queue = own_queue or ConfiguredQueue(settings.queue)
-    claim = Claim(settings.queue.environment or "", queue.name)
+    claim = RunClaim.of(settings.queue, queue)
     return Backends(settings, open_store(settings.store), queue, claim, clock, run_id)
 
 
 def backends_for_command(settings: Settings) -> Backends:
-    """A command sends nothing, so it needs no queue, and names only the owner that it is given."""
-    settings.check_services(needs_pubsub=False)
+    """A command sends nothing, so it needs no queue. It checks the owner's fields that are set."""
+    settings.check_services(needs_pubsub=False, has_own_queues=_is_local_with_own_queues(settings))
     queue, claim = ConfiguredQueue(settings.queue), Claim.of_command(settings.queue)
     return Backends(settings, open_store(settings.store), queue, claim)
+
+
+def _is_local_with_own_queues(settings: Settings) -> bool:
+    """Such a set may use SQLite although PROJECT_ID is set. Only its store says so."""
+    if settings.store.redis_address:
+        return False
+    with suppress(ServiceError), closing(open_store(settings.store)) as store:
+        owner = read_owner(store)
+        return bool(owner and owner.has_own_queues)
+    return False

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crawl_pipeline.state.copy import COPIED, newest, restore, save
 from crawl_pipeline.state.last_tick import Incident, LastTick
-from crawl_pipeline.state.owner import Owner, check_claim, read_owner, take_ownership
+from crawl_pipeline.state.owner import Owner, RunClaim, check_claim, read_owner, take_ownership
 from crawl_pipeline.state.records import Record
 from crawl_pipeline.state.stops import Pause, Stop, read_blocks, read_pause
 from crawl_pipeline.support.clock import HOUR_MS, duration, system_clock, timestamp
@@ -35,7 +35,8 @@ def open_stored(backends: Backends, options: RunOptions) -> Stored:
         if backends.copy and options.discard_copy:
             backends.copy.write({model.key: "" for model in COPIED})
         restored = _restore(backends)
-        take_ownership(store, backends.claim, backends.clock(), adopt=options.adopt)
+        claim = RunClaim.of(backends.settings.queue, backends.queue)
+        take_ownership(store, claim, backends.clock(), adopt=options.adopt)
     now_ms = backends.clock()
     pause = read_pause(store, now_ms)
     if not options.dry_run:

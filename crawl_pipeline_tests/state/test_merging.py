@@ -85,6 +85,7 @@ RECORDS = {
         queue=st.just("projects/p/topics/t"),
         since_ms=few,
         is_adopted=st.booleans(),
+        is_emulator=st.none() | st.booleans(),
     ),
 }
 

@@ -1,11 +1,13 @@
 """One store has one scheduler."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from crawl_pipeline import SettingsError, record_discoveries, run_tick
 from crawl_pipeline.definitions import build_definitions
+from crawl_pipeline_tests.queues.test_credentials import USER
 from crawl_pipeline_tests.support.runs import with_config
 from crawl_pipeline_tests.support.samples import at, pages, write_list
 from crawl_pipeline_tests.tick.test_own_queues import ListQueue
@@ -54,7 +56,7 @@ def test_the_first_real_run_records_the_owner_for_ever(redis, pubsub, env, cli):
 def test_a_run_of_another_owner_sends_and_writes_nothing(prod, redis, pubsub, env, change):
     before = contents(redis)
     env(**change)
-    with pytest.raises(SettingsError, match=f"belongs to ENVIRONMENT=prod with {PROD_TOPIC}, but"):
+    with pytest.raises(SettingsError, match=f"belongs to ENVIRONMENT=prod with {PROD_TOPIC} on"):
         run_tick(write_list(pages(9)))
     assert (contents(redis), len(pubsub.jobs(PROD_TOPIC))) == (before, 3)
     assert len(pubsub.requests) == len([r for r in pubsub.requests if r.topic == PROD_TOPIC])
@@ -67,8 +69,10 @@ def test_a_command_of_another_owner_exits_2_and_names_both(prod, redis, env, cli
     env(ENVIRONMENT="stage")
     result = cli(command)
     assert result.exit_code == 2
-    for words in ("ENVIRONMENT=prod", "ENVIRONMENT=stage", "its own Redis database", "--adopt"):
+    remedy = "its own Redis database" if command == "tick" else "run this with ENVIRONMENT=prod."
+    for words in ("ENVIRONMENT=prod", "ENVIRONMENT=stage", remedy):
         assert words in result.output
+    assert ("--adopt" in result.output) == (command == "tick")
     assert contents(redis) == before
 
 
@@ -94,6 +98,10 @@ def test_another_owner_can_pause_and_is_warned(prod, env, cli):
         ({"PROJECT_ID": "news"}, 0),
         ({"ENVIRONMENT": "stage"}, 2),
         ({"PROJECT_ID": "new"}, 2),
+        ({"PUBSUB_EMULATOR_HOST": "127.0.0.1:1"}, 0),
+        ({"CRAWL_ARTICLE_DISCOVERY_TOPIC": "prod-crawl-article-discovery"}, 0),
+        ({"CRAWL_ARTICLE_DISCOVERY_TOPIC": PROD_TOPIC, "PROJECT_ID": "billing"}, 0),
+        ({"CRAWL_ARTICLE_DISCOVERY_TOPIC": "renamed"}, 2),
     ],
 )
 def test_a_command_compares_only_the_parts_that_it_is_given(prod, env, cli, given, status):
@@ -144,3 +152,77 @@ def test_commands_read_a_set_with_its_own_queues_from_the_stores_settings(redis,
 def test_a_tick_still_refuses_redis_with_no_queue(redis):
     with pytest.raises(SettingsError, match="Pub/Sub is not"):
         run_tick(write_list(pages(1)), now=at(0))
+
+
+OPERATORS_COMMANDS = [["status"], ["resume"], ["unblock", "a.example"]]
+
+
+@pytest.mark.parametrize("command", OPERATORS_COMMANDS)
+def test_a_command_does_not_infer_the_topic(redis, pubsub, env, cli, command):
+    env(ENVIRONMENT="prod", PROJECT_ID="news", CRAWL_ARTICLE_DISCOVERY_TOPIC="pages")
+    run_tick(write_list(pages(1)))
+    env(CRAWL_ARTICLE_DISCOVERY_TOPIC=None)
+    assert cli(*command).exit_code == 0
+
+
+@pytest.mark.parametrize("has_redis", [True, False])
+def test_against_own_queues_a_command_compares_only_the_environment(request, env, cli, has_redis):
+    if has_redis:
+        request.getfixturevalue("redis")
+    env(ENVIRONMENT="dev", PROJECT_ID="news", GOOGLE_APPLICATION_CREDENTIALS=None)
+    write_list(pages(1))
+    defs = build_definitions(resources={"queues": ListQueue()})
+    assert defs.resolve_job_def("crawl_tick").execute_in_process().success
+    assert [cli(*command).exit_code for command in OPERATORS_COMMANDS] == [0, 0, 0]
+    env(ENVIRONMENT="local")
+    assert [cli(*command).exit_code for command in OPERATORS_COMMANDS] == [2, 2, 2]
+
+
+@pytest.fixture
+def use_real_pubsub(env, monkeypatch):
+    """Call it to take the emulator out of the settings. No job may then be due."""
+
+    def use():
+        Path("key.json").write_text(json.dumps(USER))
+        env(PUBSUB_EMULATOR_HOST=None, GOOGLE_APPLICATION_CREDENTIALS="key.json")
+
+    def refuse_real_pubsub(_):
+        pytest.fail("a client for real Pub/Sub was built")
+
+    monkeypatch.setattr("crawl_pipeline.queues.connection.find_credentials", refuse_real_pubsub)
+    return use
+
+
+def as_released(redis):
+    owner = json.loads(redis.client.get("crawl-pipeline:owner"))
+    del owner["is_emulator"]
+    redis.client.set("crawl-pipeline:owner", json.dumps(owner))
+
+
+def test_real_pubsub_refuses_the_emulators_store(prod, use_real_pubsub, cli):
+    use_real_pubsub()
+    result = cli("tick")
+    assert (result.exit_code, "on the emulator, but" in result.stderr) == (2, True)
+    assert cli("status").exit_code == 0
+
+
+def test_a_released_owner_fits_both_until_real_pubsub_completes_it(
+    prod, redis, pubsub, env, cli, use_real_pubsub
+):
+    as_released(redis)
+    assert run_tick(write_list(pages(4))).pages == 1
+    use_real_pubsub()
+    assert cli("tick").exit_code == 0
+
+    # A stale replica has the released record. The copy completes it, and nothing was lost.
+    as_released(redis)
+    assert json.loads(cli("tick", "--json").stdout)["checks"]["store_intact"] is None
+
+    env(PUBSUB_EMULATOR_HOST=pubsub.address)
+    write_list(pages(9))
+    before = contents(redis)
+    tick, resume = cli("tick"), cli("resume")
+    assert (tick.exit_code, "Remove PUBSUB_EMULATOR_HOST" in tick.stderr) == (2, True)
+    assert (resume.exit_code, "PUBSUB_EMULATOR_HOST unset" in resume.stderr) == (2, True)
+    assert "--adopt" not in tick.stderr + resume.stderr
+    assert (contents(redis), len(pubsub.jobs(PROD_TOPIC))) == (before, 4)

@@ -18,7 +18,6 @@ from crawl_pipeline.features import Settings, diagnostics, enabled_features
 from crawl_pipeline.features.protocol import DoctorContext, Subscriber
 from crawl_pipeline.features.settings import FORECAST_NAMES, NO_QUEUE
 from crawl_pipeline.planning.items import Items
-from crawl_pipeline.queues import OWN_QUEUES
 from crawl_pipeline.settings import load_usable, read_variables
 from crawl_pipeline.settings.fields import Fault
 from crawl_pipeline.settings.store import StoreSettings
@@ -113,7 +112,7 @@ def _check_queues(settings: Settings, store: StateStore | None) -> Generator[Che
     queue = settings.queue
     if not settings.names_a_queue:
         owner = read_owner(store) if store else None
-        if owner and owner.queue.startswith(OWN_QUEUES):
+        if owner and owner.has_own_queues:
             yield ok("queue", "The store's owner has queues of its own, which are not checked.")
         else:
             yield unchecked("queue", f"{NO_QUEUE} A set with its own queues needs none of these.")
