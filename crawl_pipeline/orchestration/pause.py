@@ -10,13 +10,14 @@ from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.orchestration.assets import evaluation, queue_key
 from crawl_pipeline.orchestration.copy import DagsterCopy
 from crawl_pipeline.orchestration.failures import guarded
+from crawl_pipeline.orchestration.queue_events import copy_failure_events
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.state import open_store
-from crawl_pipeline.state.copy import save
-from crawl_pipeline.state.stops import Pause, end_of_stop, new_stop, read_pause
+from crawl_pipeline.state.stops import end_of_stop, new_stop, read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.tick.health import on_queues
+from crawl_pipeline.tick.recovery import save_stops
 from crawl_pipeline.tick.stopping import pause_sending, resume_sending, store_warnings
 
 
@@ -55,7 +56,7 @@ def _change_pause(
     with closing(open_store(scope.store_settings())) as store:
         outcome = change(store, now_ms)
         copy = DagsterCopy(context.instance, scope.prefix, claim, store)
-        save([Pause.parse(store.get(Pause.key))], copy)
+        events = copy_failure_events(context, save_stops(store, claim, copy))
         context.log.info(f"Store: {store.description}")
         for warning in store_warnings(store, claim, now_ms):
             context.log.warning(warning)
@@ -63,4 +64,4 @@ def _change_pause(
     context.log.info(outcome)
     problems = on_queues("not_paused", str(paused) if paused else None)
     keys = [dg.AssetCheckKey(queue_key(scope, kind), "not_paused") for kind in KINDS]
-    return [evaluation(scope, key, problems) for key in keys]
+    return events + [evaluation(scope, key, problems) for key in keys]

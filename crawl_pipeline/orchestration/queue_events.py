@@ -1,15 +1,20 @@
 """What a run records on the two queues: figures for the plots, and the results of the checks."""
 
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 
 import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.orchestration.assets import check_keys, evaluation, queue_key
+from crawl_pipeline.orchestration.copy import DagsterCopy
 from crawl_pipeline.orchestration.failures import Result, guarded
 from crawl_pipeline.orchestration.run_tags import requested_options
 from crawl_pipeline.orchestration.scope import Scope
-from crawl_pipeline.tick.health import FAILURE_CHECKS, failure_problems, record_failure
+from crawl_pipeline.state import open_store
+from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.tick.health import FAILURE_CHECKS, failure_problems, on_queues, record_failure
+from crawl_pipeline.tick.recovery import save_copy, save_stops
 from crawl_pipeline.tick.report import Report
 
 _PLOTTED = ("published", "late_seconds", "deferred", "failed")
@@ -42,10 +47,36 @@ def checked(
     """Run a step. If it fails in a tick, record that. A run by hand fails only itself."""
     try:
         return guarded(context, step)
-    except Exception as error:
-        if requested_options(context.run).is_real_tick:
+    except BaseException as error:
+        options = requested_options(context.run)
+        if options.is_real_tick and isinstance(error, Exception):
             yield from _failure_events(context, error)
+        # A run that is cancelled gets here too, and has counted jobs that the copy needs.
+        if not options.dry_run:
+            yield from copy_failure_events(context, _save_copy(context))
         raise
+
+
+def copy_failure_events(context: dg.OpExecutionContext, warning: str | None) -> list[object]:
+    """Warn that Dagster's copy was not saved, and fail `store_intact`."""
+    if not warning:
+        return []
+    context.log.warning(warning)
+    scope, problems = context.resources.scope, on_queues("store_intact", warning, ["pages"])
+    return [
+        evaluation(scope, key, problems) for key in check_keys(scope, ["store_intact"], "pages")
+    ]
+
+
+def _save_copy(context: dg.OpExecutionContext) -> str | None:
+    if backends := context.resources.backends.opened:
+        return save_copy(backends)
+    # A setting is bad. The store may still be known, and the run has already reported the setting.
+    scope: Scope = context.resources.scope
+    with suppress(SettingsError), closing(open_store(scope.store_settings())) as store:
+        claim = scope.claim()
+        return save_stops(store, claim, DagsterCopy(context.instance, scope.prefix, claim, store))
+    return None
 
 
 def _failure_events(context: dg.OpExecutionContext, error: Exception) -> Iterator[object]:

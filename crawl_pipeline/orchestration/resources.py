@@ -5,7 +5,6 @@ bad setting fails that op with the same message as the command line gives.
 """
 
 from collections.abc import Mapping
-from contextlib import closing
 
 import dagster as dg
 from pydantic import PrivateAttr
@@ -14,15 +13,15 @@ from crawl_pipeline.orchestration.copy import DagsterCopy
 from crawl_pipeline.orchestration.dagster_internals import InMemoryIOManager
 from crawl_pipeline.orchestration.run_tags import tag_start
 from crawl_pipeline.orchestration.scope import Scope
+from crawl_pipeline.state.owner import RunClaim
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.backends import Backends
-from crawl_pipeline.tick.stored import save_copy
 
 DEFAULT_QUEUES = dg.ResourceDefinition.none_resource("Pub/Sub, or the outbox in local mode.")
 
 
 class BackendsResource(dg.ConfigurableResource[None]):
-    """Holds a run's store, lease and queue. At its end, saves the copy and releases the lease."""
+    """Holds a run's store, lease and queue. At its end, releases the lease."""
 
     _opened: Backends | None = PrivateAttr(None)
 
@@ -34,17 +33,15 @@ class BackendsResource(dg.ConfigurableResource[None]):
         if self._opened is None:
             scope: Scope = context.resources.scope
             backends = scope.backends(context.resources.queues, context.run.run_id)
-            backends.copy = DagsterCopy(
-                context.instance, scope.prefix, scope.claim(), backends.store
-            )
+            claim = RunClaim.of(backends.settings.queue, backends.queue)
+            backends.copy = DagsterCopy(context.instance, scope.prefix, claim, backends.store)
             self._opened = backends
         return self._opened
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
         backends, self._opened = self._opened, None
         if backends:
-            with closing(backends):
-                save_copy(backends)
+            backends.close()
 
 
 @dg.io_manager(description="Passes outputs in memory, so that a stale plan is never replayed.")

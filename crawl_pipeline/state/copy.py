@@ -1,7 +1,10 @@
-"""A second copy of the records that cannot be paid for again, since Redis may lose any write."""
+"""A second copy of the ledger's totals, the stops, the owner and the record of the last tick.
 
-from collections.abc import Iterable
-from typing import Protocol, TypeVar
+Redis may lose any write. Lost markers only cost a few jobs, but these records cannot be rebuilt.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.ledger import Totals
@@ -10,55 +13,48 @@ from crawl_pipeline.state.records import Record
 from crawl_pipeline.state.stops import Blocks, Pause
 from crawl_pipeline.state.store import StateStore
 
-COPIED: tuple[type[Record], ...] = (Owner, Totals, Pause, Blocks, LastTick)
-
-AnyRecord = TypeVar("AnyRecord", bound=Record)
+STOPS: tuple[type[Record], ...] = (Pause, Blocks)
+COPIED: tuple[type[Record], ...] = (Owner, Totals, *STOPS, LastTick)
 
 
 class Copy(Protocol):
-    """Holds one store's records, as JSON under their keys."""
+    """Holds one scheduler's records, wherever its Redis is."""
 
-    def read(self) -> dict[str, str]: ...
+    def read(self) -> list[Record]:
+        """Return at most one record of each kind."""
 
-    def write(self, records: dict[str, str]) -> None:
-        """Replace these records, and leave the others."""
+    def save(self, records: Sequence[Record]) -> None:
+        """Merge these into the copy. If any cannot be saved, raise a ServiceError at the end."""
 
+    def discard(self) -> None: ...
 
-def newest(first: AnyRecord | None, second: AnyRecord | None) -> AnyRecord | None:
-    return first.merged_with(second) if first and second else first or second
-
-
-def restore(store: StateStore, copy: Copy) -> list[str]:
-    """Put back whatever the store has lost, and return the titles of those records."""
-    copied, restored = copy.read(), []
-    for model in COPIED:
-        if (kept := model.parse(copied.get(model.key))) and _put_back(store, kept):
-            restored.append(model.title)
-    return restored
+    def owner_of_this_store(self) -> Owner | None:
+        """Return the copied owner, if it was last copied from the store that is now in use."""
 
 
-def save(records: Iterable[Record | None], copy: Copy) -> None:
-    """Merge with the copy, so that a store that has just lost its data cannot erase it."""
-    copied = copy.read()
-    changed: dict[str, str] = {}
-    for record in filter(None, records):
-        earlier = record.parse(changed.get(record.key) or copied.get(record.key))
-        changed[record.key] = record.merged_with(earlier or record).model_dump_json()
-    copy.write({key: text for key, text in changed.items() if text != copied.get(key)})
+def merged(records: Iterable[Record]) -> list[Record]:
+    """Merge the records of each kind into one."""
+    by_key: dict[str, Record] = {}
+    for record in records:
+        by_key[record.key] = record.merged_with(by_key.get(record.key, record))
+    return [by_key[model.key] for model in COPIED if model.key in by_key]
 
 
-def _put_back(store: StateStore, kept: Record) -> bool:
-    """Merge the copied record into the store, and return whether the store had lost any of it."""
+def restore(store: StateStore, copied: Iterable[Record]) -> list[Record]:
+    """Merge the copied records into the store, and return those of which it had lost something."""
+    return [record for record in copied if _put_back(store, record)]
 
-    def merged(stored: str | bytes | None) -> Record:
-        current = kept.parse(stored)
-        return current.merged_with(kept) if current else kept
 
-    if (stored := store.get(kept.key)) is None:
-        kept.update(store, merged)
+def _put_back(store: StateStore, copied: Record) -> bool:
+    def with_copied(stored: str | bytes | None) -> Record:
+        current = copied.parse(stored)
+        return current.merged_with(copied) if current else copied
+
+    if (stored := store.get(copied.key)) is None:
+        copied.update(store, with_copied)
         return True
-    current = kept.parse(stored)
+    current = copied.parse(stored)
     # A record that cannot be parsed may be a newer release's, so it is left as it is.
-    if current is None or current.merged_with(kept) == current.merged_with(current):
+    if current is None or current.merged_with(copied) == current.merged_with(current):
         return False
-    return current.has_lost(kept.update(store, merged))
+    return current.has_lost(copied.update(store, with_copied))

@@ -68,6 +68,10 @@ class LastTick(Record, frozen=True):
     queue_errors: dict[Kind, str] = Field(default_factory=dict)
     marker_loss: MarkerLoss | None = None
     restored: Incident | None = None
+    # True from the time that this record is restored until the next unfiltered tick.
+    is_restored: bool = False
+    # Why the last run could not save Dagster's copy.
+    copy_error: str | None = None
     # Counts the changes, since a filtered or failed run makes one and leaves `planned_at_ms` alone.
     revision: int = 0
 

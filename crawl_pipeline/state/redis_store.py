@@ -111,7 +111,8 @@ class RedisStore(StateStore):
         redis_url.check_options(self._url)
         nodes = sorted(f"{seed.hostname}:{seed.port or 6379}" for seed in self._seeds)
         database = redis.connection.parse_url(self._url).get("db", 0)
-        self.identity = f"{','.join(nodes)}/{database}/{prefix}"
+        self.namespace = prefix
+        self.address = f"{','.join(nodes)}/{database}/{prefix}"
 
     def mark(self, keys: Sequence[str], at_ms: int) -> None:
         with self.connected() as client:

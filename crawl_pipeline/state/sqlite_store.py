@@ -28,7 +28,7 @@ _PUT = "INSERT OR REPLACE INTO entries VALUES (?, ?, ?)"
 
 class SqliteStore(StateStore):
     def __init__(self, path: Path) -> None:
-        self.description = self.identity = f"SQLite at {path}"
+        self.description = self.address = self.namespace = f"SQLite at {path}"
         self._path = path
         self._connection: sqlite3.Connection | None = None
         self._in_use = threading.Lock()

@@ -19,7 +19,9 @@ class StateStore(ABC):
 
     description: str
     # The same for every spelling of one store's address. It holds no password.
-    identity: str
+    address: str
+    # What stays the same when the store is recreated: Redis's key prefix, or SQLite's path.
+    namespace: str
 
     def read(self, keys: Sequence[str]) -> list[float | None]:
         """Return each key's time: None if it is absent, and NaN if it is not a number."""

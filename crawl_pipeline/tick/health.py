@@ -25,7 +25,8 @@ _CHECKS = {
     "not_paused": DeclaredCheck(KINDS, "Fails while sending is paused."),
     "on_time": DeclaredCheck(KINDS, "Fails if ticks fail or stop, or an item is overdue."),
     "store_intact": DeclaredCheck(
-        ("pages",), "Fails for a while after the store has lost markers or other data."
+        ("pages",),
+        "Fails for a while after the store has lost data, or if its copy is not saved.",
     ),
 }
 _CAP_CHECK = DeclaredCheck(KINDS, "Warns while a cap slows this queue, and fails if it stops it.")
@@ -52,9 +53,7 @@ def list_problems(
     for kind, error in last.queue_errors.items():
         found += on_queues("published", _unsent(error), [kind])
     found += last.problems
-    if last.restored and abs(now_ms - last.restored.at_ms) < HOUR_MS:
-        messages = [p.message for p in last.problems if p.check == "store_intact"]
-        found += on_queues("store_intact", "\n".join([last.restored.message, *messages]), ["pages"])
+    found += on_queues("store_intact", _store_faults(last, now_ms), ["pages"])
     if pause:
         found += on_queues("not_paused", str(pause))
     for kind in KINDS:
@@ -107,6 +106,14 @@ def on_queues(
 
 def cannot_send(kinds: Sequence[Kind]) -> list[HealthProblem]:
     return on_queues("on_time", _CANNOT_SEND, kinds)
+
+
+def _store_faults(last: LastTick, now_ms: int) -> str:
+    faults = [last.copy_error]
+    if last.restored and abs(now_ms - last.restored.at_ms) < HOUR_MS:
+        faults.append(last.restored.message)
+    faults += [problem.message for problem in last.problems if problem.check == "store_intact"]
+    return "\n".join(filter(None, faults))
 
 
 def _unsent(cause: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.planning.decisions import Decisions
-from crawl_pipeline.planning.items import Item
+from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.state.last_tick import LastTick, MarkerCount, MarkerLoss
 from crawl_pipeline.state.store import MARKER_LIFETIME_MS
 from crawl_pipeline.support.clock import DAY_MS, timestamp
@@ -28,14 +28,19 @@ def markers_left(decided: Decisions, marked_now: Sequence[Item]) -> int:
 
 
 def latest_loss(
-    last: LastTick, found: Mapping[Kind, MarkerCount], now_ms: int, interval_ms: int
+    last: LastTick,
+    listed: Items,
+    found: Mapping[Kind, MarkerCount],
+    now_ms: int,
+    interval_ms: int,
 ) -> MarkerLoss | None:
     """Return the loss that this tick finds, or else the last one that was recorded."""
     lost = total = 0
     for kind, left in last.marker_counts.items():
-        # After an edit, an item with no marker may simply be new.
-        if left.list_digest == found[kind].list_digest:
-            lost += max(0, left.markers - found[kind].markers)
+        # After an edit, an item with no marker may simply be new, unless the store has lost data.
+        if last.is_restored or left.list_digest == found[kind].list_digest:
+            expected = min(left.markers, len(listed[kind]))
+            lost += max(0, expected - found[kind].markers)
             total += left.markers
     earlier = last.marker_loss
     if not lost:

@@ -21,7 +21,7 @@ def copy_outbox_markers(items: Items, backends: Backends, context: RunContext) -
     # If the ACL denies those keys, no earlier release could have written them either.
     with closing(old), suppress(AccessDeniedError):
         # Those releases had no ledger, so markers beside one are a trial's, and reached no worker.
-        if old.identity != store.identity and old.get(LEDGER_KEY) is None:
+        if old.address != store.address and old.get(LEDGER_KEY) is None:
             earlier = old.read(keys)
     if not any(earlier):
         return

@@ -86,7 +86,7 @@ def make_plan(inputs: Inputs, options: RunOptions, stored: Stored, backends: Bac
     markers = {kind: store.read([item.key for item in listed[kind]]) for kind in KINDS}
     now_ms = backends.clock()
     found = {kind: markers_found(listed[kind], markers[kind]) for kind in KINDS}
-    loss = latest_loss(last, found, now_ms, planners["pages"].policy.interval_ms)
+    loss = latest_loss(last, listed, found, now_ms, planners["pages"].policy.interval_ms)
     state = State(
         now_ms,
         markers,

@@ -35,6 +35,7 @@ def record_after(
             "smallest_sizes": plan.list_sizes.smallest,
             "marker_counts": {kind: _marker_count(kind, plan, delivery) for kind in KINDS},
             "marker_loss": plan.marker_loss,
+            "is_restored": False,
         }
         if not delivery.failures and not plan.context.errors:
             changes |= {kind: len(delivery.acknowledged[kind]) for kind in KINDS}

@@ -26,6 +26,7 @@ from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.plan import TickPlan, make_plan
 from crawl_pipeline.tick.publish import Delivery, publish_and_mark
 from crawl_pipeline.tick.record import record_after
+from crawl_pipeline.tick.recovery import save_copy
 from crawl_pipeline.tick.report import Report, build_report
 from crawl_pipeline.tick.stored import open_stored
 
@@ -108,6 +109,10 @@ def carry_out(plan: TickPlan, backends: Backends) -> Report:
                 feature.read_report(figures, plan.options.kind, plan.inputs.pages, plan.context)
 
     last = _record(plan, delivery, backends)
+    if backends.copy and not plan.options.dry_run:
+        copy_error = save_copy(backends)
+        last = last.model_copy(update={"copy_error": copy_error})
+        plan.context.warnings += [copy_error] if copy_error else []
     report = build_report(plan, delivery, backends, today)
     max_age_minutes = backends.settings.plan.max_tick_age_minutes
     problems = list_problems(last, report.paused, backends.clock(), max_age_minutes)

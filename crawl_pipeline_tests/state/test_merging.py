@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawl_pipeline.state.copy import restore, save
+from crawl_pipeline.state.copy import STOPS, merged, restore
 from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.ledger import Totals
 from crawl_pipeline.state.owner import Owner
@@ -38,14 +38,6 @@ class Store:
 
     def update(self, key, change):
         self.values[key] = change(self.values.get(key))
-
-
-class Copy(dict):
-    def read(self):
-        return dict(self)
-
-    def write(self, records):
-        self.update(records)
 
 
 def order_at(step, lasting, reason=None):
@@ -94,16 +86,16 @@ RECORDS = {
 @given(data=st.data())
 def test_neither_the_order_of_merges_nor_a_repeat_changes_the_result(name, data):
     first, second, third = (data.draw(RECORDS[name]) for _ in range(3))
-    merged = first.merged_with(second)
-    assert merged == second.merged_with(first)
-    assert merged == merged.merged_with(second) == merged.merged_with(merged)
-    assert merged.merged_with(third) == first.merged_with(second.merged_with(third))
-    assert merged.parse(merged.model_dump_json()) == merged
+    both = first.merged_with(second)
+    assert both == second.merged_with(first)
+    assert both == both.merged_with(second) == both.merged_with(both)
+    assert both.merged_with(third) == first.merged_with(second.merged_with(third))
+    assert both.parse(both.model_dump_json()) == both
 
 
 @given(st.lists(lastings | st.sampled_from(["run", "run", "empty", "roll back"]), max_size=30), few)
 def test_a_copied_stop_ends_only_at_its_end_or_at_a_lift(events, depth):
-    store, copy = Store(), Copy()
+    store, copy = Store(), []
     # The orders that the store and the copy have been told of, and each earlier state of the store.
     in_store, in_copy, earlier = set(), set(), [({}, set())]
     for step, event in enumerate([*events, "run"]):
@@ -112,7 +104,7 @@ def test_a_copied_stop_ends_only_at_its_end_or_at_a_lift(events, depth):
             store.values, in_store = dict(values), set(known)
         elif event == "run":
             restore(store, copy)
-            save([model.parse(store.get(model.key)) for model in (Pause, Blocks)], copy)
+            copy = merged([*copy, *filter(None, (m.parse(store.get(m.key)) for m in STOPS))])
             in_copy |= in_store
             in_store = set(in_copy)
             lifted = max((at for at, lasting in in_copy if lasting == "lift"), default=-1)
@@ -155,7 +147,7 @@ RELEASED_LIFT = RELEASED % (2, '"1970-01-01T00:00:00.000Z"', START_MS + 2_000)
 def test_released_stops_merge_and_only_a_loss_is_reported(stored, copied, is_paused, restored):
     store = Store()
     store.values[Pause.key] = stored
-    assert restore(store, Copy({Pause.key: copied})) == restored
+    assert [record.title for record in restore(store, [Pause.parse(copied)])] == restored
     assert bool(read_pause(store, START_MS + 9_000)) == is_paused
 
 
@@ -163,5 +155,5 @@ def test_a_short_pause_does_not_shorten_the_pause_that_a_damaged_record_is():
     store = Store()
     store.values[Pause.key] = "damaged"
     change_pause(store, order_at(5, 1))
-    restore(store, Copy({Pause.key: RELEASED_LIFT}))
+    restore(store, [Pause.parse(RELEASED_LIFT)])
     assert read_pause(store, START_MS + 9_000).until is None
