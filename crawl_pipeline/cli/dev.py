@@ -1,6 +1,7 @@
 import errno
 import socket
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,6 +11,9 @@ from crawl_pipeline.features import Settings
 from crawl_pipeline.settings import load
 from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.tick.load import load_inputs
+
+if TYPE_CHECKING:
+    import dagster as dg
 
 
 @click.command()
@@ -45,12 +49,30 @@ def dev(port: int) -> None:
                     print_report(run_recorded_tick(instance, dagster_home(settings.history)))
                 except ServiceError as error:
                     output.print_error(error)
+            _record_spend(instance)
         del pages
 
         url = f"http://{dev_server.HOST}:{port}"
         dev_server.serve(
             settings, port, lambda: click.echo(f"\nThe UI is at {url}. Ctrl-C stops it.")
         )
+
+
+def _record_spend(instance: "dg.DagsterInstance") -> None:
+    """Give `crawl_spend` something to show at once. If this fails, its schedule tries again."""
+    import dagster as dg
+
+    from crawl_pipeline.orchestration.scope import Scope
+    from crawl_pipeline.orchestration.spend import record_today
+
+    try:
+        record_today(Scope(), instance)
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
+    except Exception as error:
+        # Only our own failures are shown in full, since the text of others may quote a secret.
+        cause = error.description if isinstance(error, dg.Failure) else type(error).__name__
+        output.print_warning(f"today's spend was not recorded: {cause}")
 
 
 def _require_free(host: str, port: int) -> None:

@@ -1,5 +1,6 @@
 """`crawl-pipeline dev`, with the real daemon and web server, outside the checkout."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -13,10 +14,12 @@ import dagster as dg
 import psutil
 import pytest
 
+from crawl_pipeline import run_tick
 from crawl_pipeline.orchestration.instance.home import open_instance
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.groups import HistorySettings
 from crawl_pipeline.state.store import LEASE_KEY
+from crawl_pipeline_tests.support.browser import browser_at
 from crawl_pipeline_tests.support.dagster_ui import DagsterUi
 from crawl_pipeline_tests.support.processes import CLI, free_port, running, wait_for
 from crawl_pipeline_tests.support.runs import add_run, with_config
@@ -108,3 +111,17 @@ def test_in_dev_nothing_is_sent_unasked_and_ctrl_c_stops_it_all(pubsub, env):
     env(ENVIRONMENT="dev")
     with dev(stop_with=signal.SIGINT) as ui:
         assert (ui.runs("crawl_tick"), pubsub.requests) == ([], [])
+
+
+def test_the_spend_of_today_and_yesterday_is_on_its_page_with_no_click(env):
+    env(ENVIRONMENT="dev", PRICE_PER_1000=1_500)
+    now = datetime.now(UTC)
+    yesterday = now - timedelta(days=1)
+    run_tick(write_list(PAGES), now=yesterday)
+    run_tick(write_list(PAGES[:3]), now=now)
+    with dev() as ui, browser_at(ui.url) as browser:
+        browser.tab.goto("/assets/crawl_spend")
+        browser.sees(f"{now.date()}, so far")
+        browser.sees(re.compile(r"^\d\d:\d\d UTC$"))
+        browser.sees(re.compile(r"^4\.5$"))
+        browser.sees(f"{yesterday.date()}: 4 jobs, cost 6.00")

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from crawl_pipeline.cli.prune import prune
 from crawl_pipeline_tests.support.jobs import crawl_tick_schedule
 from crawl_pipeline_tests.support.processes import CLI
-from crawl_pipeline_tests.support.runs import add_run, evaluate
+from crawl_pipeline_tests.support.runs import add_run, add_spend_run, evaluate
 from crawl_pipeline_tests.support.samples import outbox, page, write_list
 
 
@@ -58,6 +58,16 @@ def test_a_tick_makes_room_with_our_expired_runs_alone(instance, cli, full_while
     full_while(expired.exists)
     assert (cli("tick").exit_code, len(outbox())) == (0, 1)
     assert [path.exists() for path in (expired, *kept)] == [False, True, True, True, True]
+
+
+def test_a_full_disk_costs_no_day_its_record_of_spend(instance, full_while):
+    superseded, latest = (add_spend_run(instance, days, ["2026-01-31"]) for days in (9, 8))
+    full_while(events_of(instance, 3).exists)
+    assert json.loads(CliRunner().invoke(prune, ["--json"]).stdout)["runs_deleted"] == 2
+    runs = Path(".crawl-pipeline/history/runs")
+    assert [(runs / f"{run}.db").exists() for run in (superseded, latest)] == [False, True]
+    (record,) = instance.fetch_materializations(dg.AssetKey("crawl_spend"), 9).records
+    assert record.run_id == latest
 
 
 def test_the_command_prunes_and_records_no_run(instance):

@@ -2,9 +2,10 @@
 
 import logging
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
+from dagster._core.events import StepMaterializationData
 from dagster._core.remote_origin import (
     RegisteredCodeLocationOrigin,
     RemoteJobOrigin,
@@ -46,6 +47,18 @@ def add_run(instance, job_name, status="SUCCESS", created=None, **fields):
         fields["remote_job_origin"] = RemoteJobOrigin(repository, job_name)
     run = dg.DagsterRun(job_name, str(uuid.uuid4()), status=dg.DagsterRunStatus[status], **fields)
     return instance.run_storage.add_historical_run(run, created or datetime.now(UTC))
+
+
+def add_spend_run(instance, days_old, partitions, status="SUCCESS", **fields):
+    """Add a run that recorded these days of `crawl_spend`, and return its id."""
+    fields = {"job_name": "record_spend", "tags": {"crawl_pipeline/spend": "true"}} | fields
+    created = datetime.now(UTC) - timedelta(days_old)
+    run = add_run(instance, status=status, created=created, **fields)
+    for partition in partitions:
+        data = StepMaterializationData(dg.AssetMaterialization("crawl_spend", partition=partition))
+        event = dg.DagsterEvent("ASSET_MATERIALIZATION", run.job_name, event_specific_data=data)
+        instance.report_dagster_event(event, run.run_id)
+    return run.run_id
 
 
 def evaluate(schedule, instance, **options):

@@ -68,6 +68,8 @@ def prune_home(settings: HistorySettings) -> dict[str, int]:
     home = dagster_home(settings)
     with history_errors(home):
         if full_disk_error(home):
+            # This leaves the hourly runs of `record_spend` for `prune_runs`, since only an open
+            # instance can tell which of them hold a day's latest record.
             unlink_events_of(home, expired_runs(Scope(), settings))
         freed = prune_outbox(settings)
         with open_instance(settings) as instance:
