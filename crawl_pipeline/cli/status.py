@@ -36,7 +36,9 @@ def status(as_json: bool) -> None:
     else:
         _print_status(found.fields, found.notes)
         warnings = [p.message for p in found.problems] + found.fields.get("warnings", [])
-        shown = [*standstills, *(p.message for p in found.problems if p.check == "not_paused")]
+        # The pause is printed above, and a bad list below.
+        elsewhere = (p.message for p in found.problems if p.check in ("not_paused", "list_valid"))
+        shown = [*standstills, *elsewhere]
         for warning in warnings:
             if not any(warning in earlier for earlier in shown):
                 shown.append(warning)

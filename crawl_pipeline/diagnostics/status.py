@@ -11,7 +11,7 @@ from crawl_pipeline.state.stops import read_blocks, read_pause
 from crawl_pipeline.support.clock import SECOND_MS, timestamp
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.backends import Backends
-from crawl_pipeline.tick.health import failure_problems, read_problems
+from crawl_pipeline.tick.health import failure_problems, invalid_inputs, read_problems
 from crawl_pipeline.tick.load import load_inputs
 from crawl_pipeline.tick.options import LOOK_ONLY
 from crawl_pipeline.tick.plan import TickPlan
@@ -19,7 +19,15 @@ from crawl_pipeline.tick.record import with_own_cap
 from crawl_pipeline.tick.run import carry_out, plan_tick
 
 # These say something only about a real run.
-_HIDDEN_COUNTS = ("selected", "published", "failed", "deferred", "skipped", "maybe_repeated")
+_HIDDEN_COUNTS = (
+    "maybe_arrived",
+    "selected",
+    "published",
+    "failed",
+    "deferred",
+    "skipped",
+    "maybe_repeated",
+)
 
 
 @dataclass
@@ -37,6 +45,7 @@ def read_status(backends: Backends) -> Status:
         plan = plan_tick(load_inputs(backends.settings), LOOK_ONLY, backends)
     except (MessageValidationError, SettingsError) as error:
         status.fields["error"] = str(error)
+        status.problems += invalid_inputs(str(error))
     else:
         status.fields |= _next_tick(plan, backends)
         status.problems, status.notes = with_own_cap(status.problems, plan), plan.context.notes

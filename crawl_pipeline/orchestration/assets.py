@@ -14,7 +14,12 @@ from crawl_pipeline.orchestration.metadata import table
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.state.last_tick import HealthProblem
 from crawl_pipeline.support.errors import ExpectedError
-from crawl_pipeline.tick.health import failure_problems, read_problems
+from crawl_pipeline.tick.health import (
+    failure_problems,
+    read_problems,
+    stored_problems,
+    unknown_results,
+)
 from crawl_pipeline.tick.load import load_inputs
 
 _NAMES: dict[Kind, str] = {"pages": "crawl_article_discovery", "live_articles": "crawl_article"}
@@ -48,11 +53,7 @@ def queue_checks(scope: Scope, checks: Mapping[str, DeclaredCheck]) -> dg.AssetC
 
     @dg.multi_asset_check(name=scope.name("queue_checks"), specs=specs, can_subset=True)
     def by_hand(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
-        problems = [p for p in current_problems(scope) if p.check != "list_valid"]
-        try:
-            load_inputs(scope.settings())
-        except ExpectedError as error:
-            problems += failure_problems(str(error), is_loading=True)
+        problems = _checked_anew(scope, checks)
         for key in context.selected_asset_check_keys:
             yield dg.AssetCheckResult(**_result(scope, key, problems))
         context.log.info(
@@ -61,6 +62,21 @@ def queue_checks(scope: Scope, checks: Mapping[str, DeclaredCheck]) -> dg.AssetC
         )
 
     return by_hand
+
+
+def _checked_anew(scope: Scope, checks: Mapping[str, DeclaredCheck]) -> list[HealthProblem]:
+    """Check the inputs, and read the rest from the store. Later problems replace earlier ones."""
+    try:
+        with closing(scope.backends()) as backends:
+            problems = stored_problems(backends)
+    except ExpectedError as error:
+        problems = unknown_results(checks, str(error))
+        problems += failure_problems(str(error), is_loading=False)
+    try:
+        load_inputs(scope.settings())
+    except ExpectedError as error:
+        problems += failure_problems(str(error), is_loading=True)
+    return problems
 
 
 def current_problems(scope: Scope) -> list[HealthProblem]:

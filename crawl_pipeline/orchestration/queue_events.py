@@ -36,6 +36,8 @@ def _plotted(report: Report, kind: Kind) -> dict[str, float]:
     figures = {name: getattr(report.counts[kind], name) for name in _PLOTTED}
     if today := report.today:
         figures |= {"jobs_today": today.by_queue[kind], "jobs_today_both_queues": today.jobs}
+        # A run that was killed, or a Redis that was restored, leaves a total with no breakdown.
+        figures["jobs_today_unknown_queue"] = max(0, today.jobs - sum(today.by_queue.values()))
         if today.cap is not None:
             figures["cap_today"] = today.cap
     return figures

@@ -81,6 +81,11 @@ def reset_inherited_counts(instance: dg.DagsterInstance, scope: Scope) -> None:
 
 def _sent_in_words(report: Report) -> str:
     sent = [counted(of.published, NOUNS[k]) for k, of in report.counts.items() if of.published]
+    sent += [
+        f"{counted(of.maybe_arrived, NOUNS[kind])} may have arrived"
+        for kind, of in report.counts.items()
+        if of.maybe_arrived
+    ]
     if sent:
         return ", ".join(sent)
     if report.paused:

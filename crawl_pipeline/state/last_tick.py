@@ -1,6 +1,6 @@
 """The record of the last tick. All health is read from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field
@@ -40,6 +40,13 @@ class MarkerLoss(BaseModel, frozen=True, defer_build=True):
     is_many: bool
 
 
+class FailedAttempts(BaseModel, frozen=True, defer_build=True):
+    """When unfiltered ticks first and last failed on a queue that has acknowledged no job since."""
+
+    first_ms: EpochMs
+    latest_ms: EpochMs
+
+
 class Incident(BaseModel, frozen=True, defer_build=True):
     at_ms: EpochMs
     message: str
@@ -66,6 +73,9 @@ class LastTick(Record, frozen=True):
     problems: list[HealthProblem] = Field(default_factory=list)
     # A queue's error stands until that queue acknowledges a job, whichever run met it.
     queue_errors: dict[Kind, str] = Field(default_factory=dict)
+    # What to do once a queue's error is fixed. That depends on the kind of run that met it.
+    queue_remedies: dict[Kind, str] = Field(default_factory=dict)
+    failed_attempts: dict[Kind, FailedAttempts] = Field(default_factory=dict)
     marker_loss: MarkerLoss | None = None
     restored: Incident | None = None
     # True from the time that this record is restored until the next unfiltered tick.
@@ -81,6 +91,13 @@ class LastTick(Record, frozen=True):
 
     def has_lost(self, merged: Self) -> bool:
         return merged.planned_at_ms > self.planned_at_ms
+
+    def with_failed_attempt(self, kinds: Iterable[Kind], at_ms: int) -> Self:
+        attempts = dict(self.failed_attempts)
+        for kind in kinds:
+            first_ms = min(attempts[kind].first_ms, at_ms) if kind in attempts else at_ms
+            attempts[kind] = FailedAttempts(first_ms=first_ms, latest_ms=at_ms)
+        return self.model_copy(update={"failed_attempts": attempts})
 
     @classmethod
     def read(cls, store: StateStore) -> Self:

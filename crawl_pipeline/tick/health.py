@@ -3,12 +3,12 @@
 `status`, `explain`, a tick's report, Dagster's checks and its sensor all show this one list.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.features.protocol import DeclaredCheck, Feature
-from crawl_pipeline.state.last_tick import HealthProblem, LastTick, Severity
+from crawl_pipeline.state.last_tick import FailedAttempts, HealthProblem, LastTick, Severity
 from crawl_pipeline.state.owner import require_owner
 from crawl_pipeline.state.stops import Pause, read_pause
 from crawl_pipeline.support.clock import HOUR_MS, minutes_to_ms, timestamp
@@ -31,6 +31,7 @@ _CHECKS = {
 }
 _CAP_CHECK = DeclaredCheck(KINDS, "Warns while a cap slows this queue, and fails if it stops it.")
 _CANNOT_SEND = "The tick cannot send what is due. The check `published` has the cause."
+NEXT_TICK_SENDS = "Once that is fixed, the next tick sends what is due."
 
 # The checks that a tick decides even if it fails before it has a plan.
 FAILURE_CHECKS = ("list_valid", "published", "on_time")
@@ -51,36 +52,61 @@ def list_problems(
     """Return at most one problem for each check on each queue."""
     found = []
     for kind, error in last.queue_errors.items():
-        found += on_queues("published", _unsent(error), [kind])
-    found += last.problems
+        remedy = last.queue_remedies.get(kind, NEXT_TICK_SENDS)
+        found += on_queues("published", f"{error}\n{remedy}", [kind])
+    # Whoever asks has just read the list, which may have been fixed since the last tick.
+    found += [problem for problem in last.problems if problem.check != "list_valid"]
     found += on_queues("store_intact", _store_faults(last, now_ms), ["pages"])
     if pause:
         found += on_queues("not_paused", str(pause))
     for kind in KINDS:
-        found += on_queues(
-            "on_time", _standstill(last, kind, now_ms, max_age_minutes), [kind], "standstill"
-        )
+        standstill = _no_tick_succeeds(last, kind, now_ms, max_age_minutes)
+        if not standstill and not pause:
+            standstill = _queue_takes_nothing(last.failed_attempts.get(kind), kind, max_age_minutes)
+        found += on_queues("on_time", standstill, [kind], "standstill")
     return list({(problem.check, problem.queue): problem for problem in found}.values())
 
 
 def read_problems(backends: Backends) -> list[HealthProblem]:
     """A store that cannot be read, or that is another scheduler's, is itself the problem."""
-    store, now_ms = backends.store, backends.clock()
     try:
-        require_owner(store, backends.claim)
-        last, pause = LastTick.read(store), read_pause(store, now_ms)
+        return stored_problems(backends)
     except ExpectedError as error:
         return failure_problems(str(error), is_loading=False)
+
+
+def stored_problems(backends: Backends) -> list[HealthProblem]:
+    """Raise if the store cannot be read, or is another scheduler's."""
+    store, now_ms = backends.store, backends.clock()
+    require_owner(store, backends.claim)
+    last, pause = LastTick.read(store), read_pause(store, now_ms)
     return list_problems(last, pause, now_ms, backends.settings.plan.max_tick_age_minutes)
 
 
 def failure_problems(cause: str, *, is_loading: bool) -> list[HealthProblem]:
     """Return the problems of a tick that failed before it had a plan."""
-    found = on_queues("published", _unsent(cause)) + cannot_send(KINDS)
-    if is_loading:
-        remedy = "Nothing is sent until this is fixed. `crawl-pipeline validate` checks it."
-        found += on_queues("list_valid", f"{cause}\n{remedy}")
-    return found
+    if not is_loading:
+        return on_queues("published", f"{cause}\n{NEXT_TICK_SENDS}") + cannot_send(KINDS)
+    # This stays until a tick succeeds, so it must still be true once the list has been fixed.
+    unsent = f"A tick could not load its inputs: {cause}"
+    problems = on_queues("published", f"{unsent}\n{NEXT_TICK_SENDS}") + cannot_send(KINDS)
+    return problems + invalid_inputs(cause)
+
+
+def invalid_inputs(cause: str) -> list[HealthProblem]:
+    remedy = "Nothing is sent until this is fixed. `crawl-pipeline validate` checks it."
+    return on_queues("list_valid", f"{cause}\n{remedy}")
+
+
+def unknown_results(checks: Mapping[str, DeclaredCheck], cause: str) -> list[HealthProblem]:
+    """A check whose result cannot be read from the store must not pass."""
+    message = f"The result is unknown, since the store could not be read: {cause}"
+    return [
+        problem
+        for name, check in checks.items()
+        if name != "list_valid"
+        for problem in on_queues(name, message, check.kinds)
+    ]
 
 
 def record_failure(backends: Backends, problems: list[HealthProblem]) -> None:
@@ -116,11 +142,21 @@ def _store_faults(last: LastTick, now_ms: int) -> str:
     return "\n".join(filter(None, faults))
 
 
-def _unsent(cause: str) -> str:
-    return f"{cause}\nOnce that is fixed, the next tick sends what is due."
+def _queue_takes_nothing(
+    attempts: FailedAttempts | None, kind: Kind, max_age_minutes: float
+) -> str | None:
+    """A tick with nothing to send succeeds, so such ticks must not hide a queue that fails."""
+    if not attempts or attempts.latest_ms - attempts.first_ms < minutes_to_ms(max_age_minutes):
+        return None
+    return (
+        f"Every attempt to send {NOUNS[kind]}s has failed since {timestamp(attempts.first_ms)}. "
+        "The check `published` has the cause."
+    )
 
 
-def _standstill(last: LastTick, kind: Kind, now_ms: int, max_age_minutes: float) -> str | None:
+def _no_tick_succeeds(
+    last: LastTick, kind: Kind, now_ms: int, max_age_minutes: float
+) -> str | None:
     # A paused tick succeeds and serves no queue. A failed one may still serve one of them.
     times_ms = [ms for ms in (last.at_ms, last.served_at_ms.get(kind)) if ms is not None]
     # abs(): a time in the future must not hide a dead scheduler.

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,7 +13,8 @@ from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.planning.items import Items
 from crawl_pipeline.queues import CountedQueue, Refusals
 from crawl_pipeline.queues.resends import Resends
-from crawl_pipeline.support.errors import SendingStoppedError, ServiceError
+from crawl_pipeline.state.last_tick import LastTick
+from crawl_pipeline.support.errors import ExpectedError, SendingStoppedError, ServiceError
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.batches import Batch, batches
 from crawl_pipeline.tick.plan import TickPlan
@@ -28,6 +29,8 @@ HEAD_START_SECONDS = 2.0
 class Delivery:
     acknowledged: Items = field(default_factory=lambda: {kind: [] for kind in KINDS})
     unmarked: Counter[Kind] = field(default_factory=Counter)
+    # Jobs that were never acknowledged, although a request with them was sent and not refused.
+    maybe_arrived: Counter[Kind] = field(default_factory=Counter)
     failures: dict[Kind, ServiceError] = field(default_factory=dict)
     resends: Resends = field(default_factory=Resends)
     # Set if a pause or a cap stopped the run part way.
@@ -45,7 +48,11 @@ def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
     # With nothing due, Google's client is not even imported.
     if not pending:
         return delivery
-    queue = backends.queue.open(backends.run_id, delivery.resends)
+    try:
+        queue = backends.queue.open(backends.run_id, delivery.resends)
+    except ExpectedError:
+        _record_failed_attempt(list(pending), plan, backends)
+        raise
     try:
         _Sender(pending, queue, backends, delivery).run()
     finally:
@@ -56,6 +63,14 @@ def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
             # Each job was safely held before it was marked, so nothing is lost.
             plan.context.warnings.append(str(error))
     return delivery
+
+
+def _record_failed_attempt(kinds: list[Kind], plan: TickPlan, backends: Backends) -> None:
+    """A queue that cannot be opened takes nothing either, and the run then has no report."""
+    if plan.options.covers_everything:
+        with suppress(ServiceError):
+            at_ms = plan.planned_at_ms
+            LastTick.change(backends.store, lambda last: last.with_failed_attempt(kinds, at_ms))
 
 
 class _Sender:
@@ -101,7 +116,14 @@ class _Sender:
 
     def _send(self, batch: Batch) -> None:
         kind, items, jobs = batch
-        self._queue.publish(kind, jobs, partial(self._attempt, batch))
+        may_have_arrived = threading.Event()
+        try:
+            self._queue.publish(kind, jobs, partial(self._attempt, batch, may_have_arrived))
+        except ServiceError:
+            if may_have_arrived.is_set():
+                with self._counting:
+                    self._delivery.maybe_arrived[kind] += len(items)
+            raise
         with self._counting:
             self._delivery.acknowledged[kind] += items
         try:
@@ -112,10 +134,19 @@ class _Sender:
                 self._delivery.unmarked[kind] += len(items)
             raise
 
-    def _attempt(self, batch: Batch, refusals: Refusals) -> AbstractContextManager[None]:
+    @contextmanager
+    def _attempt(
+        self, batch: Batch, may_have_arrived: threading.Event, refusals: Refusals
+    ) -> Iterator[None]:
         """Every request starts here, so a resend also needs the lease, and is counted."""
         self._backends.lease.confirm()
-        return self._backends.meter.attempt(batch.kind, batch.items, refusals)
+        with self._backends.meter.attempt(batch.kind, batch.items, refusals):
+            try:
+                yield
+            except Exception as error:
+                if not isinstance(error, refusals):
+                    may_have_arrived.set()
+                raise
 
     def _settle(self, finished: "Future[None]") -> None:
         kind = self._in_flight.pop(finished)

@@ -10,7 +10,7 @@ from crawl_pipeline.state.records import after
 from crawl_pipeline.support.clock import duration, timestamp
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
-from crawl_pipeline.tick.health import cannot_send, on_queues
+from crawl_pipeline.tick.health import NEXT_TICK_SENDS, cannot_send, on_queues
 from crawl_pipeline.tick.lost_markers import markers_left
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
@@ -24,8 +24,9 @@ _CAP_REMEDY = (
 def record_after(
     last: LastTick, plan: TickPlan, delivery: Delivery, backends: Backends
 ) -> LastTick:
-    """Any run updates the queues' errors, but only a whole tick speaks for the rest."""
-    changes: dict[str, Any] = {"queue_errors": _queue_errors(last, plan, delivery)}
+    """Any run updates the queues' errors. Only an unfiltered tick updates the other fields."""
+    last = _with_queue_errors(last, plan, delivery)
+    changes: dict[str, Any] = {}
     if plan.options.covers_everything:
         changes |= {
             "problems": _problems(plan, delivery) + _problems_not_looked_at(last, plan),
@@ -70,16 +71,34 @@ def _marker_count(kind: Kind, plan: TickPlan, delivery: Delivery) -> MarkerCount
     return MarkerCount(list_digest=plan.found_markers[kind].list_digest, markers=left)
 
 
-def _queue_errors(last: LastTick, plan: TickPlan, delivery: Delivery) -> dict[Kind, str]:
-    errors = {}
+def _with_queue_errors(last: LastTick, plan: TickPlan, delivery: Delivery) -> LastTick:
+    """A queue's failure stands until that queue acknowledges a job, or has nothing listed."""
+    errors, remedies = dict(last.queue_errors), dict(last.queue_remedies)
+    attempts = {} if plan.stored.pause else dict(last.failed_attempts)
     for kind in KINDS:
         # A run with a filter may not have looked for live articles.
         is_empty = plan.options.covers_everything and not plan.listed[kind]
-        if kind in delivery.failures:
-            errors[kind] = str(delivery.failures[kind])
-        elif kind in last.queue_errors and not delivery.acknowledged[kind] and not is_empty:
-            errors[kind] = last.queue_errors[kind]
-    return errors
+        if delivery.acknowledged[kind] or is_empty:
+            for of_queue in (errors, remedies, attempts):
+                of_queue.pop(kind, None)
+    for kind, error in delivery.failures.items():
+        errors[kind], remedies[kind] = str(error), _remedy(plan, delivery.maybe_arrived[kind])
+    last = last.model_copy(
+        update={"queue_errors": errors, "queue_remedies": remedies, "failed_attempts": attempts}
+    )
+    if plan.options.covers_everything:
+        return last.with_failed_attempt(delivery.failures, plan.planned_at_ms)
+    return last
+
+
+def _remedy(plan: TickPlan, maybe_arrived: int) -> str:
+    if not plan.options.is_resend:
+        return NEXT_TICK_SENDS
+    again = "force it again" if plan.options.force else "re-execute the backfill"
+    remedy = f"Once that is fixed, {again}: a tick sends only what is due."
+    if maybe_arrived:
+        return f"{counted(maybe_arrived, 'job')} may have arrived all the same. {remedy}"
+    return remedy
 
 
 def _served(plan: TickPlan, delivery: Delivery) -> dict[Kind, int]:

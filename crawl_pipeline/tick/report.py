@@ -37,6 +37,8 @@ class Counts:
     late_seconds: float
     overdue: int
     maybe_repeated: int
+    # Those of the failed jobs that were sent, and neither acknowledged nor refused.
+    maybe_arrived: int
     # None unless holding, a block or a cap is in use.
     held: int | None
     blocked: int | None
@@ -183,6 +185,7 @@ def _counts(plan: TickPlan, delivery: Delivery, kind: Kind) -> Counts:
         late_seconds=round(decided.late_ms / SECOND_MS, 1),
         overdue=decided.overdue,
         maybe_repeated=delivery.resends.jobs[kind],
+        maybe_arrived=delivery.maybe_arrived[kind],
         held=decided.count(Verdict.HELD) if may_hold else None,
         capped=decided.count(Verdict.CAPPED) if plan.inputs.settings.spend.has_cap else None,
         stopped=stopped,
@@ -204,6 +207,8 @@ def _error(plan: TickPlan, delivery: Delivery) -> str | None:
         sent = sum(map(len, delivery.acknowledged.values()))
         unsent = sum(len(of.sending_order) for of in plan.decisions.values()) - sent
         outcome = f"{counted(sent, 'job')} sent and {unsent:,} unsent."
+        if maybe_arrived := delivery.maybe_arrived.total():
+            outcome += f" Of those, {maybe_arrived:,} may have arrived, and so count as spent."
         if unsent and plan.options.force:
             outcome += " Forcing it again sends every job, including those already sent."
         elif unsent:

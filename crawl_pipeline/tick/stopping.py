@@ -1,17 +1,24 @@
 """Pausing and resuming, for the commands and the Dagster jobs. They need only the store."""
 
+from contextlib import suppress
+
 from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.owner import Claim, read_owner, require_owner
 from crawl_pipeline.state.stops import Order, change_pause, lifting, read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
+from crawl_pipeline.support.errors import ServiceError
 
 
 def pause_sending(store: StateStore, order: Order) -> str:
     """It may be urgent, so it works on any owner's store. Return what to tell the operator."""
     earlier = read_pause(store, order.time_ms)
     pause = change_pause(store, order)
+    # Even with no tick before `resume`, the time for which a queue has failed starts again.
+    with suppress(ServiceError):
+        if LastTick.read(store).failed_attempts:
+            LastTick.change(store, lambda last: last.model_copy(update={"failed_attempts": {}}))
     return (
         f"{pause} This adds to an earlier pause, and does not shorten it."
         if earlier

@@ -1,7 +1,9 @@
+import json
 import re
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
+import grpc
 import pytest
 
 from crawl_pipeline import run_tick
@@ -326,3 +328,66 @@ def test_the_list_of_runs_tells_a_paused_or_capped_tick_from_an_idle_one(instanc
     assert sent() == ("nothing (cap used up)", {(PAGE_QUEUE, "within_cap")})
     cli("pause")
     assert sent() == ("nothing (paused)", on_both("not_paused"))
+
+
+def test_a_check_that_could_not_be_read_never_passes(instance, redis, pubsub):
+    write_list(pages(3))
+    tick(instance)
+    redis.client.config_set("requirepass", "other")
+    problems = execute_checks(instance)
+    assert failed(problems) == declared() - on_both("list_valid")
+    assert "unknown, since the store could not be read" in problems[PAGE_QUEUE, "not_paused"]
+
+
+def test_a_list_that_was_fixed_stays_valid_with_no_new_tick(instance, cli):
+    (listed,) = write_list(pages(1))["pages"]
+    tick(instance)
+    write_list([{"url": "a"}])
+    tick(instance)
+    problems = json.loads(cli("status", "--json").stdout)["problems"]
+    assert "list_valid" in {problem["check"] for problem in problems}
+    write_list([listed])
+    assert failed(execute_checks(instance)) == on_both("published", "on_time")
+    sensor = build_definitions().resolve_sensor_def("refresh_status")
+    events = sensor.evaluate_tick(dg.build_sensor_context(instance)).asset_events
+    assert "list_valid" not in {event.check_name for event in events}
+    assert cli("explain", listed["url"]).stdout.count("pages[0].contexts") == 1
+
+
+def test_jobs_of_no_known_queue_are_shown_beside_a_queues_own(instance, redis, pubsub):
+    write_list(pages(10))
+    tick(instance)
+    redis.client.flushall()
+    tick(instance, force=True, url=pages(1)[0]["url"])
+    (record,) = instance.fetch_materializations(dg.AssetKey(PAGE_QUEUE), 1).records
+    figures = {name: v.value for name, v in record.asset_materialization.metadata.items()}
+    assert (figures["jobs_today"], figures["jobs_today_unknown_queue"]) == (1, 10)
+
+
+def test_a_refused_resend_advises_forcing_it_again_until_a_tick_fails(instance, pubsub):
+    write_list([page("a")])
+    tick(instance)
+    pubsub.fail_when(lambda _: True)
+    tick(instance, force=True, url="a")
+    assert instance.get_runs(limit=1)[0].tags["sent"] == "nothing"
+    problem = tick(instance)[2][PAGE_QUEUE, "published"]
+    assert problem.endswith("\nOnce that is fixed, force it again: a tick sends only what is due.")
+    write_list([page("a"), page("b")])
+    assert tick(instance)[2][PAGE_QUEUE, "published"].endswith("the next tick sends what is due.")
+
+
+@pytest.mark.parametrize("fault", ["too late", "error after storing"])
+def test_a_job_that_may_have_arrived_is_not_shown_as_nothing(instance, pubsub, monkeypatch, fault):
+    write_list([page("a")])
+    tick(instance)
+    if fault == "too late":
+        monkeypatch.setattr("crawl_pipeline.queues.connection.DEADLINE_SECONDS", 1.4)
+        pubsub.stall_when(lambda _: True)
+    else:
+        pubsub.after = lambda _, context: context.abort(grpc.StatusCode.DATA_LOSS, "injected")
+    result = crawl_tick.execute_in_process(with_config(force=True), instance, raise_on_error=False)
+    (failure,) = result.get_step_failure_events()
+    assert "1 may have arrived" in failure.step_failure_data.user_failure_data.description
+    assert instance.get_runs(limit=1)[0].tags["sent"] == "1 page may have arrived"
+    problems = problems_of(result.get_asset_check_evaluations())
+    assert "1 job may have arrived" in problems[PAGE_QUEUE, "published"]

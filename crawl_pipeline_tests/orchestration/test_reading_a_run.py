@@ -27,7 +27,9 @@ def sent(instance):
     return instance.get_runs(limit=1)[0].tags["sent"]
 
 
-@pytest.mark.parametrize(("is_refused", "at_the_end"), [(False, "3 pages"), (True, "nothing")])
+@pytest.mark.parametrize(
+    ("is_refused", "at_the_end"), [(False, "3 pages"), (True, "1 page may have arrived")]
+)
 def test_a_run_that_died_while_publishing_would_not_claim_to_have_sent_nothing(
     instance, is_refused, at_the_end
 ):
