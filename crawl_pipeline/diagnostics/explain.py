@@ -122,7 +122,10 @@ def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = F
         lines += _unlisted_in_words(result)
     # These come after the answer, since the UI cuts a long message short.
     others = (problem for problem in result["problems"] if problem["check"] != "not_paused")
-    lines += dict.fromkeys(f"PROBLEM. {problem['message']}" for problem in others)
+    lines += dict.fromkeys(
+        f"{'Note:' if problem['severity'] == 'warning' else 'PROBLEM.'} {problem['message']}"
+        for problem in others
+    )
     if result["owner"] and not settings.names_a_queue:
         lines.append(f"The store belongs to {result['owner']}.")
     return "\n".join(lines)

@@ -8,8 +8,8 @@ import dagster as dg
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.orchestration.assets import check_keys, evaluation, queue_key
 from crawl_pipeline.orchestration.copy import DagsterCopy
-from crawl_pipeline.orchestration.failures import Result, guarded
-from crawl_pipeline.orchestration.run_tags import requested_options
+from crawl_pipeline.orchestration.failures import Result, RunFailed, guarded
+from crawl_pipeline.orchestration.run_tags import requested_options, tag_refusal
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.state import open_store
 from crawl_pipeline.support.errors import SettingsError
@@ -51,6 +51,8 @@ def checked(
         return guarded(context, step)
     except BaseException as error:
         options = requested_options(context.run)
+        if isinstance(error, RunFailed):
+            tag_refusal(context.instance, context.run, error.error)
         if options.is_real_tick and isinstance(error, Exception):
             yield from _failure_events(context, error)
         # A run that is cancelled gets here too, and has counted jobs that the copy needs.

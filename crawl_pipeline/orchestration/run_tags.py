@@ -12,10 +12,14 @@ from crawl_pipeline.planning.selection import Selection
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.report import Report
+from crawl_pipeline.tick.spending import NoRoomError, PausedError
 
 KIND_TAG = "kind"
 SENT_TAG = "sent"
 FILTERS = ("surface", "topic", "url")
+
+_PAUSED = "nothing (paused)"
+_CAP_USED_UP = "nothing (cap used up)"
 
 
 def config_at(run: dg.DagsterRun, *path: str) -> Mapping[str, Any]:
@@ -69,6 +73,15 @@ def tag_outcome(instance: dg.DagsterInstance, run: dg.DagsterRun, report: Report
     tag_run(instance, run.run_id, {SENT_TAG: _sent_in_words(report)})
 
 
+def tag_refusal(instance: dg.DagsterInstance, run: dg.DagsterRun, error: Exception) -> None:
+    """Name the cause, if a pause or a cap has refused a forced run or a backfill."""
+    if isinstance(error, PausedError):
+        tag_run(instance, run.run_id, {SENT_TAG: _PAUSED})
+    elif isinstance(error, NoRoomError):
+        sent = "nothing (too little of the cap left)" if error.jobs_left else _CAP_USED_UP
+        tag_run(instance, run.run_id, {SENT_TAG: sent})
+
+
 def reset_inherited_counts(instance: dg.DagsterInstance, scope: Scope) -> None:
     """Correct re-executed runs that ended in the queue. Dagster cannot remove a run's tag."""
     ended = [dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE]
@@ -89,7 +102,10 @@ def _sent_in_words(report: Report) -> str:
     if sent:
         return ", ".join(sent)
     if report.paused:
-        return "nothing (paused)"
+        return _PAUSED
+    # Follow the check `within_cap`, so that the list of runs and the Catalog give one answer.
     if any(counts.capped for counts in report.counts.values()):
-        return "nothing (cap used up)"
+        of_cap = [problem for problem in report.problems if problem.check == "within_cap"]
+        is_used_up = any(problem.severity == "standstill" for problem in of_cap)
+        return _CAP_USED_UP if is_used_up else "nothing (slowed by the cap)"
     return "nothing"

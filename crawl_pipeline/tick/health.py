@@ -58,6 +58,8 @@ def list_problems(
     found += [problem for problem in last.problems if problem.check != "list_valid"]
     found += on_queues("store_intact", _store_faults(last, now_ms), ["pages"])
     if pause:
+        # A crawl that someone paused is healthy, even if its cap is used up too.
+        found = [_at_most_an_error(problem) for problem in found]
         found += on_queues("not_paused", str(pause))
     for kind in KINDS:
         standstill = _no_tick_succeeds(last, kind, now_ms, max_age_minutes)
@@ -132,6 +134,11 @@ def on_queues(
 
 def cannot_send(kinds: Sequence[Kind]) -> list[HealthProblem]:
     return on_queues("on_time", _CANNOT_SEND, kinds)
+
+
+def _at_most_an_error(problem: HealthProblem) -> HealthProblem:
+    is_standstill = problem.severity == "standstill"
+    return problem.model_copy(update={"severity": "error"}) if is_standstill else problem
 
 
 def _store_faults(last: LastTick, now_ms: int) -> str:

@@ -37,7 +37,8 @@ def warnings(plan: TickPlan, delivery: Delivery, ledger_warning: str | None) -> 
     stop, restored = plan.stored.pause or delivery.stopped, plan.stored.restored
     found = [str(stop) if stop else None, restored.message if restored else None]
     found += [plan.marker_loss_warning, ledger_warning, plan.list_sizes.problem]
-    found += [*plan.context.warnings, *(problem.message for problem in cap_problems(plan))]
+    found += plan.context.warnings
+    found += [problem.message for problem in cap_problems(plan) if problem.severity != "warning"]
     for kind, decided in plan.decisions.items():
         found.append(_bad_markers(kind, decided))
         # In an ordinary tick a stop is routine. Someone who asked for these needs to be told.
@@ -55,6 +56,8 @@ def warnings(plan: TickPlan, delivery: Delivery, ledger_warning: str | None) -> 
 
 def notes(plan: TickPlan, today: Today | None) -> list[str]:
     found = list(plan.context.notes)
+    # A cap that only slows a queue is doing what it was set to do.
+    found += [problem.message for problem in cap_problems(plan) if problem.severity == "warning"]
     if plan.options.selection.urls:
         found += _why_named_urls_wait(plan)
     if plan.options.is_backfill:

@@ -24,6 +24,7 @@ from crawl_pipeline.tick.load import Inputs
 from crawl_pipeline.tick.lost_markers import latest_loss, loss_warning, markers_found
 from crawl_pipeline.tick.migration import copy_outbox_markers
 from crawl_pipeline.tick.options import RunOptions
+from crawl_pipeline.tick.spending import NoRoomError, PausedError
 from crawl_pipeline.tick.stored import Stored
 
 
@@ -71,7 +72,7 @@ class TickPlan:
 def make_plan(inputs: Inputs, options: RunOptions, stored: Stored, backends: Backends) -> TickPlan:
     store, last, pause = backends.store, stored.last_tick, stored.pause
     if pause and options.is_resend and not options.dry_run:
-        raise ServiceError(f"{pause} A forced run or a backfill sends nothing during a pause.")
+        raise PausedError(pause, "A forced run or a backfill sends nothing during a pause.")
     # A paused tick needs nothing from other services, so their faults must not fail it.
     may_call_services = options.may_call_services and not pause
     context = RunContext(store, backends.clock, not options.dry_run, may_call_services)
@@ -154,5 +155,5 @@ def _require_room(
         f"{timestamp(allowance.renews_ms)}, or raise MAX_JOBS_PER_DAY or MAX_JOBS_PER_MONTH."
     )
     if context.may_write:
-        raise ServiceError(refusal)
+        raise NoRoomError(refusal, allowance.left)
     context.warnings.append(refusal)

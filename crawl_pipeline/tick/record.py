@@ -61,7 +61,7 @@ def cap_problems(plan: TickPlan) -> list[HealthProblem]:
 
 def with_own_cap(problems: list[HealthProblem], plan: TickPlan) -> list[HealthProblem]:
     """Judge by the cap that the command was given, if any, so that a new one can be previewed."""
-    if not plan.inputs.settings.spend.has_cap:
+    if not plan.inputs.settings.spend.has_cap or plan.stored.pause:
         return problems
     return [problem for problem in problems if problem.check != "within_cap"] + cap_problems(plan)
 
@@ -126,11 +126,13 @@ def _problems(plan: TickPlan, delivery: Delivery) -> list[HealthProblem]:
 
 
 def _problems_not_looked_at(last: LastTick, plan: TickPlan) -> list[HealthProblem]:
-    """A forced run is not slowed by the cap or by features, so what they last found stands."""
-    if not plan.options.force:
+    """A forced or paused run asks neither the cap nor the features, so their last results stand."""
+    if not plan.options.force and not plan.stored.pause:
         return []
     names = {name for feature in plan.inputs.features for name in feature.checks}
-    unasked = {"within_cap", *names} - plan.context.checks.keys()
+    if plan.inputs.settings.spend.has_cap:
+        names.add("within_cap")
+    unasked = names - plan.context.checks.keys()
     return [problem for problem in last.problems if problem.check in unasked]
 
 

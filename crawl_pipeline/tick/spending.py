@@ -31,9 +31,17 @@ from crawl_pipeline.support.wording import counted, printable
 
 
 class PausedError(SendingStoppedError):
-    def __init__(self, pause: Pause) -> None:
-        super().__init__(str(pause))
+    def __init__(self, pause: Pause, consequence: str = "") -> None:
+        super().__init__(f"{pause} {consequence}".strip())
         self.pause = pause
+
+
+class NoRoomError(SendingStoppedError):
+    """A forced run or a backfill needs more jobs than are left under the cap."""
+
+    def __init__(self, message: str, jobs_left: int) -> None:
+        super().__init__(message)
+        self.jobs_left = jobs_left
 
 
 @dataclass(frozen=True)

@@ -327,7 +327,54 @@ def test_the_list_of_runs_tells_a_paused_or_capped_tick_from_an_idle_one(instanc
     env(MAX_JOBS_PER_MONTH=5, BILLING_DAY=(datetime.now(UTC) + timedelta(days=10)).day)
     assert sent() == ("nothing (cap used up)", {(PAGE_QUEUE, "within_cap")})
     cli("pause")
+    for _ in range(2):
+        assert sent() == ("nothing (paused)", {*on_both("not_paused"), (PAGE_QUEUE, "within_cap")})
+    status = cli("status")
+    assert (status.exit_code, "The cap is used up" in status.stderr) == (0, True)
+    env(MAX_JOBS_PER_MONTH=None)
     assert sent() == ("nothing (paused)", on_both("not_paused"))
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "sent"),
+    [
+        ("pause", "nothing (paused)"),
+        (10, "nothing (cap used up)"),
+        (15, "nothing (too little of the cap left)"),
+    ],
+)
+def test_a_refused_forced_run_or_backfill_names_the_cause_in_its_tag(
+    instance, env, cli, obstacle, sent
+):
+    start_ledger(0)
+    write_list(pages(10))
+    tick(instance)
+    if obstacle == "pause":
+        cli("pause")
+    else:
+        env(MAX_JOBS_PER_DAY=obstacle)
+    tick(instance, force=True)
+    backfill = build_definitions().resolve_job_def("crawl_backfill")
+    backfill.execute_in_process(instance=instance, partition_key="US", raise_on_error=False)
+    assert [run.tags["sent"] for run in instance.get_runs(limit=2)] == [sent, sent]
+
+
+def test_a_cap_that_only_slows_is_a_note_and_the_tag_agrees_with_the_check(
+    instance, env, cli, monkeypatch
+):
+    noon = datetime.now(UTC).replace(hour=12, minute=1)
+    monkeypatch.setattr("time.time_ns", lambda: int(noon.timestamp() * 1e9))
+    start_ledger(0)
+    listed = write_list(pages(300))
+    run_tick(listed, now=noon - timedelta(minutes=30))
+    env(MAX_JOBS_PER_DAY=330)
+    report = crawl_tick.execute_in_process(instance=instance).output_for_node("publish_jobs")
+    assert (report.counts["pages"].published, report.counts["pages"].capped > 0) == (0, True)
+    assert instance.get_runs(limit=1)[0].tags["sent"] == "nothing (slowed by the cap)"
+    slows = report.checks["within_cap"]
+    assert (slows[:13], slows in report.notes, report.warnings) == ("The cap slows", True, [])
+    answer = cli("explain", listed["pages"][0]["url"]).stdout
+    assert (f"Note: {slows}" in answer, "PROBLEM. The cap" in answer) == (True, False)
 
 
 def test_a_check_that_could_not_be_read_never_passes(instance, redis, pubsub):
