@@ -10,7 +10,7 @@ from crawl_pipeline.orchestration.dagster_internals import (
     backfill_created_at,
     tag_run,
 )
-from crawl_pipeline.orchestration.run_tags import partition_of
+from crawl_pipeline.orchestration.run_tags import may_send, partition_of, requested_options
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.selection import Selection, surfaces_of
@@ -22,6 +22,10 @@ CUTOFF_TAG = "crawl_pipeline/backfill_cutoff_ms"
 PARTITIONS_NAME = "crawl_surfaces"
 INCLUDE_COMPLETED_HINT = (
     'Under "Launch backfill", tick Completed, or partitions that have run before are left out.'
+)
+_FINISH_HINT = (
+    'To finish this backfill, use "Re-execute". "Open in Launchpad" starts a new one, which pays '
+    "again for all that this one sent."
 )
 
 # "Open in Launchpad" copies a run's config but not its partition, so the config repeats it.
@@ -50,6 +54,14 @@ def narrowed_to_partition(selection: Selection, run: dg.DagsterRun) -> Selection
     if key == LIVE_ARTICLES_PARTITION:
         return replace(selection, only_live_articles=True)
     return replace(selection, surfaces=(key,))
+
+
+def add_finish_hint(failure: dg.Failure, run: dg.DagsterRun) -> dg.Failure:
+    """Dagster offers two ways to run a failed partition again, and only one repeats nothing."""
+    if may_send(run) and requested_options(run).is_backfill:
+        failure.description = f"{failure.description}\n{_FINISH_HINT}"
+        failure.args = (failure.description,)
+    return failure
 
 
 def pin_cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:

@@ -84,7 +84,8 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
     # After the output and its tables, since the UI opens a run at the end of its log.
     _log(context, report, plan.options)
     if report.error:
-        raise failure(context, ServiceError(report.error), report, metadata.of_outcome(report))
+        failed = failure(context, ServiceError(report.error), report, metadata.of_outcome(report))
+        raise backfill.add_finish_hint(failed, context.run)
 
 
 def _log(context: dg.OpExecutionContext, report: Report, options: RunOptions) -> None:

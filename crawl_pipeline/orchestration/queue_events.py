@@ -7,6 +7,7 @@ import dagster as dg
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.orchestration.assets import check_keys, evaluation, queue_key
+from crawl_pipeline.orchestration.backfill import add_finish_hint
 from crawl_pipeline.orchestration.copy import DagsterCopy
 from crawl_pipeline.orchestration.failures import Result, RunFailed, guarded
 from crawl_pipeline.orchestration.run_tags import requested_options, tag_refusal
@@ -53,6 +54,7 @@ def checked(
         options = requested_options(context.run)
         if isinstance(error, RunFailed):
             tag_refusal(context.instance, context.run, error.error)
+            add_finish_hint(error, context.run)
         if options.is_real_tick and isinstance(error, Exception):
             yield from _failure_events(context, error)
         # A run that is cancelled gets here too, and has counted jobs that the copy needs.

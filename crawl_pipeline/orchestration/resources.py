@@ -10,7 +10,7 @@ import dagster as dg
 from pydantic import PrivateAttr
 
 from crawl_pipeline.orchestration.copy import DagsterCopy
-from crawl_pipeline.orchestration.dagster_internals import InMemoryIOManager
+from crawl_pipeline.orchestration.dagster_internals import BACKFILL_TAG, InMemoryIOManager
 from crawl_pipeline.orchestration.run_tags import tag_start
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.state.owner import RunClaim
@@ -58,10 +58,13 @@ def outputs_in_memory(context: dg.InitResourceContext) -> dg.IOManager:
                 assert run
                 # The first op was skipped, so replace the tags copied from the parent run here.
                 tag_start(instance, run)
+            if BACKFILL_TAG in run.tags:
+                choice = 'In the backfill\'s menu, choose "Re-execute"'
+            else:
+                choice = 'In the menu beside Re-execute, choose "All steps in root run"'
             raise dg.Failure(
-                "Re-execute all steps, for a backfill too. In the menu beside Re-execute, choose "
-                '"All steps in root run". A plan is never stored, so a run cannot start in the '
-                "middle. This run sent nothing.",
+                f"Re-execute all steps. {choice}. A plan is never stored, so a run cannot start in "
+                "the middle. This run sent nothing.",
                 allow_retries=False,
             )
 

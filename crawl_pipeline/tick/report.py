@@ -211,9 +211,8 @@ def _error(plan: TickPlan, delivery: Delivery) -> str | None:
             outcome += f" Of those, {maybe_arrived:,} may have arrived, and so count as spent."
         if unsent and plan.options.force:
             outcome += " Forcing it again sends every job, including those already sent."
-        elif unsent:
-            again = "Run this again to send" if plan.options.is_backfill else "The next tick sends"
-            outcome += f" {again} the rest."
+        elif unsent and not plan.options.is_backfill:
+            outcome += " The next tick sends the rest."
         if unmarked := delivery.unmarked.total():
             outcome += f" {unmarked:,} could not be marked, and will be sent again."
         failures += [*dict.fromkeys(map(str, causes)), outcome]

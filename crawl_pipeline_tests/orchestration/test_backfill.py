@@ -185,3 +185,15 @@ def test_a_backfill_says_that_its_pages_have_gone_out_since_it_was_created(backf
     first, again = backfill("US", OF_BACKFILL), backfill("US", OF_BACKFILL)
     assert (first.notes, again.counts["pages"].published) == ([], 0)
     assert "2 pages not sent again: a tick or another partition has sent" in again.notes[0]
+
+
+@pytest.mark.parametrize("fault", ["Pub/Sub", "pause", "list"])
+def test_a_failed_partition_says_how_to_finish_it(instance, pubsub, backfill, cli, fault):
+    if fault == "Pub/Sub":
+        pubsub.fail_when(lambda _: True)
+    elif fault == "pause":
+        cli("pause")
+    else:
+        write_list([{"url": "a"}])
+    with pytest.raises(dg.Failure, match='To finish this backfill, use "Re-execute"'):
+        backfill("US", OF_BACKFILL)

@@ -8,7 +8,7 @@ import pytest
 
 from crawl_pipeline.definitions import defs
 from crawl_pipeline.state.store import LEASE_KEY
-from crawl_pipeline_tests.support.jobs import crawl_tick
+from crawl_pipeline_tests.support.jobs import crawl_backfill, crawl_tick
 from crawl_pipeline_tests.support.runs import add_run
 from crawl_pipeline_tests.support.samples import pages, write_list
 
@@ -71,3 +71,21 @@ def test_a_re_execution_that_is_cancelled_in_the_queue_loses_its_parents_count(i
     defs.resolve_sensor_def("refresh_status").evaluate_tick(dg.build_sensor_context(instance))
     sent = [instance.get_run_by_id(run.run_id).tags["sent"] for run in (parent, child)]
     assert sent == ["1 page", "nothing"]
+
+
+def _crawl_backfill():
+    return crawl_backfill
+
+
+def test_from_failure_on_a_backfill_names_the_choice_that_its_menu_has(instance, pubsub):
+    write_list(pages(60))
+    pubsub.fail_when(lambda _: True)
+    instance.add_dynamic_partitions("crawl_surfaces", ["US"])
+    job = dg.reconstructable(_crawl_backfill)
+    tags = {"dagster/partition": "US", "dagster/backfill": "first"}
+    with dg.execute_job(job, instance, tags=tags) as failed:
+        options = dg.ReexecutionOptions.from_failure(failed.run_id, instance)
+    with dg.execute_job(job, instance, tags=tags, reexecution_options=options) as result:
+        (failure,) = result.get_step_failure_events()
+    advice = failure.step_failure_data.user_failure_data.description
+    assert ('choose "Re-execute"' in advice, "root run" in advice) == (True, False)
