@@ -13,7 +13,7 @@ from crawl_pipeline.state.records import EpochMs, Record, after
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import YEAR_9999_MS, parse_duration, parse_time, timestamp
 from crawl_pipeline.support.errors import ServiceError, SettingsError
-from crawl_pipeline.support.wording import masked, printable, quoted
+from crawl_pipeline.support.wording import MAX_SHOWN_CHARACTERS, masked, printable, quoted
 
 MAX_REASON_CHARACTERS = 1_000
 # A stop that was ordered several times shows each reason, up to this length.
@@ -168,9 +168,15 @@ def _with_order(stop: Stop | None, order: Order) -> Stop:
 
 def new_stop(by: str, now_ms: int, reason: str | None = None, end_ms: int | None = None) -> Order:
     # A long reason is cut and not refused, since a stop may be urgent.
-    reason = masked(reason or "").strip()[:MAX_REASON_CHARACTERS] or None
+    reason = _storable(reason or "")[:MAX_REASON_CHARACTERS] or None
     until = None if end_ms is None else timestamp(end_ms)
+    by = _storable(by)[:MAX_SHOWN_CHARACTERS]
     return Order(by=by, at=timestamp(now_ms), reason=reason, until=until)
+
+
+def _storable(text: str) -> str:
+    """A terminal in another encoding passes bytes that are not UTF-8. They are kept as escapes."""
+    return masked(text.encode(errors="backslashreplace").decode()).strip()
 
 
 def lifting(by: str, now_ms: int) -> Order:

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -105,3 +106,11 @@ def test_a_url_with_escapes_stops_that_page_alone(cli, path):
     assert sent_urls() == set(others)
     (shown,) = json.loads(cli("status", "--json").stdout)["blocks"]
     assert "Unblocked" in cli("unblock", shown).stdout
+
+
+@pytest.mark.parametrize("command", [["pause"], ["block", "a.example"]])
+def test_a_reason_that_is_not_utf_8_still_stops(cli, command):
+    write_list([page()])
+    latin_1 = os.fsdecode("trop élevé".encode("latin-1"))
+    assert cli(*command, "--reason", latin_1).exit_code == 0
+    assert "(trop \\udce9lev\\udce9)" in cli("status").stdout
