@@ -42,8 +42,7 @@ def build_definitions(
     features, is_dev = enabled_features(usable), usable.queue.environment == "dev"
 
     tick, prune = jobs.tick_job(scope, queues), jobs.prune_job(scope)
-    all_jobs = [tick, jobs.backfill_job(scope, queues), prune, jobs.explain_job(scope)]
-    all_jobs += [jobs.pause_job(scope), jobs.resume_job(scope)]
+    all_jobs = [tick, jobs.backfill_job(scope, queues), prune, *jobs.operators_jobs(scope)]
     schedules = [
         tick_schedule(scope, tick, usable.plan.tick_minutes, is_dev),
         prune_schedule(scope, prune),

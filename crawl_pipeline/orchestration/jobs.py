@@ -105,6 +105,11 @@ def prune_job(scope: Scope) -> dg.JobDefinition:
     return JobSpec("prune_history", description, delete_old_history, MAX_PRUNE_SECONDS).build(scope)
 
 
+def operators_jobs(scope: Scope) -> list[dg.JobDefinition]:
+    """The commands that someone on call needs, for those who have only the UI."""
+    return [explain_job(scope), pause_job(scope), resume_job(scope)]
+
+
 def explain_job(scope: Scope) -> dg.JobDefinition:
     description = "Says why a URL waits. It sends nothing, and delays no tick."
     config = {"ops": {"explain": {"config": {"url": ""}}}}
