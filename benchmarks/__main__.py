@@ -51,13 +51,12 @@ def main(own_list: Path | None, rounds: int, quick: bool, against: Path | None) 
 
         if not quick:
             large = _tick_row(rig, _generate(rig, 340_000), min(rounds, 3))["ours"]
-            (million,) = rig.compare(["command"], _generate(rig, 1_000_000), 1).values()
             targets += [
                 ("340,000 over 34,000", large.seconds / medium["ours"].seconds, "at most", 13),
                 ("340,000: peak MB", large.peak_mb, "at most", 600),
-                ("1,000,000 as a Dagster run: seconds", million.process_seconds, "at most", 60),
-                ("1,000,000 as a Dagster run: peak MB", million.peak_mb, "at most", 2_000),
             ]
+            targets += _million_targets(rig, "as a Dagster run", _generate(rig, 1_000_000))
+            targets += _million_targets(rig, "with unknown keys", _generate_unusual(rig, 1_000_000))
             targets.append(_watching_target(rig, _generate(rig, 340_000), min(rounds, 3)))
             targets.append(_ledger_target(rig, _generate(rig, 340_000), rounds))
             targets += cluster_targets(rig, min(rounds, 3))
@@ -77,6 +76,27 @@ def _generate(rig: Rig, pages: int) -> Path:
     if not path.exists():
         path.write_text(json.dumps({"pages": realistic_pages(pages)}, indent=2))
     return path
+
+
+def _generate_unusual(rig: Rig, pages: int) -> Path:
+    """Write a list that is as costly to read as an editor could plausibly make it.
+
+    An unknown key in each page rules out the quick path. One emoji makes Python hold the whole
+    text at four bytes a character.
+    """
+    entries = [page | {"note": "checked"} for page in realistic_pages(pages)]
+    entries[0]["note"] = "\N{NEWSPAPER}"
+    path = rig.folder / f"{pages}-unusual-pages.json"
+    path.write_text(json.dumps({"pages": entries}, indent=2, ensure_ascii=False), encoding="utf-8")
+    return path
+
+
+def _million_targets(rig: Rig, label: str, path: Path) -> list[tuple[str, float, str, float]]:
+    (figures,) = rig.compare(["command"], path, 1).values()
+    return [
+        (f"1,000,000 {label}: seconds", figures.process_seconds, "at most", 60),
+        (f"1,000,000 {label}: peak MB", figures.peak_mb, "at most", 2_000),
+    ]
 
 
 def _watching_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str, float]:

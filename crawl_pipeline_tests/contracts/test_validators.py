@@ -78,7 +78,6 @@ def test_any_damage_is_refused_or_gives_a_valid_result(validate, value, data):
     url=any_json | st.text(" \ufeff\x1f/aé\ud800"), contexts=any_json | st.just(page()["contexts"])
 )
 def test_a_list_judges_a_page_as_the_page_validator_does(url, contexts):
-    """The list has a fast path for pages that are plainly valid."""
     entry = {"url": url, "contexts": contexts}
     try:
         expected = validate_crawl_article_discovery_message(entry)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crawl_pipeline.contracts.problems import MessageValidationError
 from crawl_pipeline.contracts.publisher_list import check_list
 from crawl_pipeline.sources import strict_json
 from crawl_pipeline.sources.usual_list import check_usual_list
@@ -62,6 +63,56 @@ def test_whatever_the_quick_way_takes_the_ordinary_way_takes_too(data):
         text = text[:start] + data.draw(st.sampled_from(splinters)) + text[end:]
     if checked := check_usual_list(text.encode()):
         assert checked.as_dicts() == ordinary(text)
+
+
+def shared_with(checked):
+    """For each page, the index of the first page that has the very same ContextSet."""
+    return [checked.context_sets.index(each) for each in checked.context_sets]
+
+
+def test_both_ways_give_pages_with_the_same_contexts_one_set():
+    respelt = '{"url": "c", "contexts": [{"topic":"food","surface_id":"US"}]}'
+    text = f'{{"pages": [{LAST}, {json.dumps(page("b", "GB/food"))}, {respelt}]}}'
+    assert shared_with(check_usual_list(text.encode())) == [0, 1, 0]
+    assert shared_with(check_list(strict_json.parse(text))) == [0, 1, 0]
+
+
+NAMES = st.sampled_from(["US", "GB", "a:b", "é😀", ' "quoted" \\'])
+VALID_PAGES = st.fixed_dictionaries(
+    {
+        "url": st.text("ab:/é😀\x1f", min_size=1, max_size=6),
+        "contexts": st.lists(
+            st.fixed_dictionaries({"surface_id": NAMES, "topic": st.just("food")}),
+            min_size=1,
+            max_size=2,
+        ),
+    },
+    optional={"interval_minutes": st.integers(1, 60)},
+)
+ODD_VALUES = st.sampled_from(
+    [None, True, 1.5, "", " a", "\ufeff", "\ud800", "u" * 8_193, [], [{}], [[]], {}]
+)
+
+
+@given(
+    entries=st.lists(VALID_PAGES, min_size=1, max_size=6),
+    style=st.fixed_dictionaries({"sort_keys": st.booleans(), "indent": st.sampled_from([None, 2])}),
+    data=st.data(),
+)
+def test_the_two_ways_accept_the_same_lists_and_give_the_same_pages(entries, style, data):
+    if data.draw(st.booleans(), label="is damaged"):
+        entry = data.draw(st.sampled_from(entries))
+        fields = data.draw(st.sampled_from([entry, *entry["contexts"]]))
+        key = data.draw(st.sampled_from(sorted(fields.keys() - {"interval_minutes"})))
+        fields[key] = data.draw(ODD_VALUES)
+    text = json.dumps({"pages": entries, "live_articles": [article()]}, **style)
+    quick = check_usual_list(text.encode())
+    try:
+        plain = check_list(strict_json.parse(text))
+    except MessageValidationError:
+        assert quick is None
+    else:
+        assert (quick.as_dicts(), shared_with(quick)) == (plain.as_dicts(), shared_with(plain))
 
 
 def test_a_byte_that_is_not_utf_8_is_missed_nowhere():
