@@ -20,14 +20,15 @@ from crawl_pipeline_tests.support.samples import realistic_pages
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
     help="Use this list in place of the generated one of 3,400 pages.",
 )
-@click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
-@click.option("--quick", is_flag=True, help="Stop after 34,000 pages.")
 @click.option(
-    "--against",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    help="Also compare `run_tick(path)` with another checkout, which has its own .venv.",
+    "--rounds",
+    type=click.IntRange(1),
+    default=5,
+    show_default=True,
+    help="Each figure is the median of this many runs.",
 )
-def main(own_list: Path | None, rounds: int, quick: bool, against: Path | None) -> None:
+@click.option("--quick", is_flag=True, help="Stop after 34,000 pages.")
+def main(own_list: Path | None, rounds: int, quick: bool) -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     with open_rig() as rig:
         small = own_list or _generate(rig, 3_400)
@@ -45,9 +46,6 @@ def main(own_list: Path | None, rounds: int, quick: bool, against: Path | None) 
         targets.append(_ledger_target(rig, small, rounds))
 
         targets += rules_targets(rig, min(rounds, 3))
-        if against:
-            rig.other_checkout = against
-            targets += [_other_checkout_target(rig, 3 * rounds, due) for due in (True, False)]
 
         if not quick:
             large = _tick_row(rig, _generate(rig, 340_000), min(rounds, 3))["ours"]
@@ -110,23 +108,9 @@ def _ledger_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str, 
     return f"{path.name}: ledger over none", counted.seconds / without.seconds, "at most", 1.15
 
 
-def _other_checkout_target(rig: Rig, rounds: int, all_due: bool) -> tuple[str, float, str, float]:
-    names, path = ["library_by_path", "other_checkout"], _generate(rig, 34_000)
-    ours, other = rig.compare(names, path, rounds, all_due=all_due).values()
-    label = "all due" if all_due else "none due"
-    return (
-        f"34,000, {label}: over the other",
-        ours.seconds / other.seconds,
-        "at most",
-        0.75,
-    )
-
-
 def _tick_row(rig: Rig, path: Path, rounds: int) -> dict[str, Figures]:
     all_due = rig.compare(["ours", "library", "baseline", "floor"], path, rounds)
-    none_due = rig.compare(
-        ["ours", "library", "library_by_path", "baseline"], path, rounds, all_due=False
-    )
+    none_due = rig.compare(["ours", "baseline"], path, rounds, all_due=False)
     for label, row in (("all due", all_due), ("none due", none_due)):
         cells = [f"{name} {of.seconds:.3f} s, {of.peak_mb:,.0f} MB" for name, of in row.items()]
         ratio = row["baseline"].seconds / row["ours"].seconds

@@ -1,4 +1,4 @@
-"""A tick on a three-node Redis Cluster, beside one server: `python -m benchmarks.cluster`."""
+"""A tick on a three-node Redis Cluster, beside one server."""
 
 import json
 from dataclasses import replace
@@ -7,7 +7,7 @@ from statistics import median
 
 from redis import RedisCluster
 
-from benchmarks.rig import Rig, open_rig
+from benchmarks.rig import Rig
 from crawl_pipeline_tests.support.redis_server import redis_cluster
 from crawl_pipeline_tests.support.samples import realistic_pages
 
@@ -16,8 +16,8 @@ TARGET = 2.5
 
 
 class _ClusterRig(Rig):
-    def _environment(self, path: Path, checkout: Path) -> dict[str, str]:
-        return super()._environment(path, checkout) | {"REDIS_CLUSTER": "true"}
+    def _environment(self, path: Path) -> dict[str, str]:
+        return super()._environment(path) | {"REDIS_CLUSTER": "true"}
 
 
 class _AllNodes(RedisCluster):
@@ -43,9 +43,3 @@ def cluster_targets(rig: Rig, rounds: int) -> list[tuple[str, float, str, float]
             print(f"{PAGES:,} pages, {label}: one server {one:.2f} s; cluster {three:.2f} s")
             targets.append((f"Cluster over one server, {label}", three / one, "at most", TARGET))
     return targets
-
-
-if __name__ == "__main__":
-    with open_rig() as own_rig:
-        for name, ratio, bound, target in cluster_targets(own_rig, rounds=3):
-            print(f"{name}: {ratio:.2f}, {bound} {target}")

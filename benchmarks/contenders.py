@@ -86,14 +86,6 @@ def library() -> Timed:
     return lambda: run_tick(load_publisher_list(os.environ["PUBLISHERS_PATH"]))
 
 
-def library_by_path() -> Timed:
-    """`run_tick` with the list's path, which it reads and validates once."""
-    _import_the_clients()
-    from crawl_pipeline import run_tick
-
-    return lambda: run_tick(os.environ["PUBLISHERS_PATH"])
-
-
 def baseline() -> Timed:
     """What a competent user would write: MGET, the batching client, and a pipeline."""
     import redis
@@ -235,7 +227,6 @@ if __name__ == "__main__":
         with_rules,
         simulation,
         library,
-        library_by_path,
         baseline,
         floor,
         command,

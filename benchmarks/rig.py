@@ -33,8 +33,6 @@ class Rig:
     redis: RedisServer
     pubsub: PubSubServer
     folder: Path
-    # The contender `other_checkout` is its `library_by_path`, run in its own .venv.
-    other_checkout: Path | None = None
 
     def compare(
         self, names: Sequence[str], path: Path, rounds: int, *, all_due: bool = True
@@ -67,16 +65,12 @@ class Rig:
             self.redis.client.flushall()
             self.redis.client.set(Totals.key, _full_ledger())
         self.pubsub.requests.clear()
-        python, checkout = Path(sys.executable), PROJECT_ROOT
-        if name == "other_checkout" and self.other_checkout:
-            name, checkout = "library_by_path", self.other_checkout
-            python = checkout / ".venv/bin/python"
         started = time.perf_counter()
         # A tick that loses its lease stops and fails, so success shows that it held it throughout.
         process = subprocess.run(
-            [python, "-m", "benchmarks.contenders", name],
+            [sys.executable, "-m", "benchmarks.contenders", name],
             cwd=self.folder,
-            env=self._environment(path, checkout),
+            env=self._environment(path),
             capture_output=True,
             text=True,
         )
@@ -93,10 +87,10 @@ class Rig:
             process_seconds=process_seconds, **json.loads(process.stdout.splitlines()[-1])
         )
 
-    def _environment(self, path: Path, checkout: Path) -> dict[str, str]:
+    def _environment(self, path: Path) -> dict[str, str]:
         ours = Settings.names()
         return {name: value for name, value in os.environ.items() if name not in ours} | {
-            "PYTHONPATH": str(checkout),
+            "PYTHONPATH": str(PROJECT_ROOT),
             "PUBLISHERS_PATH": str(path),
             "REDIS_URL": self.redis.url,
             "PUBSUB_EMULATOR_HOST": self.pubsub.address,
