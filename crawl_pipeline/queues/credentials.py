@@ -15,7 +15,7 @@ from google.auth import (
 from google.auth.credentials import CredentialsWithQuotaProject
 from google.auth.exceptions import GoogleAuthError
 from google.oauth2 import credentials as user_credentials
-from google.oauth2 import gdch_credentials, service_account
+from google.oauth2 import service_account
 
 from crawl_pipeline.settings.groups import PubSubSettings
 from crawl_pipeline.support.errors import SettingsError
@@ -79,6 +79,6 @@ def _from_info(info: Any) -> Any:
         case {"type": "impersonated_service_account"}:
             impersonated = impersonated_credentials.Credentials
             return impersonated.from_impersonated_service_account_info(info, _SCOPES)
-        case {"type": "gdch_service_account"}:
-            return gdch_credentials.ServiceAccountCredentials.from_service_account_info(info)
-    raise UnreadableFileError('its "type" is not one of Google\'s, such as "service_account"')
+    raise UnreadableFileError(
+        'its "type" is not one of those that Pub/Sub accepts, such as "service_account"'
+    )

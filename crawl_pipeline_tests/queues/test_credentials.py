@@ -6,7 +6,6 @@ import traceback
 from pathlib import Path
 
 import pytest
-from joserfc.jwk import ECKey
 
 from crawl_pipeline import SettingsError
 from crawl_pipeline.queues.credentials import find_credentials
@@ -57,9 +56,6 @@ FILES = {
             f"{NOWHERE}/v1/projects/-/serviceAccounts/crawl@example.com:generateAccessToken"
         ),
     },
-    "oauth2.gdch_credentials": KEY
-    | {"type": "gdch_service_account", "format_version": "1", "name": "crawl", "project": "news"}
-    | {"private_key_id": "1", "private_key": ECKey.generate_key().as_pem(private=True).decode()},
 }
 
 
@@ -82,7 +78,7 @@ def test_each_kind_of_file_loads_offline_with_the_scope_of_pubsub(find, module):
     assert type(credentials).__module__ == f"google.{module}"
     if module == "auth.impersonated_credentials":
         assert credentials._target_scopes == SCOPES
-    elif module not in ("auth.external_account_authorized_user", "oauth2.gdch_credentials"):
+    elif module != "auth.external_account_authorized_user":
         assert list(credentials.scopes) == SCOPES
 
 
