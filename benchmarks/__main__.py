@@ -1,4 +1,4 @@
-"""Measure a tick beside a baseline, and hold the figures against their targets."""
+"""Time a tick and a baseline, and compare the figures with their targets."""
 
 import json
 import os
@@ -103,7 +103,7 @@ def _watching_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str
 
 
 def _ledger_target(rig: Rig, path: Path, rounds: int) -> tuple[str, float, str, float]:
-    # The difference is small beside the noise, so it needs more rounds.
+    # The difference is small compared with the noise, so this needs more rounds.
     counted, without = rig.compare(["ours", "uncounted"], path, 3 * rounds).values()
     return f"{path.name}: ledger over none", counted.seconds / without.seconds, "at most", 1.15
 

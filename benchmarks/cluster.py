@@ -34,7 +34,7 @@ def cluster_targets(rig: Rig, rounds: int) -> list[tuple[str, float, str, float]
     with redis_cluster() as nodes, _AllNodes.from_url(nodes[0].url, protocol=2) as client:
         rigs = rig, _ClusterRig(replace(nodes[0], client=client), rig.pubsub, rig.folder)
         for label, all_due in (("all due", True), ("none due", False)):
-            # In turn, so that a busy moment weighs on both.
+            # Alternate between the two, so that a busy moment on the machine slows both.
             runs = [
                 [each.compare(["ours"], path, 1, all_due=all_due)["ours"].seconds for each in rigs]
                 for _ in range(rounds)

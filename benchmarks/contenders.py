@@ -79,7 +79,7 @@ def simulation(pacing: str) -> Timed:
 
 
 def library() -> Timed:
-    """The public functions. They validate twice, since `run_tick` trusts no caller."""
+    """The public functions. The list is validated twice, since `run_tick` checks it again."""
     _import_the_clients()
     from crawl_pipeline import load_publisher_list, run_tick
 
@@ -116,7 +116,7 @@ def baseline() -> Timed:
 
 
 def floor() -> Timed:
-    """The servers alone: a tick's reads, publishes and marks, encoded beforehand."""
+    """Only the servers' share of a tick: the same requests, but encoded before the timer starts."""
     import grpc
     import redis
     from google.pubsub_v1 import PublishRequest
@@ -195,7 +195,8 @@ def _import_the_clients() -> None:
     from crawl_pipeline.state.copy import COPIED
     from crawl_pipeline.state.ledger import Breakdown
 
-    # Pydantic usually builds a schema at import. Ours wait for their first use in a process.
+    # Pydantic usually builds a model's schema at import, but ours are built on first use. Build
+    # them now, so that this is left out of the timing like any other import.
     for model in (Settings, Breakdown, *COPIED):
         model.model_rebuild()
 

@@ -57,7 +57,11 @@ def _print(name: str, figure: str, target: str, is_met: bool) -> None:
 
 
 def _events_a_second(variables: Mapping[str, object], rounds: int) -> float:
-    """Each call has what five minutes of production send, for pages whose histories are full."""
+    """Return how many events `record_discoveries` stores in a second.
+
+    Each call gets as many events as production sends in five minutes. The pages' histories are
+    filled first, as they would be after some time in production.
+    """
     pages = realistic_pages(_PAGES_WITH_EVENTS)
 
     def fetch(minute: int, first: int, links: int) -> Iterator[dict[str, object]]:

@@ -1,4 +1,4 @@
-"""Servers of our own, and measurements against them that check that every job arrived."""
+"""Starts Redis and a Pub/Sub test server, times contenders, and checks that every job arrived."""
 
 import json
 import os
@@ -53,7 +53,7 @@ class Rig:
         }
 
     def _fetch_everything(self) -> None:
-        """Write the key of a worker that took each job up at once."""
+        """Write the workers' keys, as if they had fetched every page when its job was sent."""
         client = self.redis.client
         markers = client.keys("page:enqueued:*")
         for chunk in (markers[n : n + 10_000] for n in range(0, len(markers), 10_000)):
@@ -100,7 +100,7 @@ class Rig:
 
 
 def _full_ledger() -> str:
-    """Each batch rewrites the totals, which are largest once they have all their days."""
+    """Return a ledger with all its days. That is the slowest case, since each batch rewrites it."""
     today = datetime.now(UTC).date()
     days = {today - timedelta(days=n): 250_000 for n in range(1, KEPT_DAYS + 1)}
     return Totals(version=1, start_ms=0, days=days).model_dump_json()

@@ -1,4 +1,4 @@
-"""The workers' side of a queue: a malformed job never reaches a handler."""
+"""Receives jobs for a worker. Each is validated, so a handler never sees a malformed one."""
 
 import inspect
 import json
@@ -62,7 +62,8 @@ def subscribe(
             kind = "handler-error"
             if inspect.isawaitable(handler(job)):
                 raise TypeError(_NOT_ASYNC)
-        # Catch SystemExit too. In this thread it would end the stream, and not the process.
+        # Catch SystemExit too. Handlers run in their own threads, so it would not end the process,
+        # but it would end the stream.
         except BaseException as error:
             message.nack()
             report(error, kind, message.message_id)
@@ -103,6 +104,7 @@ def _subscription_path(subscription: str, settings: PubSubSettings) -> str:
 
 def _log_error(error: BaseException, kind: ErrorKind, message_id: str | None) -> None:
     place = f" in message {message_id}" if message_id else ""
-    # The text of a SystemExit is a bare number, and a CancelledError has none.
+    # Use repr() for a SystemExit, whose text is a bare number, and for a CancelledError, which has
+    # no text.
     text = masked(str(error) if isinstance(error, Exception) else repr(error))
     logger.error("%s%s: %s", kind, place, text, exc_info=error if kind == "handler-error" else None)

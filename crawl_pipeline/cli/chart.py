@@ -22,7 +22,10 @@ class Panel(NamedTuple):
 
 
 def terminal_chart(load: Sequence[int], top: int, *, plain: bool) -> list[str]:
-    """Draw up to _COLUMNS minutes, one column each. Averaging more would hide the bursts."""
+    """Draw a bar for each minute, for up to _COLUMNS minutes.
+
+    Later minutes are left out. Averaging several minutes into one bar would hide the bursts.
+    """
     # Skip a pause at the start, which would leave the chart empty.
     start = next((minute for minute, jobs in enumerate(load) if jobs), 0)
     blocks, shown = _ASCII_BLOCKS if plain else _BLOCKS, load[start : start + _COLUMNS]

@@ -134,7 +134,11 @@ def _list_losses(changes: Diff) -> list[str]:
 
 
 def _surface_losses(changes: Diff, replaced: set[str]) -> list[str]:
-    """Judge each replaced surface alone, since one market is a small share of the whole list."""
+    """Describe the removals that need --allow-shrink in a merge.
+
+    Each replaced surface is checked on its own. One market is a small share of the whole list, so
+    even losing most of it would stay under the list's limit.
+    """
     losses = []
     for surface in sorted(replaced & changes.by_surface().keys()):
         removed, before = changes.removed_from(surface), len(changes.old.pages_of(surface))

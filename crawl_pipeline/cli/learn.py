@@ -66,7 +66,10 @@ def learn(files: tuple[Path, ...], as_json: bool) -> None:
 
 
 def _listed_page_keys(path: Path) -> set[str]:
-    """Return the marker keys of the list's pages, or none if it cannot be read: it is optional."""
+    """Return the marker keys of the list's pages.
+
+    `learn` uses the list only for a warning, so a list that cannot be read gives an empty set.
+    """
     with suppress(ExpectedError):
         return {page.key for page in load_list(path).items["pages"]}
     return set()

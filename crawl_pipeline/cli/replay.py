@@ -1,4 +1,4 @@
-"""`simulate --replay`."""
+"""The option `--replay` of `simulate`, which compares intervals on past publication times."""
 
 from functools import partial
 from pathlib import Path

@@ -18,7 +18,10 @@ compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encod
 
 
 class ContextSet:
-    """A page's contexts. Pages with the same ones share an instance, so work on it is done once."""
+    """A page's contexts, as (surface, topic) pairs and as JSON.
+
+    Pages with the same contexts share one instance, so that work on them is done only once.
+    """
 
     __slots__ = ("json", "pairs")
 
@@ -34,7 +37,10 @@ NO_CONTEXTS = ContextSet(())
 
 
 def shared_by_surface(amounts: Mapping[ContextSet, float]) -> dict[str, float]:
-    """Split each amount equally among its surfaces. Live articles count as one more surface."""
+    """Total the amounts by surface, splitting each equally among the surfaces of its contexts.
+
+    Live articles have no contexts, and are counted under the name `live_articles`.
+    """
     shares: dict[str, float] = {}
     for context_set, amount in amounts.items():
         surfaces = sorted({surface for surface, _ in context_set.pairs}) or ["live_articles"]

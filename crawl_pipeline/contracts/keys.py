@@ -7,7 +7,8 @@ from hashlib import sha256
 
 MARKER_LIFETIME_DAYS = 30
 
-# What JavaScript's trim() removes. Python's strip() adds U+001C..1F and U+0085, and lacks U+FEFF.
+# These are the characters that JavaScript's trim() removes. Python's strip() would give other keys,
+# since it also removes U+001C to U+001F and U+0085, and keeps U+FEFF.
 JS_WHITESPACE = (
     "\t\n\v\f\r \u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000\ufeff"
@@ -29,6 +30,6 @@ def _url_hash(url: str) -> str:
     try:
         data = trimmed.encode()
     except UnicodeEncodeError:
-        # Node writes U+FFFD for half a surrogate pair.
+        # Node.js encodes half a surrogate pair as U+FFFD, so do the same to get the same hash.
         data = trimmed.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
     return sha256(data).hexdigest()

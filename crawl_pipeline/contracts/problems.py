@@ -30,7 +30,7 @@ class MessageValidationError(ExpectedError, ValueError):
 
 
 def validation_error(problems: Sequence[Problem], source: str = "") -> MessageValidationError:
-    """Make one error of the first few problems. `source` names the file that they are in."""
+    """Return one error whose text shows the first few problems, in the file named by `source`."""
     source, lines = masked(source), [str(problem) for problem in problems[:5]]
     if len(problems) > len(lines):
         lines.append("There are more: `crawl-pipeline validate` lists them.")

@@ -11,13 +11,16 @@ from crawl_pipeline.state.ledger import UNATTRIBUTED, DamagedLedgerError, Dimens
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import DAY_MS, midnight_ms, timestamp, to_date
 
-# The projection continues the rate of today and of so many days before it.
+# The month is projected from the average rate of today and this many days before it.
 _RECENT_DAYS = 7
 
 
 @dataclass(frozen=True)
 class SpendQuery:
-    """Both dates are included. A row is a day, a name in the dimension, or a pair of the two."""
+    """Asks for the days from `first` to `last`, both included.
+
+    The report has a row for each day, for each name in `dimension`, or for each pair of the two.
+    """
 
     first: date
     last: date
@@ -31,7 +34,7 @@ class SpendQuery:
 
 
 def spend_report(store: StateStore, caps: Caps, query: SpendQuery, now_ms: int) -> dict[str, Any]:
-    """A day with no record has None for its jobs and its cost."""
+    """Return the jobs and the cost for a query. Both are None for a day that has no record."""
     ledger, today = Ledger(store), to_date(now_ms)
     totals = ledger.totals(now_ms)
     known = {day: jobs for day, jobs in totals.days.items() if query.first <= day <= query.last}
@@ -44,7 +47,7 @@ def spend_report(store: StateStore, caps: Caps, query: SpendQuery, now_ms: int) 
             warnings.append(str(error))
             shares[day][UNATTRIBUTED] = known[day]
             continue
-        # The breakdown is ahead only if the totals were deleted during that day.
+        # The breakdown has more jobs than the total only if the totals were deleted that day.
         known[day] = max(known[day], breakdown.jobs)
         unacknowledged += breakdown.unacknowledged
         if query.dimension:
@@ -115,7 +118,8 @@ def _projected_month(totals: Totals, caps: Caps, now_ms: int) -> int | None:
             jobs += totals.days[day]
             start_ms = midnight_ms(day)
             covered_ms += max(0, min(now_ms, start_ms + DAY_MS) - max(start_ms, totals.start_ms))
-    # Part of a day says little, as rules, learning and a first burst make its hours differ.
+    # Do not project from less than a day. Rules, learnt intervals and the first burst of jobs make
+    # some hours much busier than others.
     if covered_ms < DAY_MS:
         return None
 

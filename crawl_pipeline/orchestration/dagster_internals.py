@@ -29,7 +29,11 @@ def tag_run(instance: dg.DagsterInstance, run_id: str, tags: dict[str, str]) -> 
 
 
 def partition_tags(run: dg.DagsterRun, partition: str, *, counts: bool) -> dict[str, str]:
-    """The UI takes a partition's status from the latest run that has the job's partition set."""
+    """Return the tags that tie a run to a partition.
+
+    The UI takes a partition's status from the latest run that is tagged with the job's partition
+    set. A run that should not count gets another name in that tag.
+    """
     name = f"{run.job_name}_partition_set"
     return {PARTITION_TAG: partition, _PARTITION_SET_TAG: name if counts else f"{name} (dry run)"}
 
@@ -81,7 +85,11 @@ def delete_runs_with_files(instance: dg.DagsterInstance, run_ids: list[str]) -> 
 
 
 def unlink_events_of(home: Path, filters: Iterable[dg.RunsFilter]) -> None:
-    """Free these runs' files with no write: on a full disk Dagster cannot even open SQLite."""
+    """Delete the event databases of the matching runs, to make room on a full disk.
+
+    Dagster cannot even open SQLite on a full disk, so this reads its table of runs directly, and
+    writes nothing.
+    """
     runs = home / "history/runs.db"
     if not runs.exists():
         return

@@ -58,7 +58,11 @@ def open_subscriber(settings: PubSubSettings) -> SubscriberClient:
 
 
 def open_transport(transport_class: Any, settings: PubSubSettings) -> Any:
-    """Build the transport here, as Google's clients see neither `.env` nor passed settings."""
+    """Return a transport to Pub/Sub or its emulator.
+
+    Google's clients could build their own, but they read only the process's environment, and would
+    miss the settings that come from a file or from the caller.
+    """
     if settings.pubsub_emulator_host:
         options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", 0)]
         channel = grpc.insecure_channel(settings.pubsub_emulator_host, options)
@@ -73,7 +77,8 @@ def open_transport(transport_class: Any, settings: PubSubSettings) -> Any:
 
 def within_deadline() -> dict[str, Any]:
     """Return `retry` and `timeout` for a call. By default, Google retries for ten minutes."""
-    # Retries stop early, since an attempt begun in the last second gets the whole timeout anew.
+    # Stop retrying a little before the deadline. Google's client gives the whole timeout again to
+    # an attempt that begins in the last second.
     retry = Retry(is_transient, initial=0.1, maximum=2, timeout=DEADLINE_SECONDS - 1.5)
     return {"retry": retry, "timeout": DEADLINE_SECONDS}
 

@@ -27,13 +27,16 @@ _AWS_TOKEN_TYPE = "urn:ietf:params:aws:token-type:aws4_request"
 
 
 def find_credentials(settings: PubSubSettings) -> Any:
-    """A named file is only read: nothing is fetched or run until a token is needed."""
+    """Return the credentials in the configured file, or else Google's default ones.
+
+    Loading a file makes no request and runs no program. That happens only when a token is needed.
+    """
     if path := settings.google_application_credentials:
         return _from_file(path)
     try:
         return google.auth.default(_SCOPES)[0]
     except (GoogleAuthError, OSError, AttributeError):
-        # Google's own text can quote the file.
+        # Leave out Google's error message, since it can quote the credentials file.
         raise SettingsError(
             "Pub/Sub needs Application Default Credentials, and none were found. Set "
             "GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`."

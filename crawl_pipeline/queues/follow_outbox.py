@@ -40,7 +40,8 @@ class _Follower:
         self._offset = end_of_whole_lines(self._file) if self._file else 0
 
     def new_lines(self) -> Iterator[bytes]:
-        # Pruning replaces the file. Check first, so that the old file is still read to its end.
+        # Pruning replaces the file with a new one. Check for that before reading, so that the old
+        # file is read to its end before we switch to the new one.
         is_replaced = self._is_replaced()
         if self._file:
             # Use a new buffer each time, since the writer may truncate and rewrite a partial line.

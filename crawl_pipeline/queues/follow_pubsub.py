@@ -1,4 +1,4 @@
-"""Following the topics through subscriptions of our own, so that workers lose nothing."""
+"""Following the topics through temporary subscriptions, which take no job from the workers."""
 
 import queue
 import uuid
@@ -22,7 +22,8 @@ from crawl_pipeline.settings.groups import PubSubSettings, QueueSettings
 
 TAIL_PREFIX = "crawl-pipeline-tail-"
 _MAX_MESSAGES = 50
-# The shortest that Pub/Sub allows. They clean up after a `tail` that was killed.
+# A `tail` that is killed leaves its subscriptions behind, so make them expire. These are the
+# shortest times that Pub/Sub allows.
 _EXPIRY = {
     "expiration_policy": {"ttl": {"seconds": 24 * 60 * 60}},
     "message_retention_duration": {"seconds": 10 * 60},

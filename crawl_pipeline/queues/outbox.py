@@ -16,7 +16,8 @@ from crawl_pipeline.support.errors import ServiceError
 
 LOCK_TIMEOUT_SECONDS = 15.0
 
-# Legal inside JSON strings, but some readers take them for line ends.
+# JSON allows these characters inside strings, but some programs read them as line ends. So they are
+# written as escapes.
 _LINE_LIKE = {c.encode(): f"\\u{ord(c):04x}".encode() for c in "\u0085\u2028\u2029"}
 
 
@@ -45,7 +46,10 @@ class Outbox:
 
 
 def bound_outbox(folder: Path, max_bytes: int) -> int:
-    """Move each file past `max_bytes` aside, keeping that much of its end. Return bytes freed."""
+    """Empty each file that is larger than `max_bytes`, and return the number of bytes freed.
+
+    The file's last whole lines, up to `max_bytes`, are kept beside it in `<name>.1`.
+    """
     freed = 0
     for path in folder.glob("*.jsonl"):
         with _locked(path):
@@ -57,10 +61,12 @@ def bound_outbox(folder: Path, max_bytes: int) -> int:
             older.unlink(missing_ok=True)
             with path.open("rb") as source:
                 if shutil.disk_usage(folder).free > max_bytes:
-                    # A new file, not a shorter one, so that a reader can finish the old.
+                    # Copy into a new file and leave the old one unchanged, so that a reader that
+                    # has it open can finish it.
                     older.touch()
                 else:
-                    # No room for a copy, so the file's end is moved over its own start.
+                    # The disk has no room for a copy, so reuse the file: its last lines are written
+                    # over its start.
                     path.rename(older)
                 with older.open("r+b") as kept:
                     source.seek(size - max_bytes - 1)

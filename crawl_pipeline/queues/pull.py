@@ -23,7 +23,8 @@ WAIT_SECONDS = 5.0
 # Pub/Sub may return no messages, or only new ones, while older ones remain. So the backlog counts
 # as drained only after this many pulls in a row, over at least this long, had no older message.
 QUIET_PULLS, QUIET_SECONDS = 5, 10.0
-# Long enough to gather a batch, wait for a lease and store it. It overrides the subscription's.
+# This is long enough to gather a batch, wait for the lease and store the batch. It overrides the
+# subscription's own ack deadline.
 _ACK_DEADLINE_SECONDS = 180
 _MESSAGES_PER_REQUEST = 1_000
 

@@ -20,7 +20,8 @@ from crawl_pipeline.settings.groups import PubSubSettings
 from crawl_pipeline.support.errors import ServiceError
 
 REOPEN_AFTER_SECONDS = 10.0
-# Pub/Sub ends a healthy stream with UNAVAILABLE too, but only after a minute or more.
+# A stream that ends within this time counts as refused. The error code cannot tell us that, since
+# Pub/Sub also ends healthy streams with UNAVAILABLE, though only after a minute or more.
 REFUSED_WITHIN_SECONDS = 30.0
 _REFUSALS_TO_REPORT = 3
 _REPORT_EVERY_SECONDS = 5.0
@@ -62,7 +63,7 @@ class _Client(pubsub_v1.SubscriberClient):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False)
 class Stream:
-    """It starts at once, in a thread of its own."""
+    """A running subscription. It starts in a thread of its own as soon as it is created."""
 
     _settings: PubSubSettings
     _subscription: str
@@ -82,7 +83,8 @@ class Stream:
     def stop(self) -> None:
         """Take no more messages, and wait for running handlers. It may be called again."""
         self._stopping.set()
-        # A handler or on_error that waited here would wait for itself.
+        # Do not wait when called from a handler or from on_error. The stream stops only after they
+        # return, so that would be a deadlock.
         if not hasattr(self._own_threads, "is_ours"):
             self.wait()
 
@@ -91,7 +93,8 @@ class Stream:
         if timeout is None and hasattr(self._own_threads, "is_ours"):
             raise RuntimeError("a handler or on_error cannot wait for its own subscription")
         give_up_at = time.monotonic() + (math.inf if timeout is None else timeout)
-        # Polled with no lock held, so that Ctrl-C gets through and a signal handler may call stop.
+        # Poll instead of waiting on the event, which would take its lock. That way Ctrl-C gets
+        # through, and a signal handler can safely call stop().
         while self.is_alive() and (left := give_up_at - time.monotonic()) > 0:
             time.sleep(min(left, _POLL_SECONDS))
         return not self.is_alive()

@@ -24,7 +24,7 @@ from crawl_pipeline.support.wording import counted, did_you_mean, printable
 
 logger = logging.getLogger(__name__)
 
-# About two million pages, indented by two spaces.
+# This is enough for about two million pages in a file that is indented by two spaces.
 MAX_FILE_BYTES = 512 * 1024 * 1024
 _MAX_UNKNOWN_KEYS_NAMED = 5
 _OUT_OF_MEMORY = (
@@ -69,7 +69,8 @@ def load_list(path: Path) -> LoadedList:
         if (checked := check_usual_list(data)) and checked.urls:
             return LoadedList(checked, [], str(path), digest)
         text = decode(data)
-        # Each copy is hundreds of megabytes in a large list.
+        # Free the bytes and the text as soon as possible. For a large list, each takes hundreds of
+        # megabytes.
         del data
         document = strict_json.parse(text)
         del text

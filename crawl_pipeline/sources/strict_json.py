@@ -37,7 +37,8 @@ def parse(text: str, parse_int: Callable[[str], float] = float) -> object:
     shared: dict[object, dict[str, Any]] = {}
 
     def build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        # Share equal objects of two strings, such as contexts. That halves the memory.
+        # A list repeats the same few contexts, and each is an object with two strings. Using one
+        # dict for all the equal ones halves the memory.
         if len(pairs) == 2 and type(pairs[1][1]) is str and type(pairs[0][1]) is str:
             key = pairs[0], pairs[1]
             fields = shared.get(key) or shared.setdefault(key, dict(pairs))
@@ -49,7 +50,8 @@ def parse(text: str, parse_int: Callable[[str], float] = float) -> object:
         return repeats[-1]
 
     try:
-        # float is the default, as a tick uses no number and int() refuses over 4,300 digits.
+        # Integers are parsed as floats by default. A tick uses none of the list's numbers, and
+        # int() raises an error on one with over 4,300 digits.
         document = json.loads(text, object_pairs_hook=build_object, parse_int=parse_int)
     except json.JSONDecodeError as error:
         raise MessageValidationError(_explain(error)) from None
@@ -59,7 +61,11 @@ def parse(text: str, parse_int: Callable[[str], float] = float) -> object:
 
 
 def _nests_too_deep(text: str) -> bool:
-    """Measure the depth with a few passes in C, before the parser recurses into it."""
+    """Check the depth before parsing, since the parser is recursive and could overflow the stack.
+
+    This removes everything but the brackets that are outside strings. It uses only built-in string
+    operations, because a loop over the characters would be too slow for a large list.
+    """
     if "\\" in text:
         text = text.replace("\\\\", "").replace('\\"', "")
     structure = text.encode().translate(_BRACES_AS_BRACKETS, _ALL_BUT_STRUCTURE)

@@ -10,7 +10,7 @@ from crawl_pipeline.planning.addresses import is_normal, is_valid_host, parts_of
 from crawl_pipeline.support.wording import has_password, printable, quoted
 
 _TRACKING_PARAMETERS = {"dclid", "fbclid", "gclid", "igshid", "mc_cid", "mc_eid", "msclkid"}
-# Fillers and variation selectors, which Python counts as printable.
+# These filler characters and variation selectors are invisible, though Python calls them printable.
 _BLANK_LETTERS = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0]")
 
 

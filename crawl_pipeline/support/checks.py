@@ -17,9 +17,9 @@ Status = Literal["ok", "warning", "failed"]
 class Check:
     name: str
     status: Status
-    # What was found, and then what to do about it.
+    # The message says what was found, and then what to do about it.
     message: str
-    # Whether `doctor` exits 2 for this failure, and not 1.
+    # `doctor` exits with 2 if a failure is due to bad input, and with 1 if a service failed.
     is_bad_input: bool = False
 
 
@@ -53,13 +53,16 @@ def failed_with(name: str, error: ExpectedError) -> Check:
 
 
 def guarded(name: str, checks: Iterator[Check]) -> Generator[Check, None, Any]:
-    """Yield the checks, and a failed one if they raise. Return the generator's result, or None."""
+    """Yield from `checks`, and turn an error that it raises into a failed check.
+
+    Return what `checks` returns, or None if it raised.
+    """
     try:
         return (yield from cast(Generator[Check, None, Any], checks))
     except ExpectedError as error:
         yield failed_with(name, error)
     except Exception as error:
-        # The text is left out: it may hold a secret.
+        # Leave out the error's text, since it may hold a secret.
         remedy = "Run `crawl-pipeline tick --dry-run` to see the error."
         yield failed(name, f"The check stopped with {type(error).__name__}. {remedy}")
     return None

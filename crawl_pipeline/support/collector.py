@@ -1,4 +1,7 @@
-"""Pausing the garbage collector. It affects the whole process, so no public function does it."""
+"""Pausing the garbage collector.
+
+This affects the whole process, so the library's public functions never do it.
+"""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +10,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Building millions of objects takes three times as long while the collector rescans them."""
+    """Turn the collector off within the block.
+
+    Building millions of objects takes three times as long if the collector keeps scanning them.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

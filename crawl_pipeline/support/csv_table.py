@@ -13,12 +13,17 @@ MAX_ROW_CHARACTERS = 1_000_000
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS = 50_000
-# No column name is longer, and a file split at the wrong delimiter has long cells.
+# Only the start of a cell is compared with the column names, to save time. No name is this long,
+# but a line that is split at the wrong delimiter gives very long cells.
 _MAX_NAME_CHARACTERS = 100
 
 
 class CsvRow(NamedTuple):
-    """`number` counts rows, as a spreadsheet does. `line` is where the row starts in the file."""
+    """A row of cells, with its place in the file.
+
+    `number` is the row's number in a spreadsheet, and `line` is the line on which it starts. They
+    differ after a quoted cell that has a line break.
+    """
 
     number: int
     line: int

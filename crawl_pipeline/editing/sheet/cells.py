@@ -11,10 +11,12 @@ from crawl_pipeline.support.wording import counted, quoted
 _YES = {"yes", "true", "wahr", "vrai", "vero", "verdadero", "prawda", "waar", *"☑✅✓✔☒"}
 _NO = {"", "no", "false", "falsch", "faux", "falso", "fałsz", "onwaar", *"☐❌✗✘"}
 
-# CSV has errors in the spreadsheet's language: #VALUE!, #WERT!, #¿NOMBRE?, #N/A, #NV, Err:502.
+# In CSV, a formula's error is written in the language of the spreadsheet, for example #VALUE!,
+# #WERT!, #¿NOMBRE?, #N/A, #NV or Err:502.
 _FORMULA_ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/. ]+[!?]|#\w/\w|#NV|#GETTING_DATA|Err:\d{3}")
 _HYPERLINK = re.compile(r'=\s*HYPERLINK\s*\(\s*"((?:[^"]|"")*+)"\s*[,;)]', re.IGNORECASE)
-# A second scheme starts a second URL, unless it is a parameter or follows an archive's date.
+# A second http:// or https:// starts a new URL, with two exceptions. It may be the value of a query
+# parameter, or it may follow the date in the URL of a web archive.
 _URL = re.compile(
     r"""(?: https?:// | (?<![^\s(\[,;]) www\. )
         (?: (?<=[=?]) https?:// | (?<=\d{4}/) https?:// | (?!https?://) [^\s<>"“”„«»] )++""",
@@ -38,7 +40,7 @@ def approval(text: str) -> bool | None:
 
 def check_formula(text: str) -> str:
     """Return the text, unless it is a formula's error or a formula with no saved result."""
-    # Unlike a hashtag such as #Why?, an error is in capitals.
+    # A formula's error is in capitals, which tells it apart from a hashtag such as #Why?
     if _FORMULA_ERROR.fullmatch(text) and (text.isupper() or text.startswith("Err:")):
         raise CellError(f"a cell shows the formula error {quoted(text)}; fix the formula")
     if text.startswith("="):
@@ -50,7 +52,7 @@ def check_formula(text: str) -> str:
 
 
 def formula_link(formula: str) -> str:
-    """Return the target of =HYPERLINK("target", ...), or nothing for any other formula."""
+    """Return the target of =HYPERLINK("target", ...), or an empty string for any other formula."""
     match = _HYPERLINK.match(formula)
     return tidy(match[1].replace('""', '"')) if match else ""
 
@@ -124,7 +126,12 @@ def _urls_in(text: str) -> list[str]:
 
 
 def _without_outer_brackets(match: re.Match[str]) -> str:
-    """Cut at a bracket that opened before the URL, or that closes after it."""
+    """Return the URL without brackets that belong to the text around it.
+
+    The URL ends at a bracket that closes one opened before the URL, as in `(see
+    https://a.example/b)`. It also ends at a bracket that is closed only after it, as in
+    `https://a.example/b(a note)`.
+    """
     url, text = match[0], match.string
     first = _BRACKET.search(text)
     follows_a_bracket = first and first.start() < match.start()

@@ -11,13 +11,17 @@ from crawl_pipeline.support.text_file import UnreadableFileError, read_bytes
 MAX_FILE_BYTES = 20 * 1024 * 1024
 
 _ZIP = b"PK\x03\x04"
-# An .xls file, or an .xlsx file with a password.
+# An old .xls file starts with these bytes, and so does an .xlsx file that has a password.
 _OLE = b"\xd0\xcf\x11\xe0"
 _NOT_CSV = {".xlsx", ".xlsm", ".xls", ".ods", ".gsheet", ".json", ".html", ".pdf"}
 
 
 def open_files(paths: Sequence[Path], known: Collection[str]) -> tuple[list[Tab], list[Notice]]:
-    """Return the tabs, and an error for each unreadable file. `known` has folded tab names."""
+    """Return the tabs, and an error for each file that cannot be read.
+
+    `known` has the expected names of tabs, in the form that `folded` gives. They help to find a
+    tab's name in the name of a CSV file.
+    """
     paths = list(dict.fromkeys(paths))
     tabs: list[Tab] = []
     errors = []

@@ -41,7 +41,8 @@ class Sheet:
     skipped_tabs: list[Notice] = field(default_factory=list)
     # Each URL's (surface, topic) pairs.
     contexts: dict[str, set[tuple[str, str]]] = field(default_factory=lambda: defaultdict(set))
-    # Includes a surface whose rows are all unapproved, which --merge must empty and not keep.
+    # The surfaces that the sheet covers. A surface is here even if none of its rows is approved,
+    # because --merge must then empty it and not keep its old pages.
     surfaces: set[str] = field(default_factory=set)
     # The tab and row where each URL first appears, for warnings.
     first_rows: dict[str, tuple[Tab, int]] = field(default_factory=dict)
@@ -63,14 +64,18 @@ class Sheet:
         return [pages[url] for url in sorted(pages, key=_sort_key)]
 
     def warn_of_pages(self, urls: list[str], document: dict[str, Any], new: LoadedList) -> None:
-        """Add `validate`'s warnings for these pages only, so that old ones are not repeated."""
+        """Add the warnings that `validate` would give about the pages in `urls`.
+
+        Other pages are left out, so that each import does not repeat the same old warnings.
+        """
         if not urls:
             return
         edited = {address_of(url): url for url in urls if url in self.first_rows}
         notices = []
         for problem in lint(document, new.items):
             url = problem.url or ""
-            # A twin is reported at its first spelling, which may be in a market that was kept.
+            # When an address is spelt in several ways, the warning names the first spelling. That
+            # one may come from the old list and have no row, so find the row by the address.
             row_url = edited.get(address_of(url))
             if row_url and (problem.kind == "twins" or url in self.first_rows):
                 tab, row = self.first_rows[row_url if problem.kind == "twins" else url]
@@ -81,7 +86,10 @@ class Sheet:
 
 
 def _sort_key(url: str) -> tuple[str, str, int, str]:
-    """Sort without the scheme and www., as the editors' exporter does. The rest breaks ties."""
+    """Sort by the URL without its scheme and www., as the editors' exporter does.
+
+    The other parts of the key give a fixed order to URLs that would otherwise be equal.
+    """
     bare = _SCHEME_AND_WWW.sub("", url, count=1)
     return bare.lower(), bare, -len(url), url
 
@@ -104,7 +112,8 @@ class _Reader:
         self._sheet = sheet
         self._surfaces = surfaces
         self._row_limit = Limit(MAX_ROWS, "rows")
-        # None until a Topics tab is read. A missing tab is one error, and not one for each row.
+        # This is None until a Topics tab has been read. If that tab is missing, we report one
+        # error, and not an unmapped topic in every row.
         self._section_ids: dict[str, str] | None = None
         self._needs_topics = False
         self._hint = cache(lambda topic: did_you_mean(topic, self._section_ids or ()))
@@ -183,7 +192,7 @@ class _Reader:
         self._sheet.skipped_tabs.append(tab.notice(reason))
 
     def _read_plain(self, tab: Tab, rows: list[Row]) -> bool:
-        """Return whether the tab is a plain table."""
+        """Read the tab if it is a plain table, and return whether it was one."""
         header = find_header(rows, headers.PLAIN_COLUMNS)
         if header.missing(headers.PLAIN_COLUMNS):
             return False
@@ -195,7 +204,7 @@ class _Reader:
         return True
 
     def _read_table(self, tab: Tab, rows: list[Row], header: Header, market: str | None) -> None:
-        """`market` is the surface of a market's tab, or None for a plain table."""
+        """Read the approved rows. `market` is the tab's surface, or None for a plain table."""
         url_column = headers.SECTION_URL if market else headers.URL
         if tab.is_hidden:
             self._warn(tab, 'it is hidden, but was read; put "DRAFT " before its name to skip it')
@@ -222,7 +231,7 @@ class _Reader:
     def _approved(
         self, tab: Tab, rows: list[Row], header: Header, url_column: str
     ) -> Iterator[Row]:
-        """Yield the approved rows. In a plain table with no Approved column, all rows are."""
+        """Yield the approved rows. If a plain table has no Approved column, that is every row."""
         used = [columns[0] for columns in header.columns.values()]
         unclear = defaultdict(list)
         for row in rows:
@@ -233,7 +242,8 @@ class _Reader:
                 is_header_again = folded(url.text) == folded(header.text(header.row, url_column))
                 if is_title or is_spacer or is_header_again:
                     continue
-            # A lone URL above the header is a note. A full row is data: sorting can put it there.
+            # A URL that is alone in a row above the header is only a note. A row with more cells is
+            # read as data, since sorting the tab can move rows above the header.
             elif row.number < header.row.number and len(row.cells) == 1:
                 continue
             word = (

@@ -20,7 +20,10 @@ _DISK_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EFBIG}
 
 
 def read_saved(path: Path | None) -> tuple[LoadedList, dict[str, Any]]:
-    """Return a list and its JSON. Unlike in a tick, it may be empty, as before a first import."""
+    """Return a list and its parsed JSON.
+
+    A tick refuses an empty list, but here it is allowed, since there may have been no import yet.
+    """
     with errors_naming(path):
         try:
             text = decode(read_bytes(path, MAX_FILE_BYTES)) if path else ""
@@ -68,7 +71,10 @@ def write_to_standard_output(data: bytes) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Replace the file in one step, so no tick reads half of it. Keep symlinks and the mode."""
+    """Replace the file in one step, so that no tick reads half of it.
+
+    The file keeps its permissions. If `path` is a symbolic link, its target is replaced.
+    """
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

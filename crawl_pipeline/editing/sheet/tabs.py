@@ -33,7 +33,7 @@ class Limit:
 
 
 class Cell(NamedTuple):
-    """A cell's text and link target. If a formula has no saved result, it is the text."""
+    """A cell's text and link target. For a formula with no saved result, `text` is the formula."""
 
     text: str = ""
     link: str = ""
@@ -43,7 +43,10 @@ EMPTY = Cell()
 
 
 class Row(NamedTuple):
-    """The cells that are not empty, by column. Only a line of a CSV file has a width."""
+    """A row's cells by column, without the empty ones.
+
+    `width` is the number of cells in a line of CSV, including empty ones. In a workbook it is 0.
+    """
 
     number: int
     cells: dict[int, Cell]
@@ -52,7 +55,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tab:
-    """`read` gives the rows that are not empty, or raises UnreadableFileError."""
+    """One tab. `read()` returns its rows that are not empty, or raises UnreadableFileError."""
 
     file: str
     name: str

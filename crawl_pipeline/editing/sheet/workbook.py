@@ -40,14 +40,14 @@ _SHEET, _ROW, _LINK, _MERGE, _VALUE, _FORMULA, _STRING, _INLINE_STRING, _RUN, _T
 _ID = f"{{{REL_NS}}}id"
 _MAIN_PART = re.compile(r"(xl/)?workbook\d*\.xml")
 _LINK_TO_CELL = re.compile(r"=\s*HYPERLINK\s*\(\s*(\$?[A-Z]+\$?\d+)\s*[,)]", re.IGNORECASE)
-# How Excel writes a control character, such as the carriage return in a pasted line.
+# Excel escapes control characters like this, such as the carriage return in a pasted line.
 _ESCAPED_CONTROL = re.compile(r"_x00[01][0-9A-F]_")
 
 
 class _PlacedCell(NamedTuple):
     column: int
     cell: Cell
-    # The cell that its HYPERLINK() takes the URL from, such as "B7".
+    # If the cell has a formula such as =HYPERLINK(B7), this is the cell that holds the URL: "B7".
     reference: str = ""
 
 
@@ -91,7 +91,8 @@ class _TabReader:
         # Some programs refer to this part without writing it, when it would be empty.
         strings = archive.elements(strings_part, _STRING) if strings_part in archive.parts else ()
         self._shared_strings = list(map(_string, strings))
-        # Ranges and shared text are short in the file, but can stand for any number of cells.
+        # A range or a shared string takes a few bytes in the file, but can fill any number of
+        # cells. So the size of the file does not bound our memory, and these limits do.
         self._range_cells = Limit(MAX_RANGE_CELLS, "merged or linked cells")
         self._characters = Limit(MAX_CHARACTERS, "characters")
         self._rows = Limit(MAX_ROWS, "rows")
@@ -157,7 +158,10 @@ class _TabReader:
                 yield _PlacedCell(column, cell, reference.replace("$", ""))
 
     def _value(self, cell: Element) -> str | None:
-        """Return None if no value is saved. The empty text is a value: a formula may give it."""
+        """Return the cell's saved value, or None if it has none.
+
+        An empty string is not the same as None, since it can be the saved result of a formula.
+        """
         kind, value = cell.get("t"), cell.findtext(_VALUE)
         if (inline := cell.find(_INLINE_STRING)) is not None:
             return _string(inline)
@@ -168,7 +172,7 @@ class _TabReader:
         return str(value in ("1", "true")) if kind == "b" else _unescaped(value)
 
     def _fill_ranges(self, rows: _Grid, links: list[tuple[str, str]], merges: list[str]) -> None:
-        """A link or a merged cell counts for each row that it spans. Empty rows stay empty."""
+        """Copy each link and each merged cell into the rows that it spans, except empty ones."""
         numbers = sorted(rows)
 
         def rows_between(top: int, bottom: int, width: int = 1) -> list[dict[int, Cell]]:
@@ -190,7 +194,7 @@ class _TabReader:
 
 
 def _string(element: Element) -> str:
-    """Text is plain, or split into runs that each have their own formatting."""
+    """Return a string's text, which may be stored in several runs with different formatting."""
     return _unescaped("".join(e.findtext(_TEXT, "") for e in (element, *element.findall(_RUN))))
 
 

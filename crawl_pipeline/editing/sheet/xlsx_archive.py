@@ -22,8 +22,10 @@ _STRICT_NAMESPACES = {
     b"http://purl.oclc.org/ooxml/spreadsheetml/main": SHEET_MAIN_NS.encode(),
     b"http://purl.oclc.org/ooxml/officeDocument/relationships": REL_NS.encode(),
 }
-# Formatting a column can save a million empty rows, which are too slow to parse. Removing one is
-# safe only if the next row states its own number. A real row has at most 16,384 cells.
+# Formatting a whole column can put a million empty rows in the file. They are too slow to parse, so
+# this pattern removes them first. A row with no number of its own is numbered by its position, so
+# an empty row is removed only if the next row states its number. The pattern stops at 16,384 cells,
+# which is the most that a real row has.
 _EMPTY_ROW = re.compile(
     rb"""<(?:\w++:)?row\s [^<>]*+
          (?: (?<=/)>
@@ -73,9 +75,10 @@ class Archive:
         self._bytes.use(entry.file_size)
         with self._zip.open(entry) as file:
             xml = _EMPTY_ROW.sub(b"", file.read(entry.file_size))
-        # Count in the raw bytes, since parsing as far as a limit would take a long time.
+        # Count the elements in the raw bytes, since parsing up to the limit would take a long time.
         self._elements.use(xml.count(b"<") - xml.count(b"</"))
-        # Entities could expand past the limits. Without its zero bytes, UTF-16 matches too.
+        # A DOCTYPE can declare entities, which could expand past the limits. Removing the zero
+        # bytes lets this search find it in UTF-16 too.
         if b"<!DOCTYPE" in xml.replace(b"\0", b""):
             raise ValueError(f"{part} has a DOCTYPE, which the format does not allow")
         for strict, usual in _STRICT_NAMESPACES.items():

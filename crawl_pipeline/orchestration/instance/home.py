@@ -54,7 +54,10 @@ def open_instance(settings: HistorySettings) -> dg.DagsterInstance:
 
 
 def open_instance_with_room(settings: HistorySettings) -> dg.DagsterInstance:
-    """Prune first if the disk is full: with no daemon, nothing else would."""
+    """Open the run history, and prune it first if the disk is full.
+
+    When ticks run from the command line, there may be no daemon to run `prune_history`.
+    """
     home = dagster_home(settings)
     if full_disk_error(home):
         prune_home(settings)
