@@ -13,6 +13,7 @@ from crawl_pipeline.contracts.items import KINDS, NOUNS
 from crawl_pipeline.contracts.problems import MessageValidationError, Problem
 from crawl_pipeline.contracts.publisher_list import MAX_PROBLEMS
 from crawl_pipeline.diagnostics.dated_rules import dated_rules
+from crawl_pipeline.diagnostics.throttles import throttle_effects, throttle_in_words
 from crawl_pipeline.features import Settings, enabled_features
 from crawl_pipeline.settings import load
 from crawl_pipeline.sources.list_file import errors_naming, load_with_document
@@ -100,12 +101,11 @@ def _check(path: Path, settings: Settings) -> _Outcome:
         return _Outcome(error.problems + errors)
 
     by_surface, by_topic = pages_by_surface_and_topic(loaded.items["pages"])
-    blocks = sum(rule.is_block for rule in rules)
+    tables = Counter(f"{rule.noun}s" for rule in rules)
     summary: dict[str, Any] = {kind: len(loaded.items[kind]) for kind in KINDS}
-    summary["rules"] = len(rules) - blocks
-    if blocks:
-        summary["blocks"] = blocks
+    summary |= {"rules": 0, **tables}
     summary |= {"by_surface": by_surface, "by_topic": by_topic, **dated_rules(inputs, now_ms)}
+    summary |= throttle_effects(inputs, now_ms)
     return _Outcome(errors, warnings, counts, summary)
 
 
@@ -142,7 +142,7 @@ def _as_json(problems: list[Problem]) -> list[dict[str, str | None]]:
 
 def _print_summary(name: str, summary: dict[str, Any]) -> None:
     items = " and ".join(counted(summary[kind], NOUNS[kind]) for kind in KINDS)
-    nouns = {"rules": "rule", "blocks": "block"}
+    nouns = {"rules": "rule", "blocks": "block", "throttles": "throttle"}
     rules = " and ".join(counted(summary[key], nouns[key]) for key in nouns if summary.get(key))
     with_rules = f", with {rules}" if rules else ""
     click.echo(f"{name} is a valid list of {items}{with_rules}.")
@@ -153,6 +153,8 @@ def _print_summary(name: str, summary: dict[str, Any]) -> None:
         click.echo(
             "\n".join(["", *map(_effect_in_words, summary["dated_rules"]), *summary["notes"]])
         )
+    if "by_throttle" in summary:
+        click.echo("\n".join(["", *map(throttle_in_words, summary["by_throttle"])]))
 
 
 def _effect_in_words(row: dict[str, Any]) -> str:

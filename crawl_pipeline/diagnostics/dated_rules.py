@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from crawl_pipeline.planning.forecast import Forecast
+from crawl_pipeline.planning.forecast import jobs_per_day_of_both
 from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
@@ -19,7 +19,7 @@ def dated_rules(inputs: Inputs, now_ms: int) -> dict[str, Any]:
     """Return this part of `validate --json`. It is empty if no rule has dates."""
     pages, policy = inputs.items["pages"], inputs.policy("pages")
     rules = tuple(rule for rule in policy.rules if not rule.has_ended(now_ms))
-    dated = [rule for rule in rules if rule.dates_ms and not rule.is_block]
+    dated = [rule for rule in rules if rule.dates_ms and rule.is_cadence_rule]
     if not dated:
         return {}
     # Forecast only a rule's own pages and the rules that share them, so that many rules are quick.
@@ -29,11 +29,17 @@ def dated_rules(inputs: Inputs, now_ms: int) -> dict[str, Any]:
         for rule in rules_for(page.url):
             if rule.dates_ms and any(rule.covers_context(*p) for p in page.context_set.pairs):
                 pages_of[rule].append(page)
+    throttled = [pages[index] for index in inputs.pages.throttles_at(now_ms)]
     rows, notes = [], []
     for rule in dated:
-        related = {other for page in pages_of[rule] for other in rules_for(page.url)}
+        own_pages, articles = pages_of[rule], Planner([], inputs.policy("live_articles"))
+        if throttled and not set(throttled).isdisjoint(own_pages):
+            # Under a throttle, one item's extra jobs are taken from the others.
+            own_pages = list(dict.fromkeys(own_pages + throttled))
+            articles = inputs.planner("live_articles")
+        related = {other for page in own_pages for other in rules_for(page.url)}
         own_policy = replace(policy, rules=tuple(other for other in rules if other in related))
-        rows.append(_effect(rule, pages_of[rule], own_policy, now_ms))
+        rows.append(_effect(rule, own_pages, own_policy, articles, now_ms))
         if rule.interval_ms and rule.interval_ms < policy.interval_ms:
             notes.append(
                 f"The rule {quoted(rule.name)} is faster than PAGE_REFRESH_MINUTES. Workers with a "
@@ -45,14 +51,17 @@ def dated_rules(inputs: Inputs, now_ms: int) -> dict[str, Any]:
     return {"dated_rules": rows, "notes": notes}
 
 
-def _effect(rule: Rule, pages: list[Item], policy: Policy, now_ms: int) -> dict[str, Any]:
+def _effect(
+    rule: Rule, pages: list[Item], policy: Policy, articles: Planner, now_ms: int
+) -> dict[str, Any]:
     """Compare what is left of the rule with the same file without it. A saving is negative."""
     others = tuple(other for other in policy.rules if other is not rule)
     planners = Planner(pages, policy), Planner(pages, replace(policy, rules=others))
     start_ms = min(max(now_ms, rule.from_ms or 0), YEAR_9999_MS)
 
     def extra_on(day: int) -> float:
-        with_it, without = (Forecast(p, start_ms + day * DAY_MS).jobs_per_day() for p in planners)
+        day_ms = start_ms + day * DAY_MS
+        with_it, without = (jobs_per_day_of_both(each, articles, day_ms) for each in planners)
         return with_it - without
 
     row = {
@@ -66,7 +75,8 @@ def _effect(rule: Rule, pages: list[Item], policy: Policy, now_ms: int) -> dict[
         return row
     # A day is like the one before it, unless a rule starts or ends in one of the two.
     last_day = (min(rule.until_ms, YEAR_9999_MS) - start_ms) // DAY_MS
-    days = {(ms - start_ms) // DAY_MS for other in policy.rules for ms in other.dates_ms}
+    dates_ms = (ms for other in policy.rules + policy.throttles for ms in other.dates_ms)
+    days = {(ms - start_ms) // DAY_MS for ms in dates_ms}
     changes = {0, last_day + 1} | {day + n for day in days if 0 <= day <= last_day for n in (0, 1)}
     jobs = sum(extra_on(day) * (end - day) for day, end in pairwise(sorted(changes)))
     return row | {"extra_jobs": round(jobs)}

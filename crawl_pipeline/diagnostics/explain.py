@@ -88,6 +88,8 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, problems: list[HealthProblem]
         "next_tick": due and timestamp(due.tick_ms),
         "next_due_estimate": caveat if due else None,
     }
+    if throttles := decided.throttles.get(decided.items.index(item)):
+        entry["throttles"] = [throttle.name for throttle in throttles]
     cap = plan.cap.get("pages")
     asked = Explained(item, inputs.pages, cap.slowdown.minimum_ms if cap else 0, plan.context)
     for explainer in _explainers(inputs.settings):
@@ -167,6 +169,7 @@ def _fields(entry: Mapping[str, Any], *, is_paused: bool) -> dict[str, str]:
         "Marker key": entry["marker_key"],
         "Last sent": entry["last_enqueued"] or "no record",
         "Interval": f"{interval}, set by {source}",
+        "Throttles": ", ".join(map(quoted, entry.get("throttles", ()))),
         "State": f"{entry['state']}. {entry['why']}",
         "Next due": _next_due_in_words(entry, is_paused),
     }

@@ -99,7 +99,7 @@ def play_ticks(inputs: Inputs, times_ms: range) -> Iterator[list[Sent]]:
             State(now_ms, markers, served_at_ms, allowance),
             Options(candidates=lambda kind, cadences: queues[kind].candidates(cadences, now_ms)),
             Advice(
-                proposer.mean_interval_ms(inputs.pages, now_ms) if proposer else None,
+                inputs.proposed_ms(now_ms),
                 partial(proposals_for, now_ms // HOUR_MS),
             ),
         )
@@ -154,7 +154,7 @@ def simulate(inputs: Inputs, times_ms: range, on_tick: Callable[[], None]) -> Ou
     outcome, items = Outcome(times_ms.step), inputs.items
     hosts: dict[str, int] = {}
     host_numbers = {k: _numbered((site_of(i.url) for i in items[k]), hosts) for k in KINDS}
-    names = [rule.name for rule in inputs.rules if not rule.is_block]
+    names = [rule.name for rule in inputs.rules if rule.is_cadence_rule]
     rules = {name: number for number, name in enumerate(names)}
     outcome.jobs_by_rule.update(dict.fromkeys(rules, 0))
     # Each item's rule, which is looked up again only when the cadences change.

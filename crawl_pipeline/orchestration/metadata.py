@@ -18,7 +18,7 @@ def of_inputs(inputs: Inputs) -> dict[str, Any]:
         "list_path": dg.MetadataValue.text(inputs.loaded.path or ""),
         "list_sha256": inputs.loaded.digest,
         **{f"{kind}_listed": len(inputs.items[kind]) for kind in KINDS},
-        "cadence_rules": len(inputs.rules),
+        "cadence_rules": sum(not rule.is_throttle for rule in inputs.rules),
         "load_seconds": round(inputs.load_seconds, 3),
     }
 
@@ -28,6 +28,8 @@ def of_plan(plan: TickPlan, store: str) -> dict[str, Any]:
     for kind, decided in plan.decisions.items():
         shown[f"{kind}_due"] = decided.due
         shown[f"{kind}_deferred"] = decided.count(Verdict.DEFERRED)
+        if decided.policy.throttles:
+            shown[f"{kind}_throttled"] = decided.count(Verdict.THROTTLED)
         shown[f"{kind}_bad_markers"] = len(decided.bad_markers)
     return shown | {"pages_paused": plan.decisions["pages"].count(Verdict.PAUSE_RULE)}
 

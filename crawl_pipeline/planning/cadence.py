@@ -122,8 +122,8 @@ class Cadences:
                 tuple(rule for rule in group.url_rules if rule.covers_context(*pair))
                 for pair in group.context_set.pairs
             ]
-            # A live article has no contexts, and only blocks apply to it.
-            or [tuple(rule for rule in group.url_rules if rule.is_block)]
+            # A live article has no contexts, and no cadence rule applies to it.
+            or [tuple(rule for rule in group.url_rules if not rule.is_cadence_rule)]
             for group in self._groups
         ]
 
@@ -137,7 +137,7 @@ class Cadences:
         return [by_group[group] for group in self.group_of_item]
 
     def unmatched_rules(self) -> list[Rule]:
-        """Return the rules and blocks that match no item at any time."""
+        """Return the rules, blocks and throttles that match no item at any time."""
         matched = {rule for group in self._rules_by_context for rules in group for rule in rules}
         return [rule for rule in self._rules if rule not in matched]
 

@@ -1,4 +1,4 @@
-"""The one decision: markers, intervals, due, hold, pace and cap, in that order.
+"""The one decision: markers, intervals, due, hold, throttle, pace and cap, in that order.
 
 Ticks of every kind, `simulate` and the replay all call `decide`. It touches no service.
 """
@@ -15,6 +15,7 @@ from crawl_pipeline.planning.forecast import RestOfDay
 from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.own_tick import own_ticks
 from crawl_pipeline.planning.planner import DueQuery, Planner
+from crawl_pipeline.planning.throttle import opening_times, take_turns
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class State:
     allowance: Allowance | None = None
     is_paused: bool = False
     markers_lost_at_ms: int | None = None
+    # When a tick last failed on each queue that has acknowledged no job since.
+    failed_at_ms: Mapping[Kind, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,8 @@ def decide(
         own_tick_ms = own_ticks(found, state.markers_lost_at_ms, state.served_at_ms.get(kind))
         found = replace(found, own_tick_ms=own_tick_ms)
         decisions[kind] = _admit(found, planner, state.served_at_ms.get(kind), cap.get(kind))
-    return Plan(decisions, cap)
+    limits = {kind: effect.limit for kind, effect in cap.items()}
+    return Plan(take_turns(decisions, opening_times(due), state.failed_at_ms, limits), cap)
 
 
 def _all_or_nothing(
@@ -94,13 +98,16 @@ def _all_or_nothing(
 ) -> dict[Kind, Decisions]:
     """No feature is asked: none may slow a resend, or mistake a pause's silence for a fault."""
     query = DueQuery(state.now_ms, resend_before_ms=options.resend_before_ms)
-    due = {
-        kind: _selected(planner.find_due(state.markers[kind], query), kind, options)
-        for kind, planner in planners.items()
-    }
+    listed = {kind: of.find_due(state.markers[kind], query) for kind, of in planners.items()}
+    due = {kind: _selected(found, kind, options) for kind, found in listed.items()}
     if state.is_paused:
         return {kind: found.limited_to(0, Verdict.SENDING_PAUSED) for kind, found in due.items()}
-    if state.allowance and sum(found.due for found in due.values()) > state.allowance.left:
+    if opens_ms := opening_times(listed):
+        due = {
+            kind: replace(of, admitted=_stalest_first(_unthrottled(of))) for kind, of in due.items()
+        }
+        due = take_turns(due, opens_ms, state.failed_at_ms, limits={})
+    if state.allowance and sum(len(found.due_at) for found in due.values()) > state.allowance.left:
         return {kind: found.limited_to(0) for kind, found in due.items()}
     return due
 
@@ -114,6 +121,7 @@ def _cap_effects(
     for kind, planner in planners.items():
         proposed_ms = advice.mean_interval_ms if kind == "pages" else None
         days[kind] = RestOfDay(planner, state.markers[kind], state.now_ms, proposed_ms)
+    days["pages"].share_throttles_with(days["live_articles"])
     return fit_to_cap(state.allowance, days)
 
 
@@ -123,25 +131,35 @@ def _selected(due: Decisions, kind: Kind, options: Options) -> Decisions:
     return due.only(options.selected[kind])
 
 
+def _unthrottled(due: Decisions) -> dict[int, float]:
+    if not due.throttles:
+        return due.due_at
+    return {index: ms for index, ms in due.due_at.items() if index not in due.throttles}
+
+
+def _stalest_first(due_at: Mapping[int, float]) -> list[int]:
+    """In this order no item starves if every tick is cut short."""
+    return sorted(due_at, key=due_at.__getitem__)
+
+
 def _admit(
     due: Decisions, planner: Planner, served_at_ms: int | None, cap: CapEffect | None
 ) -> Decisions:
-    """Choose which of the due items this tick sends."""
+    """Choose which of the due items this tick sends, apart from those under a throttle."""
     if cap and cap.stopped_until_ms:
         return due.stopped_by_cap()
     since_ms = None if served_at_ms is None else due.now_ms - served_at_ms
     is_slowed = bool(cap and cap.is_slowed)
 
     # Pacing must not defer an item at its own tick, as it would then wait a whole interval more.
-    due_at = due.due_at
+    due_at = unthrottled = _unthrottled(due)
     if due.own_tick_ms:
         due_at = {index: ms for index, ms in due_at.items() if index not in due.own_tick_ms}
     if planner.policy.paced or is_slowed:
         admitted = planner.pace(due, due_at, since_ms)
     else:
-        # The stalest go first, so that no item starves if every tick is cut short.
-        admitted = sorted(due_at, key=due_at.__getitem__)
-    admitted += [index for index, tick_ms in due.own_tick_ms.items() if tick_ms <= due.now_ms]
+        admitted = _stalest_first(due_at)
+    admitted += [i for i, ms in due.own_tick_ms.items() if ms <= due.now_ms and i in unthrottled]
     decided = replace(due, admitted=admitted)
 
     if is_slowed:

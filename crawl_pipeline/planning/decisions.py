@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -12,7 +12,9 @@ from crawl_pipeline.planning.cadence import Cadence, Cadences
 from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.pacing import NEVER_SENT
 from crawl_pipeline.planning.policy import Policy
-from crawl_pipeline.support.wording import quoted
+from crawl_pipeline.planning.rules import Rule, rules_by_url
+from crawl_pipeline.support.clock import MINUTE_MS
+from crawl_pipeline.support.wording import counted, quoted
 
 # Up to one tick of lateness comes from the schedule itself, and another from pacing.
 OVERDUE_AFTER_TICKS = 2
@@ -27,6 +29,7 @@ class Verdict(IntEnum):
     BLOCKED = 5
     CAPPED = 6
     SENDING_PAUSED = 7
+    THROTTLED = 8
 
     @property
     def state(self) -> str:
@@ -44,6 +47,7 @@ _REASONS = {
     Verdict.BLOCKED: "The block {rule} stops it.",
     Verdict.CAPPED: "The cap leaves no room for its next job.",
     Verdict.SENDING_PAUSED: "It is due, but sending is paused.",
+    Verdict.THROTTLED: "It waits its turn: the throttle {rule} allows one job in {gap}.",
 }
 _OWN_TICK = "It has no marker, and markers were lost, so it waits for its own tick."
 _BAD_MARKER = " Its marker is not a time, or lies too far ahead, and counts as absent."
@@ -54,6 +58,13 @@ class Decision(NamedTuple):
     reason: str
     cadence: Cadence
     last_sent_ms: float | None
+
+
+class Turn(NamedTuple):
+    """The throttle that an item waits for, and an estimate of when it will go."""
+
+    throttle: Rule
+    at_ms: int
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,8 @@ class Decisions:
     # When each item that could be sent fell due.
     due_at: dict[int, float]
     bad_markers: list[int]
+    # The throttles in force, slowest first, for each item that has any.
+    throttles: Mapping[int, tuple[Rule, ...]]
     # Those of `due_at` that pacing lets through, in order. None stands for all.
     admitted: list[int] | None = None
     max_late_ms: float = math.inf
@@ -77,6 +90,10 @@ class Decisions:
     own_tick_ms: dict[int, int] = field(default_factory=dict)
     # While the cap stops the whole queue, when each of its capped items falls due.
     capped_due_at: list[float] = field(default_factory=list)
+    # One for each THROTTLED item.
+    turns: dict[int, Turn] = field(default_factory=dict)
+    # For each throttle, when an item that is not yet due could have its turn at the earliest.
+    end_of_line_ms: dict[Rule, int] = field(default_factory=dict)
 
     def only(self, items: Sequence[Item]) -> "Decisions":
         """Keep the decisions for some of the items."""
@@ -91,20 +108,21 @@ class Decisions:
             settled=bytearray(self.settled[index] for index in kept),
             due_at={new_index[i]: ms for i, ms in self.due_at.items() if i in new_index},
             bad_markers=[new_index[index] for index in self.bad_markers if index in new_index],
+            throttles={new_index[i]: of for i, of in self.throttles.items() if i in new_index},
         )
 
     def holding(self, held: Set[Item]) -> "Decisions":
         indexes = [index for index in self.due_at if self.items[index] in held] if held else []
-        return self._settling(indexes, Verdict.HELD)
+        return self.settling(indexes, Verdict.HELD)
 
     def limited_to(self, jobs: int, rest: Verdict = Verdict.CAPPED) -> "Decisions":
         order = self.sending_order
-        return replace(self._settling(order[jobs:], rest), admitted=order[:jobs])
+        return replace(self.settling(order[jobs:], rest), admitted=order[:jobs])
 
     def stopped_by_cap(self) -> "Decisions":
         return replace(self.limited_to(0), capped_due_at=list(self.due_at.values()))
 
-    def _settling(self, indexes: list[int], verdict: Verdict) -> "Decisions":
+    def settling(self, indexes: list[int], verdict: Verdict) -> "Decisions":
         if not indexes:
             return self
         settled, due_at = self.settled.copy(), self.due_at.copy()
@@ -132,7 +150,7 @@ class Decisions:
 
     @property
     def due(self) -> int:
-        kept_back = Verdict.HELD, Verdict.CAPPED, Verdict.SENDING_PAUSED
+        kept_back = Verdict.HELD, Verdict.CAPPED, Verdict.SENDING_PAUSED, Verdict.THROTTLED
         return len(self.due_at) + sum(map(self.settled.count, kept_back))
 
     @property
@@ -147,8 +165,13 @@ class Decisions:
 
     @cached_property
     def _lateness_ms(self) -> list[float]:
-        """How late each due item is. Lateness from a newly shortened interval does not count."""
+        """How late each due item is. A throttle or a newly shortened interval makes none late."""
         late = [index for index, moment in self.due_at.items() if NEVER_SENT < moment < self.now_ms]
+        if throttles := tuple(
+            t for t in self.policy.throttles if t.is_active(self._a_round_ago_ms)
+        ):
+            throttles_for = rules_by_url(throttles)
+            late = [index for index in late if not throttles_for(self.items[index].url)]
         if not late:
             return []
         lateness_ms = []
@@ -159,10 +182,13 @@ class Decisions:
                 lateness_ms.append(min(late_ms, self.max_late_ms))
         return lateness_ms
 
-    def _cadences_a_round_ago(self, indexes: list[int]) -> list[Cadence]:
+    @property
+    def _a_round_ago_ms(self) -> int:
         """Pacing needs one interval to catch up with a change, so look that far back."""
-        policy = self.policy
-        then_ms = self.now_ms - policy.interval_ms - OVERDUE_AFTER_TICKS * policy.tick_ms
+        return self.now_ms - self.policy.interval_ms - OVERDUE_AFTER_TICKS * self.policy.tick_ms
+
+    def _cadences_a_round_ago(self, indexes: list[int]) -> list[Cadence]:
+        policy, then_ms = self.policy, self._a_round_ago_ms
         proposed = (c.interval_ms or 0 for c in self.cadences if c.set_by == "proposal")
         default_ms = max(proposed, default=policy.interval_ms)
         return Cadences([self.items[i] for i in indexes], default_ms, policy.rules).at(then_ms)
@@ -177,14 +203,29 @@ class Decisions:
     def by_rule(self, verdict: Verdict) -> Counter[str]:
         if verdict not in self.verdicts:
             return Counter()
+        if verdict == Verdict.THROTTLED:
+            return Counter(turn.throttle.name for turn in self.turns.values())
         columns = zip(self.verdicts, self.cadences, strict=True)
         return Counter(cadence.rule or "" for own, cadence in columns if own == verdict)
+
+    def turn_of(self, index: int) -> Turn | None:
+        """Return None if the item has no throttle, or if its turn is now."""
+        if index not in self.throttles or self.verdicts[index] == Verdict.DUE:
+            return None
+        at_the_end = (Turn(t, self.end_of_line_ms.get(t, 0)) for t in self.throttles[index])
+        return self.turns.get(index) or max(at_the_end, key=lambda turn: turn.at_ms)
 
     def of(self, item: Item) -> Decision:
         index = self.items.index(item)
         verdict, cadence = Verdict(self.verdicts[index]), self.cadences[index]
+        name, gap_ms = cadence.rule or "", 0
+        if turn := self.turns.get(index):
+            name, gap_ms = turn.throttle.name, turn.throttle.gap_ms
         reason = _REASONS[verdict].format(
-            sent=len(self.sending_order), due=self.due, rule=quoted(cadence.rule or "")
+            sent=len(self.sending_order),
+            due=self.due,
+            rule=quoted(name),
+            gap=counted(gap_ms // MINUTE_MS, "minute"),
         )
         if verdict == Verdict.DEFERRED and index in self.own_tick_ms:
             reason = _OWN_TICK

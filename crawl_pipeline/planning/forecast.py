@@ -14,6 +14,8 @@ from typing import NamedTuple
 from crawl_pipeline.planning.cadence import Cadence, Match, Schedule
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, Policy, Slowdown
+from crawl_pipeline.planning.rules import Rule
+from crawl_pipeline.planning.throttled_demand import Demand, jobs_let_through
 from crawl_pipeline.support.clock import DAY_MS
 
 # An item whose days never repeat is averaged over so many.
@@ -37,6 +39,16 @@ class _Played(NamedTuple):
     last_tick: float
 
 
+class _Throttled(NamedTuple):
+    """What some throttled items have in common."""
+
+    schedule: Schedule
+    throttles: tuple[Rule, ...]
+
+    def demand(self, items: int, jobs: float, spans: Sequence[_Span]) -> Demand:
+        return Demand(items, jobs, self.schedule, [span.interval for span in spans], self.throttles)
+
+
 def shortest_that_fits(intervals_ms: range, jobs_at: Callable[[int], float], jobs: float) -> int:
     """Return the shortest interval that sends at most `jobs`, or the longest if none does.
 
@@ -58,13 +70,40 @@ class Forecast:
         self.times_ms = range(first_ms, first_ms + DAY_MS, self._policy.tick_ms)
         # One for each of the planner's groups of items.
         self.schedules = planner.cadences.schedules(self.times_ms)
+        self._throttled = _throttled_items(planner, self.schedules, start_ms)
 
-    def jobs_per_day(self, proposed_ms: int | None = None) -> float:
+    def jobs_per_day(self, proposed_ms: int | None = None, sharing: Sequence[Demand] = ()) -> float:
+        """`sharing` is what the other queue wants of the same throttles."""
         jobs = self._jobs_by_schedule(proposed_ms)
-        return sum(size * jobs[schedule] for schedule, size in self._sizes.items())
+        wanted = sum(size * jobs[schedule] for schedule, size in self._sizes.items())
+        if not (own := self.throttled_demands(proposed_ms)):
+            return wanted
+        sent = jobs_let_through([*own, *sharing], self.times_ms, self._policy)[: len(own)]
+        return wanted - sum(demand.jobs for demand in own) + sum(sent)
+
+    def throttled_demands(self, proposed_ms: int | None = None) -> list[Demand]:
+        if not self._throttled:
+            return []
+        jobs = self._jobs_by_schedule(proposed_ms)
+        spans_of = _span_maker(self._policy, proposed_ms, NO_SLOWDOWN)
+        return [
+            alike.demand(len(of), len(of) * jobs[alike.schedule], spans_of(alike.schedule))
+            for alike, of in self._throttled.items()
+        ]
+
+    def slowed_by_throttles(self, proposed_ms: int | None = None) -> dict[int, float]:
+        """Return the jobs a day of each item that a throttle makes go less often, by its index."""
+        demands = self.throttled_demands(proposed_ms)
+        sent = jobs_let_through(demands, self.times_ms, self._policy)
+        return {
+            index: jobs / demand.items
+            for indexes, demand, jobs in zip(self._throttled.values(), demands, sent, strict=True)
+            if jobs < demand.jobs
+            for index in indexes
+        }
 
     def jobs_per_day_by_group(self, proposed_ms: int | None = None) -> list[float]:
-        """The same for one item of each group."""
+        """Return the jobs a day of one item of each group, before any throttle."""
         jobs = self._jobs_by_schedule(proposed_ms)
         return [jobs[schedule] for schedule in self.schedules]
 
@@ -112,6 +151,15 @@ class Forecast:
         return spans
 
 
+def jobs_per_day_of_both(
+    pages: Planner, articles: Planner, start_ms: int, proposed_ms: int | None = None
+) -> float:
+    """Forecast the two queues together, since they may share throttles."""
+    of_pages, of_articles = Forecast(pages, start_ms), Forecast(articles, start_ms)
+    page_jobs = of_pages.jobs_per_day(proposed_ms, sharing=of_articles.throttled_demands())
+    return page_jobs + of_articles.jobs_per_day(sharing=of_pages.throttled_demands(proposed_ms))
+
+
 class RestOfDay:
     """What a queue will send from its markers, between now and midnight UTC."""
 
@@ -136,11 +184,25 @@ class RestOfDay:
         for (group, marker), items in Counter(pairs).items():
             of_group[group][tick_of(marker)] += items
 
+        # Throttled items are not paced, and may share a throttle with the other queue's items.
+        self._unthrottled = dict(self._last_sent)
+        self._throttled: dict[_Throttled, Counter[float]] = {}
+        self._sharing: Sequence[Demand] = ()
+        for alike, indexes in _throttled_items(planner, schedules, now_ms).items():
+            self._throttled[alike] = by_tick = Counter(tick_of(markers[i]) for i in indexes)
+            self._unthrottled[alike.schedule] = self._unthrottled[alike.schedule] - by_tick
+
+    def share_throttles_with(self, other: "RestOfDay") -> None:
+        """Let each queue allow for the other's throttled items. Call it before asking for jobs."""
+        self._sharing = other._throttled_demands(NO_SLOWDOWN)
+        other._sharing = self._throttled_demands(NO_SLOWDOWN)
+
     @cached_property
     def demand(self) -> int:
         """The jobs with no cap, if each item goes as soon as it is due."""
         spans_of = _span_maker(self.policy, self.proposed_ms, NO_SLOWDOWN)
-        return sum(_jobs(spans_of(each), by_tick) for each, by_tick in self._last_sent.items())
+        jobs = sum(_jobs(spans_of(each), by_tick) for each, by_tick in self._unthrottled.items())
+        return jobs + self._throttled_jobs(NO_SLOWDOWN)
 
     @property
     def has_running_items(self) -> bool:
@@ -150,11 +212,11 @@ class RestOfDay:
     def paced_jobs(self, slowdown: Slowdown) -> float:
         """Pacing sends no more than its share, however many items are overdue or new."""
         spans_of, due, shares = _span_maker(self.policy, self.proposed_ms, slowdown), 0, 0.0
-        for schedule, by_tick in self._last_sent.items():
+        for schedule, by_tick in self._unthrottled.items():
             spans = spans_of(schedule)
             due += _jobs(spans, by_tick)
             shares += by_tick.total() * sum(s.ticks / s.interval for s in spans if s.interval)
-        return min(due, shares)
+        return min(due, shares) + self._throttled_jobs(slowdown)
 
     def first_job_ms(self, slowdown: Slowdown) -> int | None:
         """Return the time of the next tick that has a job, if there is one today."""
@@ -167,10 +229,37 @@ class RestOfDay:
                     firsts.append(math.ceil(first))
         return self._times_ms[min(firsts)] if firsts else None
 
+    def _throttled_jobs(self, slowdown: Slowdown) -> int:
+        if not (own := self._throttled_demands(slowdown)):
+            return 0
+        sent = jobs_let_through([*own, *self._sharing], self._times_ms, self.policy)[: len(own)]
+        # A part of a gap may have no job in it, and must not make a cap look too small.
+        return math.floor(round(sum(sent), 3))
+
+    def _throttled_demands(self, slowdown: Slowdown) -> list[Demand]:
+        if not self._throttled:
+            return []
+        spans_of, demands = _span_maker(self.policy, self.proposed_ms, slowdown), []
+        for alike, by_tick in self._throttled.items():
+            spans = spans_of(alike.schedule)
+            demands.append(alike.demand(by_tick.total(), _jobs(spans, by_tick), spans))
+        return demands
+
     def _tick_of(self, marker: float | None) -> float:
         if marker is None or not 0 <= marker <= self.now_ms + self.policy.interval_ms:
             return -math.inf
         return round((marker - self.now_ms) / self.policy.tick_ms)
+
+
+def _throttled_items(
+    planner: Planner, schedules: Sequence[Schedule], now_ms: int
+) -> dict[_Throttled, list[int]]:
+    """Group the indexes of the items that are under a throttle."""
+    groups = defaultdict(list)
+    for index, throttles in planner.throttles_at(now_ms).items():
+        schedule = schedules[planner.cadences.group_of_item[index]]
+        groups[_Throttled(schedule, throttles)].append(index)
+    return groups
 
 
 def _span_maker(

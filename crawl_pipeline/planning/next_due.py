@@ -27,13 +27,18 @@ def next_due(item: Item, decided: Decisions, cap: CapEffect | None) -> NextDue |
     """Return None if no tick will ever send the item."""
     verdict, _, cadence, marker = decided.of(item)
     now_ms, slowdown = decided.now_ms, cap.slowdown if cap else NO_SLOWDOWN
-    if verdict == Verdict.DEFERRED and (
-        own_ms := decided.own_tick_ms.get(decided.items.index(item))
-    ):
-        return NextDue(own_ms, own_ms, None)
+    index = decided.items.index(item)
+    turn = decided.turn_of(index)
+    of_throttle = f"it takes turns with the other items of {turn.throttle.label}" if turn else ""
+    if verdict == Verdict.DEFERRED and (own_ms := decided.own_tick_ms.get(index)):
+        return NextDue(own_ms, own_ms, of_throttle or None)
     if cap and cap.stopped_until_ms:
         now_ms = cap.stopped_until_ms
-    policy = replace(decided.policy, rules=rules_by_url(decided.policy.rules)(item.url))
+    if turn:
+        now_ms = max(now_ms, turn.at_ms)
+    policy = replace(
+        decided.policy, rules=rules_by_url(decided.policy.rules)(item.url), throttles=()
+    )
     proposals = [cadence.interval_ms or 0] if cadence.set_by == "proposal" else None
     planner = Planner([item], policy)
 
@@ -57,7 +62,8 @@ def next_due(item: Item, decided: Decisions, cap: CapEffect | None) -> NextDue |
         "its interval changes with the time of day and with what the page publishes": (
             policy.ceiling_ms and any(match.has_default for match in matches)
         ),
-        "pacing may defer it to a later tick": policy.paced,
+        of_throttle: turn,
+        "pacing may defer it to a later tick": policy.paced and index not in decided.throttles,
         "it falls due just before a rule starts, and a slightly late tick may still send it": (
             late_tick_ms < tick_ms - policy.tick_ms
         ),

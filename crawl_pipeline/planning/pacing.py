@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from itertools import accumulate, groupby
 from typing import NamedTuple
@@ -72,15 +72,21 @@ class Pacer:
         self._intervals: Sequence[int] = ()
         self._cadences: Sequence[Cadence] = ()
         self._pauses: Sequence[DailyPause] = ()
+        self._throttled: Collection[int] = ()
         self._rate_up_to: dict[int, float] = {}
         self._host_caps: list[int] = []
 
-    def set_rates(self, cadences: Sequence[Cadence], pauses: Sequence[DailyPause]) -> None:
+    def set_rates(
+        self, cadences: Sequence[Cadence], pauses: Sequence[DailyPause], throttled: Collection[int]
+    ) -> None:
         """Compute the jobs per tick, for each interval and for each host."""
-        if cadences is self._cadences and pauses is self._pauses:
+        if cadences is self._cadences and pauses is self._pauses and throttled is self._throttled:
             return
-        self._cadences, self._pauses = cadences, pauses
+        self._cadences, self._pauses, self._throttled = cadences, pauses, throttled
         self._intervals = intervals = [cadence.interval_ms or 0 for cadence in cadences]
+        # A throttle spaces its own items, so they neither take from the share nor add to it.
+        for index in throttled:
+            intervals[index] = 0
         rates: dict[tuple[int, int], float] = {}
         by_interval: dict[int, float] = defaultdict(float)
         for (ms, group), items in Counter(zip(intervals, self._groups, strict=True)).items():

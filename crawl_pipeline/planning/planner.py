@@ -9,6 +9,7 @@ from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.pacing import NEVER_SENT, DailyPause, Pacer, daily_pauses
 from crawl_pipeline.planning.policy import NO_SLOWDOWN, Policy, Slowdown
+from crawl_pipeline.planning.rules import Rule, rules_by_url
 from crawl_pipeline.support.clock import DAY_MS
 
 _STOPPED_BY = {"rule": Verdict.PAUSE_RULE, "block": Verdict.BLOCKED}
@@ -45,6 +46,19 @@ class Planner:
         self.cadences = Cadences(items, policy.interval_ms, policy.rules)
         self._chosen = _Chosen(None, None, NO_SLOWDOWN, [], [])
         self._daily_pauses: dict[int, list[DailyPause]] = {}
+        self._throttled: dict[tuple[Rule, ...], dict[int, tuple[Rule, ...]]] = {(): {}}
+
+    def throttles_at(self, now_ms: int) -> Mapping[int, tuple[Rule, ...]]:
+        """Return the throttles in force, slowest first, by the index of each item that has any."""
+        active = tuple(each for each in self.policy.throttles if each.is_active(now_ms))
+        if active not in self._throttled:
+            throttles_for = rules_by_url(active)
+            self._throttled[active] = {
+                index: tuple(sorted(found, key=lambda each: (-each.gap_ms, each.name)))
+                for index, item in enumerate(self.items)
+                if (found := throttles_for(item.url))
+            }
+        return self._throttled[active]
 
     def cadences_at(self, query: DueQuery) -> Sequence[Cadence]:
         intervals_ms, slowdown = query.proposals, query.slowdown
@@ -93,7 +107,15 @@ class Planner:
             elif marker + interval_ms <= horizon_ms:
                 due_at[index] = marker + interval_ms
         return Decisions(
-            self.items, cadences, markers, now_ms, self.policy, verdicts, due_at, bad_markers
+            self.items,
+            cadences,
+            markers,
+            now_ms,
+            self.policy,
+            verdicts,
+            due_at,
+            bad_markers,
+            self.throttles_at(now_ms),
         )
 
     def pace(
@@ -102,7 +124,7 @@ class Planner:
         """Return this tick's share of the items in `due_at`."""
         if not due_at:
             return []
-        self._pacer.set_rates(found.cadences, self.daily_pauses(found.now_ms))
+        self._pacer.set_rates(found.cadences, self.daily_pauses(found.now_ms), found.throttles)
         return self._pacer.admit(due_at, found.now_ms, since_last_tick_ms)
 
     def daily_pauses(self, now_ms: int) -> list[DailyPause]:

@@ -33,6 +33,8 @@ class Policy:
     # The bounds of the intervals that an optional feature proposes, if one does.
     floor_ms: int | None = None
     ceiling_ms: int | None = None
+    # They set no interval, so they are not among the rules.
+    throttles: tuple[Rule, ...] = ()
 
     @property
     def longest_interval_ms(self) -> int:
@@ -41,6 +43,14 @@ class Policy:
     def ticks_between_jobs(self, interval_ms: int) -> int:
         """Jobs go out only on ticks, so an interval is rounded up to whole ones."""
         return max(1, math.ceil((interval_ms - self.tolerance_ms) / self.tick_ms))
+
+    def shortest_gap_ms(self, throttle: Rule) -> int:
+        """A tolerance of more than half a tick would let a job go a whole tick early."""
+        return throttle.gap_ms - min(self.tolerance_ms, self.tick_ms // 2)
+
+    def gap_ticks(self, throttle: Rule) -> int:
+        """Return the ticks from one of a busy throttle's jobs to the next."""
+        return max(1, math.ceil(self.shortest_gap_ms(throttle) / self.tick_ms))
 
     def cadence(self, match: Match, default: Cadence, slowdown: Slowdown = NO_SLOWDOWN) -> Cadence:
         """Return the shortest interval of an item's contexts."""

@@ -1,4 +1,4 @@
-"""Cadence rules and blocks: when each is active, and which URLs it covers."""
+"""Cadence rules, blocks and throttles: when each is active, and which URLs it covers."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -42,10 +42,10 @@ class Hours:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A cadence rule or a block.
+    """A cadence rule, a block or a throttle.
 
     In a cadence rule, every condition that is given must hold, and no interval means a pause.
-    In both, `hosts` and `urls` are one condition: a URL needs to match only one of them.
+    In all three, `hosts` and `urls` are one condition: a URL needs to match only one of them.
     A URL that ends in /* covers that path and all below it.
     """
 
@@ -59,10 +59,27 @@ class Rule:
     urls: frozenset[str] = frozenset()
     until_ms: int | None = None
     from_ms: int | None = None
+    # Only a throttle has one: the shortest time between two of its jobs.
+    gap_ms: int = 0
+
+    @property
+    def is_throttle(self) -> bool:
+        return self.gap_ms > 0
+
+    @property
+    def is_cadence_rule(self) -> bool:
+        """Blocks and throttles match alike, and unlike a cadence rule they cover live articles."""
+        return not self.is_block and not self.gap_ms
+
+    @property
+    def noun(self) -> str:
+        if self.is_cadence_rule:
+            return "rule"
+        return "block" if self.is_block else "throttle"
 
     @property
     def label(self) -> str:
-        return f"the {'block' if self.is_block else 'rule'} {quoted(self.name)}"
+        return f"the {self.noun} {quoted(self.name)}"
 
     @property
     def names_sites(self) -> bool:
@@ -106,7 +123,7 @@ def rules_by_url(rules: tuple[Rule, ...]) -> Callable[[str], tuple[Rule, ...]]:
     @cache
     def on_host(host: str) -> tuple[Rule, ...]:
         found = [rule for domain in domains_of(host) for rule in by_domain.get(domain, ())]
-        found += [rule for rule in by_domain.get(f"www.{host}", ()) if rule.is_block]
+        found += [rule for rule in by_domain.get(f"www.{host}", ()) if not rule.is_cadence_rule]
         return tuple(sorted({*everywhere, *found}, key=place.__getitem__)) if found else everywhere
 
     def rules_for(url: str) -> tuple[Rule, ...]:

@@ -13,7 +13,7 @@ def policy_for(
     rules: tuple[Rule, ...],
     proposal_bounds_ms: tuple[int, int] | None = None,
 ) -> Policy:
-    """Cadence rules and proposed intervals apply only to pages. Blocks apply to both kinds."""
+    """Cadence rules and proposed intervals apply only to pages. The others apply to both kinds."""
     floor_ms = ceiling_ms = None
     if kind == "pages" and proposal_bounds_ms:
         floor_ms, ceiling_ms = proposal_bounds_ms
@@ -22,9 +22,10 @@ def policy_for(
         tick_ms=settings.tick_minutes * MINUTE_MS,
         tolerance_ms=_tolerance_ms(settings, floor_ms),
         paced=settings.pacing == "even",
-        rules=tuple(rule for rule in rules if kind == "pages" or rule.is_block),
+        rules=tuple(r for r in rules if r.is_block or (r.is_cadence_rule and kind == "pages")),
         floor_ms=floor_ms,
         ceiling_ms=ceiling_ms,
+        throttles=tuple(rule for rule in rules if rule.is_throttle),
     )
 
 

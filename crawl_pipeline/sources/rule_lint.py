@@ -1,4 +1,4 @@
-"""Rules and blocks that are legal, but will not do what they seem to."""
+"""Rules, blocks and throttles that are legal, but will not do what they seem to."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -33,19 +33,19 @@ _FIXED_ZONE = re.compile(r"EST|MST|HST|(Etc/)?GMT.*")
 def lint_rules(
     pages: list[Item], articles: list[Item], policy: Policy, now_ms: int
 ) -> Iterator[Problem]:
-    """Check the rules and blocks of the policy for pages."""
+    """Check the rules, blocks and throttles of the policy for pages."""
     yield from rule_conflicts(pages, policy, now_ms)
     rules: list[Rule] = []
-    blocks: list[Rule] = []
-    for rule in policy.rules:
+    blocks_and_throttles: list[Rule] = []
+    for rule in policy.rules + policy.throttles:
         if rule.until_ms is not None and rule.has_ended(now_ms):
             effect = "stops nothing" if rule.is_block else "can be removed"
             message = f"{rule.label} ended at {timestamp(rule.until_ms)}, and {effect}"
-            yield Problem("", message, kind="ended_block" if rule.is_block else "ended_rule")
-        elif rule.is_block:
-            blocks.append(rule)
-        else:
+            yield Problem("", message, kind=f"ended_{rule.noun}")
+        elif rule.is_cadence_rule:
             rules.append(rule)
+        else:
+            blocks_and_throttles.append(rule)
     for rule in rules:
         if rule.hours and _FIXED_ZONE.fullmatch(rule.hours.zone.key):
             message = (
@@ -54,7 +54,7 @@ def lint_rules(
             )
             yield Problem("", message, kind="fixed_timezone")
     yield from _unmatched(rules, pages, "no page")
-    yield from _unmatched(blocks, pages + articles, "nothing in the list")
+    yield from _unmatched(blocks_and_throttles, pages + articles, "nothing in the list")
 
 
 def _unmatched(rules: list[Rule], items: list[Item], nothing: str) -> Iterator[Problem]:
@@ -70,7 +70,7 @@ def _unmatched(rules: list[Rule], items: list[Item], nothing: str) -> Iterator[P
         detail = f"nothing listed has {', '.join(named)}{more}"
         if rule in idle:
             message = f"{rule.label} matches {nothing}" + (f": {detail}" if unknown else "")
-            yield Problem("", message, kind="idle_block" if rule.is_block else "idle_rule")
+            yield Problem("", message, kind=f"idle_{rule.noun}")
         elif unknown:
             yield Problem("", f"{rule.label}: {detail}", kind="unmatched_name")
 
@@ -99,7 +99,7 @@ class _ListedNames:
         for key, names in (("surface", rule.surfaces), ("topic", rule.topics)):
             yield from ((key, name) for name in sorted(names - self._names[key]))
         for host in sorted(rule.hosts):
-            is_same_site = rule.is_block and host.removeprefix("www.") in self._hosts
+            is_same_site = not rule.is_cadence_rule and host.removeprefix("www.") in self._hosts
             if host not in self._domains and not is_same_site:
                 yield "host", host
         yield from (("URL", u) for u in sorted(rule.urls) if address_of(u) not in self._addresses)

@@ -1,8 +1,9 @@
-"""Reading the TOML file of cadence rules and blocks."""
+"""Reading the TOML file of cadence rules, blocks and throttles."""
 
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, time
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -28,6 +29,8 @@ from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_b
 from crawl_pipeline.support.wording import closest, did_you_mean, printable, quoted
 
 MAX_RULES_BYTES = 1_000_000
+# A gap is measured from the markers, so it cannot outlast them.
+_MAX_GAP_MINUTES = MARKER_LIFETIME_DAYS * 24 * 60
 _NAMES = '{} must be an array of one or more strings, such as ["a", "b"]'
 _MOMENT = "{} must be a date and a time with its offset, such as 2027-03-01T00:00:00Z"
 _ZONE_WITH_DATES = (
@@ -37,6 +40,9 @@ _ZONE_WITH_DATES = (
 _ADVICE = {
     "rule": "start each rule with [[rule]], in double brackets",
     "block": "start each block with [[block]], in double brackets",
+    "throttle": "start each throttle with [[throttle]], in double brackets",
+    "gap_minutes": f"gap_minutes must be a whole number from 1 to {_MAX_GAP_MINUTES}, without "
+    "quotes or a decimal point, such as gap_minutes = 2",
     "name": 'it needs a name, such as name = "evergreen"',
     "between": 'between must be a start and an end, such as ["23:00", "06:00"]',
     "timezone": 'between needs a timezone, such as "Europe/Berlin" or "UTC"',
@@ -70,6 +76,7 @@ class _Table(BaseModel, strict=True, extra="forbid", defer_build=True):
 class _File(_Table):
     rule: list[dict[str, Any]] = []
     block: list[dict[str, Any]] = []
+    throttle: list[dict[str, Any]] = []
 
 
 class _RuleTable(_Table):
@@ -92,6 +99,10 @@ class _BlockTable(_Table):
     hosts: list[_Text] = []
     urls: list[_Text] = []
     until: object = None
+
+
+class _ThrottleTable(_BlockTable):
+    gap_minutes: int = Field(ge=1, le=_MAX_GAP_MINUTES)
 
 
 def load_rules(settings: PlanSettings, now_ms: int | None = None) -> tuple[Rule, ...]:
@@ -128,10 +139,11 @@ def _check_speed(rule: Rule, settings: PlanSettings) -> None:
 
 
 def parse_rules(text: str, page_refresh_minutes: float) -> tuple[Rule, ...]:
-    """Return the cadence rules in their order, and then the blocks."""
+    """Return the cadence rules in their order, then the blocks, and then the throttles."""
     file = _File.checked(_parse_toml(text))
     rules = _each("rule", file.rule, lambda t: _rule(_RuleTable.checked(t), page_refresh_minutes))
-    return rules + _each("block", file.block, lambda table: _block(_BlockTable.checked(table)))
+    rules += _each("block", file.block, lambda table: _block(_BlockTable.checked(table)))
+    return rules + _each("throttle", file.throttle, lambda t: _throttle(_ThrottleTable.checked(t)))
 
 
 def _each(
@@ -195,6 +207,10 @@ def _rule(table: _RuleTable, page_refresh_minutes: float) -> Rule:
 
 def _block(table: _BlockTable) -> Rule:
     return block_rule(table.name, table.hosts, table.urls, _moment_ms("until", table.until))
+
+
+def _throttle(table: _ThrottleTable) -> Rule:
+    return replace(_block(table), is_block=False, gap_ms=table.gap_minutes * MINUTE_MS)
 
 
 def block_rule(

@@ -17,7 +17,7 @@ from crawl_pipeline.features.protocol import (
     IntervalProposer,
     RunContext,
 )
-from crawl_pipeline.planning.forecast import Forecast
+from crawl_pipeline.planning.forecast import jobs_per_day_of_both
 from crawl_pipeline.planning.items import Items
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
@@ -41,6 +41,7 @@ class Inputs:
     settings: Settings
     features: tuple[Feature, ...]
     loaded: LoadedList
+    # The cadence rules, the blocks and the throttles.
     rules: tuple[Rule, ...]
     load_seconds: float = 0
 
@@ -56,6 +57,10 @@ class Inputs:
     @property
     def advisers(self) -> list[Adviser]:
         return [feature for feature in self.features if isinstance(feature, Adviser)]
+
+    def throttles(self, now_ms: int) -> tuple[Rule, ...]:
+        """Return those in force. `rules_by_url` finds the ones that cover a URL."""
+        return tuple(rule for rule in self.rules if rule.is_throttle and rule.is_active(now_ms))
 
     @cached_property
     def items(self) -> Items:
@@ -88,11 +93,12 @@ class Inputs:
 
     def jobs_per_day(self, start_ms: int) -> float:
         """Forecast both queues for 24 hours, before any cap."""
-        proposed_ms = (
-            self.proposer.mean_interval_ms(self.pages, start_ms) if self.proposer else None
-        )
-        pages = Forecast(self.pages, start_ms).jobs_per_day(proposed_ms)
-        return pages + Forecast(self.planner("live_articles"), start_ms).jobs_per_day()
+        articles = self.planner("live_articles")
+        return jobs_per_day_of_both(self.pages, articles, start_ms, self.proposed_ms(start_ms))
+
+    def proposed_ms(self, now_ms: int) -> int | None:
+        """Return the mean of the pages' intervals, if a feature proposes them."""
+        return self.proposer.mean_interval_ms(self.pages, now_ms) if self.proposer else None
 
     def problems(self, document: Any, now_ms: int) -> Iterator[Problem]:
         """Yield every warning about the list and the rules. `document` is the list as written."""

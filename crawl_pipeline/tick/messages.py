@@ -15,6 +15,8 @@ _MAX_NAMED = 5
 _STOPS = {
     Verdict.PAUSE_RULE: "paused by the rule {}. A pause rule holds for force and backfills too.",
     Verdict.BLOCKED: "stopped by the block {}. A block holds for force and backfills too.",
+    Verdict.THROTTLED: "throttled by {}. A throttle holds for force and backfills too. Each goes "
+    "in its turn, once it is due.",
 }
 
 
@@ -123,5 +125,9 @@ def _why_it_waits(item: Item, kind: Kind, plan: TickPlan) -> str:
         if due.caveat:
             line += f" That is an estimate: {due.caveat}."
     if decision.verdict not in (*_STOPS, Verdict.CAPPED) and not plan.stored.pause:
-        line += " With force, it is sent now."
+        decided = plan.decisions[kind]
+        if decided.items.index(item) in decided.throttles:
+            line += " With force, it is sent if its throttle's gap has passed."
+        else:
+            line += " With force, it is sent now."
     return line

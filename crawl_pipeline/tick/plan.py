@@ -95,6 +95,7 @@ def make_plan(inputs: Inputs, options: RunOptions, stored: Stored, backends: Bac
         allowance=None if pause else backends.meter.allowance(),
         is_paused=bool(pause),
         markers_lost_at_ms=loss.at_ms if loss and loss.is_many else None,
+        failed_at_ms={kind: attempts.latest_ms for kind, attempts in last.failed_attempts.items()},
     )
     chosen = Options(select(listed, options.selection), options.resend_before_ms)
     plan = decide(planners, state, chosen, _advice(inputs, now_ms, context))
@@ -109,6 +110,9 @@ def _listed_items(inputs: Inputs, selection: Selection, context: RunContext) -> 
     listed = inputs.items
     if inputs.article_source and selection.includes_live_articles:
         listed = {**listed, "live_articles": inputs.article_source.live_articles(context)}
+    elif inputs.throttles(context.clock()):
+        # The run sends no live article, but one of them may have had a throttle's last job.
+        listed = inputs.stored_items(context.store)
     if error := unmatched(listed, selection):
         # If the live articles could not be read, that is why nothing matches.
         raise ServiceError(context.errors[0]) if context.errors else error

@@ -39,16 +39,18 @@ class Counts:
     maybe_repeated: int
     # Those of the failed jobs that were sent, and neither acknowledged nor refused.
     maybe_arrived: int
-    # None unless holding, a block or a cap is in use.
+    # None unless holding, a block, a throttle or a cap is in use.
     held: int | None
     blocked: int | None
+    throttled: int | None
     capped: int | None
     # Due and unsent, because sending was paused or ran into the cap part way. Otherwise None.
     stopped: int | None
 
     @property
     def planned(self) -> int:
-        return self.due - self.deferred - sum(filter(None, (self.held, self.capped, self.stopped)))
+        kept_back = self.held, self.throttled, self.capped, self.stopped
+        return self.due - self.deferred - sum(filter(None, kept_back))
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,7 @@ def _counts(plan: TickPlan, delivery: Delivery, kind: Kind) -> Counts:
         capped=decided.count(Verdict.CAPPED) if plan.inputs.settings.spend.has_cap else None,
         stopped=stopped,
         blocked=decided.count(Verdict.BLOCKED) if _has_blocks(plan) else None,
+        throttled=decided.count(Verdict.THROTTLED) if decided.policy.throttles else None,
     )
 
 

@@ -60,3 +60,9 @@ def test_an_ended_rule_is_a_warning_with_no_price(validate):
 def test_dates_at_the_ends_of_the_calendar_are_accepted(validate, start):
     rule = f"{NIGHT}from = {start}\nuntil = 9999-12-31T23:59:59Z"
     assert validate(rule).exit_code == 0
+
+
+def test_a_fast_rule_adds_nothing_under_a_busy_throttle(validate):
+    throttle = '[[throttle]]\nname = "t"\nhosts = ["h0.example", "h1.example"]\ngap_minutes = 2'
+    (row,) = json.loads(validate(FAST + throttle, "--json").stdout)["dated_rules"]
+    assert row["extra_jobs"] == 0

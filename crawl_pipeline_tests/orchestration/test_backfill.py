@@ -197,3 +197,10 @@ def test_a_failed_partition_says_how_to_finish_it(instance, pubsub, backfill, cl
         write_list([{"url": "a"}])
     with pytest.raises(dg.Failure, match='To finish this backfill, use "Re-execute"'):
         backfill("US", OF_BACKFILL)
+
+
+def test_a_backfill_sends_one_item_of_a_throttle_in_all_its_partitions(backfill, rules):
+    rules('[[throttle]]\nname = "slow"\nhosts = ["slow.example"]\ngap_minutes = 60')
+    write_list([page(f"https://slow.example/{n}", ["US/news", "GB/news"][n % 2]) for n in range(6)])
+    counts = [backfill(key, OF_BACKFILL).counts["pages"] for key in ("US", "GB")]
+    assert [(of.published, of.throttled) for of in counts] == [(1, 2), (0, 3)]

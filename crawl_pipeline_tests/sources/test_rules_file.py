@@ -160,3 +160,43 @@ def test_any_other_star_is_refused(url):
 def test_an_escaped_star_matches_a_real_one():
     rules_for = rules_by_url((block_rule("x", [], ["a.example/%2A/x"]),))
     assert [len(rules_for(f"https://a.example/{part}/x")) for part in "*y"] == [1, 0]
+
+
+THROTTLE = '[[throttle]]\nname = "slow"\nhosts = ["www.a.example"]\ngap_minutes = 2\n'
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://a.example/",
+        "http://x.WWW.a.example",
+        "https://b.example/news/1",
+        "https://b.example/",
+    ],
+)
+def test_a_throttle_matches_like_a_block(url):
+    names = 'urls = ["https://b.example/news/*"]\nuntil = 2037-03-01T08:00Z\n'
+    as_block = THROTTLE.replace("throttle", "block").replace("gap_minutes = 2\n", "")
+    block, throttle = both = parse_rules(THROTTLE + names + as_block + names, 20)
+    assert (throttle.gap_ms, throttle.until_ms) == (2 * MINUTE, block.until_ms)
+    assert set(rules_by_url(both)(url)) == (set() if url == "https://b.example/" else set(both))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        *(
+            ("= 2", f"= {gap}", 'throttle "slow": gap_minutes must be a whole number from 1 to')
+            for gap in ("0", "-1", "1.5", '"2"', "true", "43201", "nan")
+        ),
+        ("gap_minutes = 2", "", "such as gap_minutes = 2"),
+        ("gap_minutes", "gap_minute", 'did you mean "gap_minutes"'),
+        ('hosts = ["www.a.example"]', "", "it needs hosts or urls"),
+        ("www.a.example", "https://a.example/", "must be a bare host"),
+        ("[[throttle]]", "[throttle]", "in double brackets"),
+        ("[[throttle]]", f"{THROTTLE}[[throttle]]", "an earlier throttle has the same name"),
+    ],
+)
+def test_a_bad_throttle_is_refused_with_its_cause(old, new, words):
+    with pytest.raises(RulesError, match=words):
+        parse_rules(THROTTLE.replace(old, new), 20)

@@ -42,6 +42,7 @@ class Budget:
         self.policy = policy = planner.policy
         self._settings, self._cadences, tick_ms = settings, planner.cadences, policy.tick_ms
         self._forecast = Forecast(planner, now_ms // DAY_MS * DAY_MS)
+        self._throttles = planner.throttles_at(now_ms)
         self.fewest_ticks = math.ceil(minutes_to_ms(settings.floor_minutes) / tick_ms)
         self.most_ticks = max(self.fewest_ticks, minutes_to_ms(settings.ceiling_minutes) // tick_ms)
 
@@ -105,8 +106,29 @@ class Budget:
     def jobs_per_page(self, interval_ms: int) -> Floats:
         """Return each page's jobs a day at this interval, or at the fixed one if that is in use."""
         is_learnt = self._settings.page_intervals == "learnt"
-        by_group = self._forecast.jobs_per_day_by_group(interval_ms if is_learnt else None)
-        return np.array(by_group, float)[self._groups]
+        proposed_ms = interval_ms if is_learnt else None
+        jobs = np.array(self._forecast.jobs_per_day_by_group(proposed_ms), float)[self._groups]
+        throttled = self._forecast.slowed_by_throttles(proposed_ms)
+        jobs[list(throttled)] = list(throttled.values())
+        return jobs
+
+    @property
+    def throttled_pages(self) -> list[int]:
+        return list(self._throttles)
+
+    @property
+    def slowed_by_throttles(self) -> NDArray[np.bool_]:
+        """The pages that a throttle lets go less often than the even interval would."""
+        is_slowed = np.zeros(len(self._groups), bool)
+        is_slowed[list(self._forecast.slowed_by_throttles(self.even_interval_ms))] = True
+        return is_slowed
+
+    @property
+    def longest_gap_ms(self) -> int:
+        """How long throttles may stop all pages at once. It is 0 unless every page has one."""
+        if len(self._throttles) < len(self._groups):
+            return 0
+        return max((slowest.gap_ms for slowest, *_ in self._throttles.values()), default=0)
 
     @property
     def all_stopped_share(self) -> float:

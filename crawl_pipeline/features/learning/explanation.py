@@ -65,6 +65,8 @@ def _why(estimates: PageEstimates, index: int, now_ms: int) -> str:
     even = f"the even interval of {duration(budget.even_interval_ms)}"
     if estimates.outage:
         return f"Every page has {even}: {estimates.outage}."
+    if budget.slowed_by_throttles[index]:
+        return f"A throttle decides how often it goes, so it has {even}."
     if estimates.dead[index]:
         return "It has shown no links for three days, so it has the longest interval until it does."
     if estimates.problems["no_links"][index]:

@@ -1,7 +1,7 @@
 """Each page's interval and problem at a tick, worked out from the stored summaries."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from crawl_pipeline.features.learning.allocation import NO_WEIGHT, Allocation
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.history import LONG_GAP_MINUTES
-from crawl_pipeline.features.learning.rates import DAY_MINUTES
+from crawl_pipeline.features.learning.rates import DAY_MINUTES, Floats
 from crawl_pipeline.features.learning.summary import (
     OUTAGE_MINUTES,
     EventSpan,
@@ -47,6 +47,9 @@ def read_estimates(
 ) -> "PageEstimates":
     span = read_event_span(store)
     estimates = PageEstimates(budget, read_summaries(store, pages), span, now_ms)
+    if span and (throttled := budget.throttled_pages):
+        markers = store.read([pages[index].key for index in throttled])
+        estimates.throttled_markers = dict(zip(throttled, markers, strict=True))
     if span and estimates.silence:
         sent_ms = [ms for ms in store.read([page.key for page in pages]) if ms and ms <= now_ms]
         # The last jobs may have been for broken pages, which send no events.
@@ -64,6 +67,8 @@ class PageEstimates:
     now_ms: int
     # Events stopped because jobs did, as under a pause or a cap. The workers are not at fault.
     is_idle: bool = False
+    # The markers of the pages that are under a throttle, by their index.
+    throttled_markers: dict[int, float | None] = field(default_factory=dict)
 
     @cached_property
     def silence(self) -> str | None:
@@ -72,7 +77,8 @@ class PageEstimates:
             return None
         budget, last_ms = self.budget, self.event_span.last * MINUTE_MS
         silence_ms = self.now_ms - last_ms
-        excess_ms = silence_ms - max(OUTAGE_MINUTES * MINUTE_MS, 2 * budget.even_interval_ms)
+        usual_ms = max(budget.even_interval_ms, budget.longest_gap_ms)
+        excess_ms = silence_ms - max(OUTAGE_MINUTES * MINUTE_MS, 2 * usual_ms)
         if excess_ms > 0 and excess_ms > budget.all_stopped_ms(last_ms, self.now_ms):
             return f"no event has come for {duration(silence_ms)}, since {timestamp(last_ms)}"
         return None
@@ -96,7 +102,8 @@ class PageEstimates:
         # A page that is fetched only a few times a day may well be all new each time.
         is_frequent = jobs > DAY_MINUTES / LONG_GAP_MINUTES
         candidates = {
-            "no_links": self._minutes_without_links > limit_minutes,
+            "no_links": (self._minutes_without_links > limit_minutes)
+            & ~self._awaits_its_turn(jobs),
             "changing_links": summaries.have(Flag.CHANGING_LINKS) & is_frequent,
             "nothing_new": summaries.have(Flag.NOTHING_NEW),
             "fell": summaries.have(Flag.FELL),
@@ -119,7 +126,8 @@ class PageEstimates:
         """The pages that have an interval of their own. The others have the even interval."""
         unclear = self.summaries.have(Flag.CHANGING_LINKS) | self.problems["no_links"]
         has_rates = self.summaries.have(Flag.OBSERVED_FOR_A_DAY) & ~unclear & (not self.outage)
-        return has_rates | self.dead
+        # What a throttle keeps a page from spending is not in the budget, for others to take.
+        return (has_rates | self.dead) & ~self.budget.slowed_by_throttles
 
     @cached_property
     def allocation(self) -> Allocation:
@@ -165,6 +173,18 @@ class PageEstimates:
             f"Problems on {sum(counts.values()):,} of {counted(len(self.learnt), 'page')}: "
             f"{kinds}. `crawl-pipeline yields` names them: fix or remove them."
         )
+
+    def _awaits_its_turn(self, jobs_per_day: Floats) -> NDArray[np.bool_]:
+        """The pages whose throttle may be the reason that they have shown no links.
+
+        Live articles can make the turns rarer than forecast, so the marker is looked at too.
+        """
+        last_fetch, awaits = self.summaries.records["last_fetch"], np.zeros(len(jobs_per_day), bool)
+        for index, sent_ms in self.throttled_markers.items():
+            was_sent_since = (sent_ms or 0) > int(last_fetch[index]) * MINUTE_MS + HOUR_MS
+            turns = self._minutes_without_links[index] / DAY_MINUTES * jobs_per_day[index]
+            awaits[index] = not was_sent_since or turns < 2
+        return awaits
 
     @cached_property
     def _minutes_without_links(self) -> NDArray[np.int64]:

@@ -32,6 +32,7 @@ _GAUGES = (
     Metric("crawl.tick.deferred", "gauge", "{item}", "deferred"),
     Metric("crawl.tick.held", "gauge", "{item}", "held"),
     Metric("crawl.tick.blocked", "gauge", "{item}", "blocked"),
+    Metric("crawl.tick.throttled", "gauge", "{item}", "throttled"),
     Metric("crawl.tick.overdue", "gauge", "{item}", "overdue"),
     Metric("crawl.tick.late_seconds", "gauge", "s", "late_seconds"),
     Metric("crawl.queue.median_wait_seconds", "gauge", "s", "median_wait_seconds"),

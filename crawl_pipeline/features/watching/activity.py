@@ -88,6 +88,8 @@ class Job(NamedTuple):
     interval_varies: bool
     # When a worker last took the item up, for this job or an earlier one.
     fetched_ms: float | None
+    # A throttle can make its jobs much further apart than its interval.
+    is_throttled: bool = False
 
 
 @dataclass
@@ -168,6 +170,7 @@ def observe(
     )
     markers = valid_times(decided.markers[::step], now_ms)
     columns = decided.items[::step], decided.cadences[::step], markers, valid
+    throttled = {decided.items[index] for index in decided.throttles}
     for item, cadence, sent, taken in zip(*columns, strict=True):
         if sent is None or (interval_ms := cadence.interval_ms) is None:
             continue
@@ -179,6 +182,7 @@ def observe(
                 activity.just_taken.append(Job(item, sent, interval_ms, False, taken))
         elif item not in keys.may_have_expired or now_ms - sent < key_lifetime_ms - _MAX_SLACK_MS:
             interval_varies = cadence.set_by in ("proposal", "cap")
-            activity.outstanding.append(Job(item, sent, interval_ms, interval_varies, taken))
+            job = Job(item, sent, interval_ms, interval_varies, taken, item in throttled)
+            activity.outstanding.append(job)
         # Otherwise a worker may have written a key that has since expired, so nothing is known.
     return activity

@@ -87,7 +87,9 @@ def _never_taken_share(activity: WorkerActivity, queued: list[Job]) -> float:
     share = lost / max(1, finished)
     # Just after a burst most jobs are too new to judge, so judge each item's previous job. That
     # needs the time at which it was sent, which is unknown if the interval varies.
-    repeats = [job for job in queued if job.fetched_ms and not job.interval_varies]
+    repeats = [
+        job for job in queued if job.fetched_ms and not (job.interval_varies or job.is_throttled)
+    ]
     if len(repeats) > finished / 4:
         missed = sum(_previous_job_was_lost(job, activity) for job in repeats) / len(repeats)
         # If nearly all seem lost, it is more likely that the scheduler itself had stopped.
@@ -104,7 +106,7 @@ def _previous_job_was_lost(job: Job, activity: WorkerActivity) -> bool:
 def _shows_a_stall(job: Job, activity: WorkerActivity) -> bool:
     """Whether a job for this item has waited ten minutes, with no worker active since it went."""
     sent_ms = job.sent_ms
-    if job.fetched_ms:
+    if job.fetched_ms and not job.is_throttled:
         # A marker has only the last job's time. Assume that earlier jobs went an interval apart,
         # and step back to the first one since the workers were last active.
         since_ms = max(activity.latest_ms, job.fetched_ms + job.interval_ms / 2)

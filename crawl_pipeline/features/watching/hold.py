@@ -52,6 +52,7 @@ def _probes(activity: WorkerActivity, queued: list[Job]) -> set[Item]:
         due = [job for job in jobs if job.sent_ms + job.interval_ms <= now_ms]
         host_sent_ms = jobs[-1].sent_ms
         for turn, job in enumerate(due):
-            places[job.item] = (turn, host_sent_ms, job.item.key)
+            # A throttle could keep a probe waiting, and no other would be chosen meanwhile.
+            places[job.item] = (job.is_throttled, turn, host_sent_ms, job.item.key)
     count = math.ceil(len(queued) / _ITEMS_PER_PROBE)
     return set(heapq.nsmallest(count, places, key=places.__getitem__))

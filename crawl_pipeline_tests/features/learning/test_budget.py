@@ -166,3 +166,12 @@ def test_a_budget_beyond_the_bounds_warns_and_runs_at_the_nearest(
 def test_a_bad_setting_is_named(variables):
     with pytest.raises(SettingsError, match=next(iter(variables))):
         load(Settings, variables)
+
+
+@pytest.mark.parametrize("budget", [None, 2_000])
+def test_the_budget_is_spent_and_kept_under_a_throttle(scheduler, env, rules, budget):
+    env(TICK_MINUTES=5, PAGE_JOBS_PER_DAY=budget)
+    hosts = json.dumps([f"site{number}.example" for number in range(30)])
+    rules(f'[[throttle]]\nname = "asked"\nhosts = {hosts}\ngap_minutes = 10')
+    jobs = sum(minute >= FRIDAY for minutes in play(scheduler) for minute in minutes) / 2
+    assert jobs == pytest.approx(budget or 30 * 72 + 144, rel=0.03)

@@ -57,6 +57,33 @@ def test_a_page_with_no_links_for_three_days_has_the_longest_interval_until_it_i
     assert three.minutes(5 * DAY + 20)[2] < 40
 
 
+@pytest.mark.parametrize(
+    ("gap_minutes", "last_sent", "expected"),
+    [
+        # Live articles may have taken its turns.
+        (2, DAY, {}),
+        # It has only just had its turn, and the events are on their way.
+        (2 * DAY, 3 * DAY, {}),
+        (2, 3 * DAY, {"no_links": [1]}),
+    ],
+)
+def test_a_page_that_waits_for_a_throttle_has_no_problem(
+    scheduler, rules, gap_minutes, last_sent, expected
+):
+    rules(f'[[throttle]]\nname = "asked"\nhosts = ["gone.example"]\ngap_minutes = {gap_minutes}')
+    watch([GONE], days=1)
+    watch([BUSY], days=3)
+    two = scheduler(BUSY, GONE)
+    two.store.mark([two.planner.items[1].key], ms(last_sent))
+    assert problems(two, 3 * DAY) == expected
+
+
+def test_a_throttle_on_every_page_is_not_taken_for_an_outage(scheduler, rules):
+    rules('[[throttle]]\nname = "asked"\nhosts = ["busy.example"]\ngap_minutes = 600')
+    watch([BUSY], days=2)
+    assert scheduler(BUSY).at(2 * DAY + 601).checks["pages_yield"] is None
+
+
 def test_dead_pages_get_no_share_of_a_budget_that_the_others_cannot_use(scheduler):
     watch([BUSY], days=3)
     assert scheduler(BUSY, *map(Site, "abcd")).minutes(3 * DAY) == [10, 120, 120, 120, 120]

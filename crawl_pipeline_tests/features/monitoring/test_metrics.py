@@ -98,6 +98,13 @@ def test_pacing_shows_as_deferred(receiver, env):
     assert sent < 200
 
 
+def test_a_throttle_shows_as_throttled(receiver, rules):
+    rules('[[throttle]]\nname = "asked"\nhosts = ["example"]\ngap_minutes = 2')
+    run_tick({"pages": pages(3)})
+    figures = of_pages(receiver.take())
+    assert (figures["throttled"], figures["enqueued"], figures["overdue"]) == (2, 1, 0)
+
+
 def test_a_block_shows_as_blocked(receiver, rules):
     rules('[[block]]\nname = "asked to stop"\nhosts = ["host1.example"]')
     run_tick({"pages": pages(3)})

@@ -174,3 +174,12 @@ def test_the_state_follows_the_workers_at_every_tick(paced):
     assert set(crawl.run(45)) == {"dropping"}
     workers.drop_share = 0
     assert set(crawl.run(70)[45:]) == {"ok"}
+
+
+def test_a_throttled_item_is_not_chosen_to_probe_silent_workers():
+    pages = [PAGES[0], PAGES[-1]]
+    throttle = Rule("slow", None, urls=frozenset([pages[0].url]), gap_ms=600 * MINUTE)
+    planner = Planner(pages, Policy(20 * MINUTE, MINUTE, throttles=(throttle,)))
+    due = planner.find_due([START_MS - 40 * MINUTE, START_MS - 30 * MINUTE], DueQuery(START_MS))
+    activity = observe(due, WorkerKeys([START_MS - 60 * MINUTE] * 2))
+    assert items_to_hold(activity) == {pages[0]}

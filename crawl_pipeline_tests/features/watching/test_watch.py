@@ -71,6 +71,15 @@ def test_status_gives_the_state_and_still_probes_only_the_scheduler(history, cli
     assert len(report["warnings"]) == (state != "ok")
 
 
+@pytest.mark.parametrize(("minutes_queued", "state"), [(2, "ok"), (11, "stalled")])
+def test_the_long_time_between_throttled_jobs_is_not_taken_for_a_fault(
+    history, cli, rules, minutes_queued, state
+):
+    rules('[[throttle]]\nname = "asked"\nhosts = ["example"]\ngap_minutes = 60')
+    history((minutes_queued, 1_200), *[(60 * n, 60 * n - 3) for n in range(1, 20)])
+    assert json.loads(cli("status", "--json").stdout)["workers"]["state"] == state
+
+
 @pytest.mark.parametrize("interval", [3, 5, 8])
 def test_a_stall_shows_through_many_renewals_of_a_short_interval(history, cli, env, interval):
     env(PAGE_REFRESH_MINUTES=interval)

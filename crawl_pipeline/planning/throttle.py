@@ -1,0 +1,134 @@
+"""Which item goes next under each throttle. The items' markers say when its last job went."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from crawl_pipeline.contracts.items import Kind
+from crawl_pipeline.planning.decisions import Decisions, Turn, Verdict
+from crawl_pipeline.planning.policy import Policy
+from crawl_pipeline.planning.rules import Rule
+from crawl_pipeline.support.clock import next_tick_ms
+
+# A failing queue may have only throttled items, and must still be tried if it is to recover.
+# A try that fails costs the other queue one tick, so this keeps the loss under 5%.
+RETRY_FAILING_QUEUE_TICKS = 20
+
+
+class _Waiting(NamedTuple):
+    """A due item under a throttle. These sort into the order in which they take their turns."""
+
+    queue_failed_at_ms: float
+    due_at_ms: float
+    key: str
+    kind: Kind
+    place: int
+
+
+def opening_times(listed: Mapping[Kind, Decisions]) -> dict[Rule, float]:
+    """Return the time from which each throttle allows a job. Pass the whole list, unfiltered."""
+    opens_ms: dict[Rule, float] = {}
+    for decided in listed.values():
+        policy, now_ms = decided.policy, decided.now_ms
+        for index, throttles in decided.throttles.items():
+            # An item that is stopped now has no interval, but its last job still counts.
+            latest_ms = now_ms + (decided.cadences[index].interval_ms or policy.interval_ms)
+            marker = decided.markers[index]
+            sent_ms = marker if marker is not None and 0 <= marker <= latest_ms else -math.inf
+            for throttle in throttles:
+                after_gap_ms = sent_ms + policy.shortest_gap_ms(throttle)
+                opens_ms[throttle] = max(opens_ms.get(throttle, -math.inf), after_gap_ms)
+    return opens_ms
+
+
+def take_turns(
+    admitted: Mapping[Kind, Decisions],
+    opens_ms: Mapping[Rule, float],
+    failed_at_ms: Mapping[Kind, int],
+    limits: Mapping[Kind, int],
+) -> dict[Kind, Decisions]:
+    """Add at most one item of each throttle to what is admitted, and make the others wait.
+
+    `admitted` has no throttled item in its sending order yet. `limits` has the most jobs that the
+    cap allows on each queue.
+    """
+    if not opens_ms:
+        return dict(admitted)
+    any_queue = next(iter(admitted.values()))
+    line = _Line(opens_ms, any_queue.policy, any_queue.now_ms)
+    others_due_at = {
+        k: sorted(of.due_at[i] for i in of.sending_order) for k, of in admitted.items()
+    }
+    chosen: dict[Kind, list[int]] = {kind: [] for kind in admitted}
+    capped: dict[Kind, list[int]] = {kind: [] for kind in admitted}
+    turns: dict[Kind, dict[int, Turn]] = {kind: {} for kind in admitted}
+    for _, due_at_ms, _, kind, index in sorted(_waiting(admitted, failed_at_ms)):
+        throttles = admitted[kind].throttles[index]
+        # Where the cap has room for only some items, the stalest go, throttled or not.
+        jobs_ahead = bisect_left(others_due_at[kind], due_at_ms) + len(chosen[kind])
+        if jobs_ahead >= limits.get(kind, math.inf):
+            capped[kind].append(index)
+        elif turn := line.join(throttles):
+            turns[kind][index] = turn
+        else:
+            chosen[kind].append(index)
+
+    decisions = {}
+    for kind, decided in admitted.items():
+        if kind in limits:
+            decided = decided.limited_to(limits[kind] - len(chosen[kind]))
+        decided = decided.settling(capped[kind], Verdict.CAPPED)
+        decisions[kind] = replace(
+            decided.settling(list(turns[kind]), Verdict.THROTTLED),
+            # They go last, since a queue that fails or cannot be marked repeats its first job.
+            admitted=decided.sending_order + chosen[kind],
+            turns=turns[kind],
+            end_of_line_ms={throttle: line.next_turn_ms(throttle) for throttle in opens_ms},
+        )
+    return decisions
+
+
+def _waiting(
+    admitted: Mapping[Kind, Decisions], failed_at_ms: Mapping[Kind, int]
+) -> Iterator[_Waiting]:
+    for kind, decided in admitted.items():
+        failed_ms, now_ms = failed_at_ms.get(kind, -math.inf), decided.now_ms
+        if abs(now_ms - failed_ms) >= RETRY_FAILING_QUEUE_TICKS * decided.policy.tick_ms:
+            failed_ms = -math.inf
+        for index in decided.throttles.keys() & decided.due_at.keys():
+            if decided.own_tick_ms.get(index, now_ms) <= now_ms:
+                key = decided.items[index].key
+                yield _Waiting(failed_ms, decided.due_at[index], key, kind, index)
+
+
+class _Line:
+    """The items that want a turn under each throttle, in one run."""
+
+    def __init__(self, opens_ms: Mapping[Rule, float], policy: Policy, now_ms: int) -> None:
+        self._opens_ms, self._policy, self._now_ms = opens_ms, policy, now_ms
+        self._open = {throttle for throttle, ms in opens_ms.items() if ms <= now_ms}
+        self._lengths: Counter[Rule] = Counter()
+
+    def join(self, throttles: tuple[Rule, ...]) -> Turn | None:
+        """Return None if the item goes now. Its throttles are given slowest first."""
+        closed = [throttle for throttle in throttles if throttle not in self._open]
+        turn = None
+        if closed:
+            turn = Turn(max(closed, key=self.next_turn_ms), max(map(self.next_turn_ms, throttles)))
+        # An item keeps a slower throttle's turn while it waits for a faster one. Otherwise two
+        # throttles that other items keep busy might never be open in the same tick.
+        self._open.difference_update(
+            throttles[: throttles.index(closed[0])] if closed else throttles
+        )
+        self._lengths.update(throttles)
+        return turn
+
+    def next_turn_ms(self, throttle: Rule) -> int:
+        """Estimate the tick at which the next item to join would go."""
+        tick_ms = self._policy.tick_ms
+        first_ms = next_tick_ms(math.ceil(max(self._now_ms, self._opens_ms[throttle])), tick_ms)
+        turn_ms = first_ms + self._lengths[throttle] * self._policy.gap_ticks(throttle) * tick_ms
+        return min(turn_ms, throttle.until_ms or turn_ms)
