@@ -3,6 +3,7 @@
 Ticks of every kind, `simulate` and the replay all call `decide`. It touches no service.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
@@ -15,7 +16,7 @@ from crawl_pipeline.planning.forecast import RestOfDay
 from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.own_tick import own_ticks
 from crawl_pipeline.planning.planner import DueQuery, Planner
-from crawl_pipeline.planning.throttle import opening_times, take_turns
+from crawl_pipeline.planning.throttle import opening_times, paced_turns, take_turns
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,12 @@ def decide(
         own_tick_ms = own_ticks(found, state.markers_lost_at_ms, state.served_at_ms.get(kind))
         found = replace(found, own_tick_ms=own_tick_ms)
         decisions[kind] = _admit(found, planner, state.served_at_ms.get(kind), cap.get(kind))
-    limits = {kind: effect.limit for kind, effect in cap.items()}
-    return Plan(take_turns(decisions, opening_times(due), state.failed_at_ms, limits), cap)
+    if opens_ms := opening_times(due):
+        limits = {kind: effect.limit for kind, effect in cap.items()}
+        is_paced = any(_is_paced(planners[kind], cap.get(kind)) for kind in planners)
+        max_turns = paced_turns(planners, due) if is_paced else math.inf
+        decisions = take_turns(decisions, opens_ms, state.failed_at_ms, limits, max_turns)
+    return Plan(decisions, cap)
 
 
 def _all_or_nothing(
@@ -131,6 +136,10 @@ def _selected(due: Decisions, kind: Kind, options: Options) -> Decisions:
     return due.only(options.selected[kind])
 
 
+def _is_paced(planner: Planner, cap: CapEffect | None) -> bool:
+    return planner.policy.paced or bool(cap and cap.is_slowed)
+
+
 def _unthrottled(due: Decisions) -> dict[int, float]:
     if not due.throttles:
         return due.due_at
@@ -149,20 +158,19 @@ def _admit(
     if cap and cap.stopped_until_ms:
         return due.stopped_by_cap()
     since_ms = None if served_at_ms is None else due.now_ms - served_at_ms
-    is_slowed = bool(cap and cap.is_slowed)
 
     # Pacing must not defer an item at its own tick, as it would then wait a whole interval more.
     due_at = unthrottled = _unthrottled(due)
     if due.own_tick_ms:
         due_at = {index: ms for index, ms in due_at.items() if index not in due.own_tick_ms}
-    if planner.policy.paced or is_slowed:
+    if _is_paced(planner, cap):
         admitted = planner.pace(due, due_at, since_ms)
     else:
         admitted = _stalest_first(due_at)
     admitted += [i for i, ms in due.own_tick_ms.items() if ms <= due.now_ms and i in unthrottled]
     decided = replace(due, admitted=admitted)
 
-    if is_slowed:
+    if cap and cap.is_slowed:
         # The cap moves intervals from tick to tick, so only missed ticks make an item late.
         decided = replace(decided, max_late_ms=max(0, (since_ms or 0) - planner.policy.tick_ms))
     return decided.limited_to(cap.limit) if cap else decided

@@ -184,7 +184,7 @@ class RestOfDay:
         for (group, marker), items in Counter(pairs).items():
             of_group[group][tick_of(marker)] += items
 
-        # Throttled items are not paced, and may share a throttle with the other queue's items.
+        # Throttled items are paced apart, and may share a throttle with the other queue's items.
         self._unthrottled = dict(self._last_sent)
         self._throttled: dict[_Throttled, Counter[float]] = {}
         self._sharing: Sequence[Demand] = ()

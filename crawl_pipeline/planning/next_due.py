@@ -63,7 +63,7 @@ def next_due(item: Item, decided: Decisions, cap: CapEffect | None) -> NextDue |
             policy.ceiling_ms and any(match.has_default for match in matches)
         ),
         of_throttle: turn,
-        "pacing may defer it to a later tick": policy.paced and index not in decided.throttles,
+        "pacing may defer it to a later tick": policy.paced and not turn,
         "it falls due just before a rule starts, and a slightly late tick may still send it": (
             late_tick_ms < tick_ms - policy.tick_ms
         ),

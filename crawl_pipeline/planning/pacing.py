@@ -84,7 +84,7 @@ class Pacer:
             return
         self._cadences, self._pauses, self._throttled = cadences, pauses, throttled
         self._intervals = intervals = [cadence.interval_ms or 0 for cadence in cadences]
-        # A throttle spaces its own items, so they neither take from the share nor add to it.
+        # Throttled items have a share of their own, so they neither take from this nor add to it.
         for index in throttled:
             intervals[index] = 0
         rates: dict[tuple[int, int], float] = {}

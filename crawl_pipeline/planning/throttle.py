@@ -2,13 +2,14 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.planning.decisions import Decisions, Turn, Verdict
+from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.support.clock import next_tick_ms
@@ -16,6 +17,8 @@ from crawl_pipeline.support.clock import next_tick_ms
 # A failing queue may have only throttled items, and must still be tried if it is to recover.
 # A try that fails costs the other queue one tick, so this keeps the loss under 5%.
 RETRY_FAILING_QUEUE_TICKS = 20
+# Pacing never keeps this many throttles from sending in the same tick.
+MIN_PACED_TURNS = 4
 
 
 class _Waiting(NamedTuple):
@@ -44,19 +47,33 @@ def opening_times(listed: Mapping[Kind, Decisions]) -> dict[Rule, float]:
     return opens_ms
 
 
+def paced_turns(planners: Mapping[Kind, Planner], listed: Mapping[Kind, Decisions]) -> int:
+    """Return how many throttles may send in a paced tick, so that hundreds make no burst."""
+    wanted: defaultdict[Rule, float] = defaultdict(float)
+    for kind, decided in listed.items():
+        pauses, groups = planners[kind].daily_pauses(decided.now_ms), planners[kind].cadences
+        for index, (slowest, *_) in decided.throttles.items():
+            if interval_ms := decided.cadences[index].interval_ms:
+                round_ms = pauses[groups.group_of_item[index]].round_ms(interval_ms)
+                wanted[slowest] += decided.policy.tick_ms / round_ms
+    policy = next(iter(listed.values())).policy
+    share = sum(min(rate, 1 / policy.gap_ticks(throttle)) for throttle, rate in wanted.items())
+    # Throttles with different gaps meet by chance, and a busy one cannot make up for a delay.
+    return max(MIN_PACED_TURNS, math.ceil(share + 2 * math.sqrt(share)))
+
+
 def take_turns(
     admitted: Mapping[Kind, Decisions],
     opens_ms: Mapping[Rule, float],
     failed_at_ms: Mapping[Kind, int],
     limits: Mapping[Kind, int],
+    max_turns: float = math.inf,
 ) -> dict[Kind, Decisions]:
     """Add at most one item of each throttle to what is admitted, and make the others wait.
 
     `admitted` has no throttled item in its sending order yet. `limits` has the most jobs that the
-    cap allows on each queue.
+    cap allows on each queue. Pacing defers the turns that come after `max_turns`.
     """
-    if not opens_ms:
-        return dict(admitted)
     any_queue = next(iter(admitted.values()))
     line = _Line(opens_ms, any_queue.policy, any_queue.now_ms)
     others_due_at = {
@@ -73,7 +90,7 @@ def take_turns(
             capped[kind].append(index)
         elif turn := line.join(throttles):
             turns[kind][index] = turn
-        else:
+        elif sum(map(len, chosen.values())) < max_turns or index in admitted[kind].own_tick_ms:
             chosen[kind].append(index)
 
     decisions = {}

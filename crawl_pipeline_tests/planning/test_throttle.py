@@ -116,6 +116,19 @@ def test_other_publishers_go_exactly_as_if_the_throttled_one_were_not_listed(pac
     assert [job for job in with_it.jobs if "other" in job[1]] == without.jobs
 
 
+def test_pacing_spreads_many_throttles_and_the_busy_ones_still_use_their_chances():
+    gaps = {f"h{n}.example": 2 + n % 4 for n in range(120)}
+    busy = list(gaps)[:12]
+    pages = [url for host in gaps for url in urls(host, 15 if host in busy else 2)]
+    crawl = Crawl([throttle(gap, host) for host, gap in gaps.items()], pages, paced=True).play(300)
+    # The mean is under 15 jobs a tick.
+    assert max(Counter(minute for minute, _ in crawl.jobs).values()) <= 23
+    for host, gap in gaps.items():
+        jobs = sum(minute >= 60 for minute in crawl.minutes(f"/{host}"))
+        assert jobs >= 0.95 * (240 / gap if host in busy else 2 * 12)
+    assert crawl.overdue == 0
+
+
 def test_a_throttle_sends_nothing_before_it_is_due():
     crawl = Crawl([throttle(2, "a.example")], urls("a.example", 3)).play(45)
     assert crawl.minutes("a.example") == [0, 2, 4, 20, 22, 24, 40, 42, 44]
