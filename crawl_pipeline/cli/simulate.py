@@ -23,11 +23,14 @@ from crawl_pipeline.support.clock import (
     timestamp,
 )
 from crawl_pipeline.support.errors import SettingsError
-from crawl_pipeline.support.wording import printable
+from crawl_pipeline.support.wording import listed, printable
 from crawl_pipeline.tick.load import Inputs, list_inputs
-from crawl_pipeline.tick.spending import caps_of
 
 _MIN_ROUNDS = 6
+_SCALED_TO_CAP = (
+    "The cap would not let a whole day be as busy as this span, so the figures per day are scaled "
+    "down to the cap."
+)
 
 _FIGURES = {
     "jobs_per_day": ("jobs per day", ",.0f"),
@@ -111,31 +114,46 @@ def simulate(
     if start_ms is None:
         start_ms = system_clock() // DAY_MS * DAY_MS
     # Like real ticks, the first one falls on a multiple of TICK_MINUTES.
-    start_ms = next_tick_ms(start_ms, trials["current"].policy("pages").tick_ms)
-    outcomes = _run(trials, start_ms, hours)
+    tick_ms = trials["current"].policy("pages").tick_ms
+    start_ms = first_ms = next_tick_ms(start_ms, tick_ms)
+    if any(each.spend.has_cap for each in settings.values()):
+        # What a cap leaves for the span depends on what the day has sent before it.
+        first_ms = next_tick_ms(start_ms // DAY_MS * DAY_MS, tick_ms)
+    times_ms = range(first_ms, start_ms + math.ceil(hours * HOUR_MS), tick_ms)
+    outcomes = _run(trials, times_ms, start_ms, hours)
     loads = {name: outcome.jobs_per_minute for name, outcome in outcomes.items()}
     if svg:
         output.write_svg(svg, chart.svg_chart(loads))
 
-    figures = {
-        name: _figures(outcome, price) | _cap_figures(trials[name], start_ms)
-        for name, outcome in outcomes.items()
-    }
+    figures, notes = {}, []
+    for name, outcome in outcomes.items():
+        no_cost = None if price is None else _why_no_monthly_cost(trials[name], times_ms)
+        figures[name] = _figures(outcome, None if no_cost else price)
+        figures[name] |= _cap_figures(trials[name], outcome, start_ms)
+        notes += [no_cost, _SCALED_TO_CAP if outcome.outruns_cap else None]
+    shown_notes = list(dict.fromkeys(filter(None, notes)))
     if "proposed" in figures:
         figures["difference"] = _difference(figures["current"], figures["proposed"])
     if as_json:
         current = figures.pop("current")
-        output.print_json({"start": timestamp(start_ms), "hours": hours, **current, **figures})
+        span = {"start": timestamp(start_ms), "hours": hours}
+        output.print_json({**span, **current, **figures, "notes": shown_notes})
     else:
-        click.echo(f"Simulated {hours:g} h from {timestamp(start_ms)}, starting with no markers.")
+        origin = "starting with no markers"
+        if first_ms < start_ms:
+            origin += f" at {timestamp(first_ms)}, since a cap plans the whole UTC day"
+        click.echo(f"Simulated {hours:g} h from {timestamp(start_ms)}, {origin}.")
+        for note in shown_notes:
+            click.echo(f"Note: {note}")
         _print_figures(figures)
         _print_surfaces(figures)
         _print_charts(loads)
 
 
-def _run(trials: dict[str, Inputs], start_ms: int, hours: float) -> dict[str, Outcome]:
-    end_ms = start_ms + math.ceil(hours * HOUR_MS)
-    times_ms = range(start_ms, end_ms, trials["current"].policy("pages").tick_ms)
+def _run(
+    trials: dict[str, Inputs], times_ms: range, start_ms: int, hours: float
+) -> dict[str, Outcome]:
+    """Play all of `times_ms`, and count the ticks from `start_ms`."""
     warnings = [w for inputs in trials.values() for w in simulation.caveats(inputs, start_ms)]
     for warning in dict.fromkeys(warnings):
         output.print_warning(warning)
@@ -147,8 +165,22 @@ def _run(trials: dict[str, Inputs], start_ms: int, hours: float) -> dict[str, Ou
             f"overstated and waits understated. Try --hours {math.ceil(enough_hours)}."
         )
     with output.progress_bar("Simulating", len(times_ms) * len(trials)) as update:
-        advance = partial(update, advance=1)
-        return {name: simulation.simulate(of, times_ms, advance) for name, of in trials.items()}
+        advance, warm_up_ticks = partial(update, advance=1), times_ms.index(start_ms)
+        return {
+            name: simulation.simulate(of, times_ms, advance, warm_up_ticks)
+            for name, of in trials.items()
+        }
+
+
+def _why_no_monthly_cost(inputs: Inputs, times_ms: range) -> str | None:
+    days = output.DAYS_PER_MONTH
+    if not (rules := simulation.passing_rules(inputs, times_ms, days)):
+        return None
+    return (
+        f"There is no cost per {days} days, since this span is affected by a dated rule that "
+        f"starts or ends within those days: {listed([rule.name for rule in rules])}. "
+        "For the usual cost, give a --start on a day with no dated rule."
+    )
 
 
 def _figures(outcome: Outcome, price: float | None) -> dict[str, Any]:
@@ -160,7 +192,7 @@ def _figures(outcome: Outcome, price: float | None) -> dict[str, Any]:
     return {
         "jobs": jobs,
         "jobs_per_day": per_day,
-        "mean_per_minute": round(per_day / (24 * 60), 2),
+        "mean_per_minute": round(jobs / outcome.days / (24 * 60), 2),
         "peak_per_minute": max(outcome.jobs_per_tick),
         "peak_per_host": outcome.peak_host_jobs,
         "peak_host": outcome.peak_host,
@@ -181,8 +213,8 @@ def _figures(outcome: Outcome, price: float | None) -> dict[str, Any]:
     }
 
 
-def _cap_figures(inputs: Inputs, start_ms: int) -> dict[str, int | None]:
-    cap = caps_of(inputs.settings.spend).typical_day(start_ms)
+def _cap_figures(inputs: Inputs, outcome: Outcome, start_ms: int) -> dict[str, int | None]:
+    cap = outcome.cap_per_day
     demand = None if cap is None else round(inputs.jobs_per_day(start_ms))
     return {"cap_per_day": cap, "jobs_per_day_without_cap": demand}
 
@@ -232,7 +264,7 @@ def _print_figures(figures: dict[str, dict[str, Any]]) -> None:
 
 def _print_surfaces(figures: dict[str, dict[str, Any]]) -> None:
     shown = {name: _FIGURES[name] for name in _SURFACE_FIGURES}
-    if figures["current"]["cost_per_month"] is None:
+    if all(of["cost_per_month"] is None for of in figures.values()):
         del shown["cost_per_month"]
     for column, of in figures.items():
         output.print_table(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 
 from crawl_pipeline.contracts.items import KINDS, ContextSet, Kind, shared_by_surface
 from crawl_pipeline.planning.addresses import site_of
-from crawl_pipeline.planning.cadence import Cadence
+from crawl_pipeline.planning.cadence import Cadence, Cadences
 from crawl_pipeline.planning.decide import Advice, Options, State, decide
 from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.planner import Planner
+from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, duration, to_date
 from crawl_pipeline.tick.load import Inputs
 from crawl_pipeline.tick.spending import caps_of
@@ -47,6 +49,26 @@ def caveats(inputs: Inputs, start_ms: int) -> Iterator[str]:
     yield from inputs.settings.learning.warnings
     for adviser in inputs.advisers:
         yield from adviser.warnings(inputs.pages, start_ms)
+
+
+def passing_rules(inputs: Inputs, times_ms: range, days: int) -> list[Rule]:
+    """Return the dated rules that affect these ticks, and would not hold for all of `days`."""
+    start_ms, end_ms = times_ms.start, times_ms.stop
+    if inputs.settings.spend.has_cap:
+        # The cap saves room for a rule that starts later in the UTC day.
+        end_ms = (times_ms[-1] // DAY_MS + 1) * DAY_MS
+    horizon_ms = max(end_ms, start_ms + days * DAY_MS)
+    passing = [
+        rule
+        for rule in inputs.rules
+        if (rule.from_ms or 0) < end_ms
+        and not rule.has_ended(start_ms)
+        and any(start_ms < ms < horizon_ms for ms in rule.dates_ms)
+    ]
+    if not passing:
+        return []
+    idle = Cadences([*chain(*inputs.items.values())], 0, passing).unmatched_rules()
+    return [rule for rule in passing if rule not in idle]
 
 
 class _VirtualQueue:
@@ -135,6 +157,8 @@ class Outcome:
     longest_wait_ms: float = 0
     peak_host: str | None = None
     peak_host_jobs: int = 0
+    # The highest daily cap in the span, if a cap is set.
+    cap_per_day: int | None = None
 
     @property
     def jobs_per_minute(self) -> list[int]:
@@ -146,12 +170,32 @@ class Outcome:
         waits = sum(row.waits for row in self.by_surface.values())
         return sum(row.waited_ms for row in self.by_surface.values()) / waits if waits else None
 
+    @property
+    def days(self) -> float:
+        return len(self.jobs_per_tick) * self.tick_ms / DAY_MS
+
+    @property
+    def outruns_cap(self) -> bool:
+        """Whether the span is busier than the cap would let a whole day be."""
+        cap = self.cap_per_day
+        return cap is not None and sum(self.jobs_per_tick) > cap * self.days
+
     def per_day(self, jobs: float) -> float:
-        return jobs * DAY_MS / (len(self.jobs_per_tick) * self.tick_ms)
+        """Scale some of the span's jobs to a day, which never has more than the cap."""
+        if self.outruns_cap:
+            return jobs * (self.cap_per_day or 0) / sum(self.jobs_per_tick)
+        return jobs / self.days
 
 
-def simulate(inputs: Inputs, times_ms: range, on_tick: Callable[[], None]) -> Outcome:
+def simulate(
+    inputs: Inputs, times_ms: range, on_tick: Callable[[], None], warm_up_ticks: int = 0
+) -> Outcome:
+    """The first `warm_up_ticks` of `times_ms` are played, and left out of the totals."""
     outcome, items = Outcome(times_ms.step), inputs.items
+    if inputs.settings.spend.has_cap:
+        caps = caps_of(inputs.settings.spend)
+        days = range(times_ms[warm_up_ticks] // DAY_MS, times_ms[-1] // DAY_MS + 1)
+        outcome.cap_per_day = max(caps.typical_day(day * DAY_MS) or 0 for day in days)
     hosts: dict[str, int] = {}
     host_numbers = {k: _numbered((site_of(i.url) for i in items[k]), hosts) for k in KINDS}
     names = [rule.name for rule in inputs.rules if rule.is_cadence_rule]
@@ -162,7 +206,11 @@ def simulate(inputs: Inputs, times_ms: range, on_tick: Callable[[], None]) -> Ou
     last_cadences: dict[Kind, Sequence[Cadence]] = {}
     item_jobs = {kind: np.zeros(len(items[kind])) for kind in KINDS}
     item_waited_ms = {kind: np.zeros(len(items[kind])) for kind in KINDS}
-    for tick in play_ticks(inputs, times_ms):
+    item_waits = {kind: np.zeros(len(items[kind])) for kind in KINDS}
+    ticks = play_ticks(inputs, times_ms)
+    for _ in islice(ticks, warm_up_ticks):
+        on_tick()
+    for tick in ticks:
         outcome.jobs_per_tick.append(sum(len(sent.indexes) for sent in tick))
         for sent in tick:
             kind, indexes, cadences = sent.kind, sent.indexes, sent.cadences
@@ -174,6 +222,7 @@ def simulate(inputs: Inputs, times_ms: range, on_tick: Callable[[], None]) -> Ou
             by_rule = zip(rules, np.bincount(rule_numbers[kind][indexes]).tolist(), strict=False)
             outcome.jobs_by_rule.update({name: jobs for name, jobs in by_rule if jobs})
             item_jobs[kind][indexes] += 1
+            item_waits[kind][indexes] += sent.waited_ms > 0
             item_waited_ms[kind][indexes] += sent.waited_ms
             outcome.longest_wait_ms = max(outcome.longest_wait_ms, float(sent.waited_ms.max()))
         by_host = np.bincount(np.concatenate([host_numbers[s.kind][s.indexes] for s in tick]))
@@ -182,18 +231,20 @@ def simulate(inputs: Inputs, times_ms: range, on_tick: Callable[[], None]) -> Ou
             outcome.peak_host_jobs = int(by_host.max())
         on_tick()
     for kind in KINDS:
-        outcome.by_surface |= _by_surface(items[kind], item_jobs[kind], item_waited_ms[kind])
+        totals = item_jobs[kind], item_waits[kind], item_waited_ms[kind]
+        outcome.by_surface |= _by_surface(items[kind], totals)
     return outcome
 
 
 def _by_surface(
-    items: list[Item], jobs: NDArray[np.float64], waited_ms: NDArray[np.float64]
+    items: list[Item], totals: Sequence[NDArray[np.float64]]
 ) -> dict[str, SurfaceTotals]:
+    """`totals` has an array for each field of SurfaceTotals, with a number for each item."""
     sets: dict[ContextSet, int] = {}
     numbers = _numbered((item.context_set for item in items), sets)
     columns = [
         shared_by_surface(dict(zip(sets, np.bincount(numbers, column).tolist(), strict=True)))
-        for column in (jobs, np.maximum(jobs - 1, 0), waited_ms)
+        for column in totals
     ]
     return {name: SurfaceTotals(*(column[name] for column in columns)) for name in columns[0]}
 

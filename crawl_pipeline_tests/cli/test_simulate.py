@@ -72,6 +72,67 @@ def test_a_dated_rule_is_priced_from_the_start_given(cli, rules):
     assert result["difference"]["jobs"] == -20 * 8 * (12 - 3)
 
 
+NIGHT = "from = 2097-05-06T18:00:00Z\nuntil = 2097-05-07T02:00:00Z"
+FAST = '[[rule]]\nname = "fast"\ntopics = ["t0"]\nrefresh_minutes = 5\n'
+
+
+def simulate_from(cli, start, hours, *options):
+    span = ["--start", f"2097-05-06T{start}Z", "--hours", str(hours), "--price-per-1000", "2"]
+    result = cli("simulate", *span, *options)
+    return json.loads(result.stdout) if "--json" in options else result.stdout
+
+
+@pytest.mark.parametrize("cap", [{"MAX_JOBS_PER_DAY": 2_500}, {"MAX_JOBS_PER_MONTH": 31 * 2_500}])
+def test_a_cap_plans_from_midnight_and_no_daily_figure_is_over_it(cli, env, rules, cap):
+    env(TICK_MINUTES=5, **cap)
+    rules(FAST + NIGHT)
+    night, day, both = (
+        simulate_from(cli, *span, "--json") for span in (("18:00", 9), ("00:00", 18), ("00:00", 27))
+    )
+    assert night["jobs"] == both["jobs"] - day["jobs"]
+    assert night["mean_per_minute"] == round(night["jobs"] / (9 * 60), 2) > 2_500 / 1_440
+    assert night["jobs_per_day"] == night["cap_per_day"] == 2_500
+    assert sum(night["jobs_per_day_by_rule"].values()) == pytest.approx(2_500, abs=1)
+    assert sum(row["jobs_per_day"] for row in night["by_surface"].values()) == pytest.approx(2_500)
+    assert "scaled down to the cap" in night["notes"][1]
+    # The cap saves room for the night, so the morning is not a usual one either.
+    assert day["cost_per_month"] is None
+
+
+def test_a_span_that_starts_in_a_running_day_has_the_true_waits(cli, env):
+    env(TICK_MINUTES=5, MAX_JOBS_PER_DAY=10_000)
+    result = simulate_from(cli, "18:05", 2, "--json")
+    assert result["by_surface"]["US"]["mean_wait_minutes"] == 20
+
+
+@pytest.mark.parametrize(
+    ("text", "has_cost"),
+    [
+        (FAST + NIGHT, False),
+        (FAST + "until = 2097-05-20T00:00:00Z", False),
+        ('[[block]]\nname = "fast"\nhosts = ["h0.example"]\nuntil = 2097-05-08T00:00Z', False),
+        (FAST + "until = 2098-01-01T00:00:00Z", True),
+        (FAST + "until = 2097-05-06T18:00:00Z", True),
+        (FAST + NIGHT.replace("05-0", "05-1"), True),
+        (FAST.replace("t0", "unlisted") + NIGHT, True),
+    ],
+)
+def test_there_is_no_monthly_cost_for_a_span_that_a_dated_rule_affects(cli, rules, text, has_cost):
+    rules(text)
+    result = simulate_from(cli, "18:00", 2, "--json")
+    costs = [result["cost_per_month"], result["by_surface"]["US"]["cost_per_month"]]
+    assert [cost is not None for cost in costs] == [has_cost] * 2
+    assert ('within those days: "fast"' in simulate_from(cli, "18:00", 2)) == (not has_cost)
+
+
+def test_a_trial_without_the_dated_rule_keeps_its_monthly_cost(cli, rules):
+    rules(FAST + NIGHT)
+    result = simulate_from(cli, "18:00", 2, "--rules", "", "--json")
+    assert result["proposed"]["cost_per_month"] == 178.56
+    assert result["difference"]["cost_per_month"] is None
+    assert "US 2,880 172.80" in " ".join(simulate_from(cli, "18:00", 2, "--rules", "").split())
+
+
 def test_surfaces_share_a_page_and_live_articles_have_their_own_row(cli, rules):
     shared = page("https://a.example", "US/a", "US/b", "DE/a", "FR/a")
     write_list([shared, page("https://b.example", "US/slow")], [article()])
