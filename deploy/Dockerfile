@@ -1,5 +1,5 @@
 # One image for the code server, the daemon and the web server. From the project's root:
-#   docker build -f deploy/Dockerfile -t crawl-pipeline:0.2.0 .
+#   docker build -f deploy/Dockerfile -t crawl-pipeline:0.3.0 .
 FROM python:3.11-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./

@@ -29,7 +29,7 @@ dagster-user-deployments:
       # The daemon and the web server use it too, so that all have one version of Dagster.
       image: &image
         repository: registry.example.com/crawl-pipeline
-        tag: "0.2.0"
+        tag: "0.3.0"
         pullPolicy: IfNotPresent
       dagsterApiGrpcArgs: [--module-name, crawl_pipeline.definitions]
       port: &code-port 4000
@@ -197,7 +197,7 @@ extraManifests:
               containers:
                 - name: status
                   # The same image as above.
-                  image: registry.example.com/crawl-pipeline:0.2.0
+                  image: registry.example.com/crawl-pipeline:0.3.0
                   command: [crawl-pipeline, status]
                   env: *settings
                   envFrom:
