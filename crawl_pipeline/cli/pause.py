@@ -19,32 +19,40 @@ from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
 from crawl_pipeline.tick.stopping import pause_sending, resume_sending, store_warnings
 
+by_option = click.option(
+    "--by",
+    metavar="NAME",
+    callback=lambda _context, _option, name: (name or "").strip() or _login_name(),
+    help="Your name. The default is your login and this machine.",
+)
 reason_option = click.option("--reason", metavar="TEXT", help="Why, for whoever finds it stopped.")
 until_option = click.option(
     "--until", metavar="TIME", help="When it ends, such as 2027-03-01T08:00:00Z."
 )
 for_option = click.option(
-    "--for", "lasting", metavar="DURATION", help="How long it lasts, such as 90m or 2h."
+    "--for", "lasting", metavar="DURATION", help="How long it lasts, such as 90m, 2h or 1w."
 )
 
 
 @click.command()
+@by_option
 @reason_option
 @until_option
 @for_option
-def pause(reason: str | None, until: str | None, lasting: str | None) -> None:
+def pause(by: str, reason: str | None, until: str | None, lasting: str | None) -> None:
     """Stop every run from sending jobs, at once. Jobs already queued are still fetched."""
     with operators_store() as store:
         now_ms = system_clock()
-        order = new_stop(operator_name(), now_ms, reason, end_of_stop(until, lasting, now_ms))
+        order = new_stop(by, now_ms, reason, end_of_stop(until, lasting, now_ms))
         click.echo(pause_sending(store, order))
 
 
 @click.command()
-def resume() -> None:
+@by_option
+def resume(by: str) -> None:
     """End a pause. The next tick sends what is due, as after an outage. Blocks stay."""
     with operators_store() as store:
-        click.echo(resume_sending(store, operators_claim(), operator_name(), system_clock()))
+        click.echo(resume_sending(store, operators_claim(), by, system_clock()))
 
 
 @contextmanager
@@ -63,7 +71,7 @@ def operators_claim() -> Claim:
     return Claim.of_command(settings)
 
 
-def operator_name() -> str:
+def _login_name() -> str:
     try:
         name = getpass.getuser()
     except (KeyError, OSError):

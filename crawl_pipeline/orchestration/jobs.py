@@ -1,12 +1,12 @@
 """The jobs of one set. Sets share the ops, so run config is the same under any prefix."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
 
-from crawl_pipeline.orchestration import backfill, ops, pause
+from crawl_pipeline.orchestration import backfill, ops, stopping
 from crawl_pipeline.orchestration.explain import explain_op
 from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.instance.pruning import prune
@@ -23,6 +23,7 @@ from crawl_pipeline.settings.groups import HistorySettings
 MAX_TICK_SECONDS = 180
 MAX_PRUNE_SECONDS = 30 * 60
 _URGENT = 100
+_STOP_FIELDS = ("by", "reason", "until", "for")
 
 # Dagster's console log has some twenty lines a run. The UI shows them all anyway.
 _QUIET_CONSOLE: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
@@ -107,7 +108,8 @@ def prune_job(scope: Scope) -> dg.JobDefinition:
 
 def operators_jobs(scope: Scope) -> list[dg.JobDefinition]:
     """The commands that someone on call needs, for those who have only the UI."""
-    return [explain_job(scope), pause_job(scope), resume_job(scope)]
+    builders = explain_job, pause_job, resume_job, block_job, unblock_job
+    return [build(scope) for build in builders]
 
 
 def explain_job(scope: Scope) -> dg.JobDefinition:
@@ -118,15 +120,36 @@ def explain_job(scope: Scope) -> dg.JobDefinition:
 
 def pause_job(scope: Scope) -> dg.JobDefinition:
     description = "Stops every run from sending jobs. Jobs already queued are still fetched."
-    # Empty strings open with their quotes, without which YAML would drop all after a #.
-    config = {"ops": {"pause": {"config": dict.fromkeys(["by", "reason", "until", "for"], "")}}}
-    job = JobSpec("pause_sending", description, pause.pause, config=config, priority=_URGENT)
+    config = _blank_config("pause", _STOP_FIELDS)
+    job = JobSpec("pause_sending", description, stopping.pause, config=config, priority=_URGENT)
     return job.build(scope)
 
 
 def resume_job(scope: Scope) -> dg.JobDefinition:
     description = "Ends a pause. The next tick sends what is due, as after an outage."
-    return JobSpec("resume_sending", description, pause.resume, priority=_URGENT).build(scope)
+    config = _blank_config("resume", ["by"])
+    job = JobSpec("resume_sending", description, stopping.resume, config=config, priority=_URGENT)
+    return job.build(scope)
+
+
+def block_job(scope: Scope) -> dg.JobDefinition:
+    description = "Stops publishers from the next run on. Jobs already queued are still fetched."
+    config = _blank_config("block", _STOP_FIELDS, targets=[""])
+    job = JobSpec("block_publisher", description, stopping.block, config=config, priority=_URGENT)
+    return job.build(scope)
+
+
+def unblock_job(scope: Scope) -> dg.JobDefinition:
+    description = "Lifts blocks that block_publisher or the command `block` made."
+    config = _blank_config("unblock", ["by"], targets=[""])
+    return JobSpec(
+        "unblock_publisher", description, stopping.unblock, config=config, priority=_URGENT
+    ).build(scope)
+
+
+def _blank_config(op_name: str, texts: Sequence[str], **others: object) -> dict[str, Any]:
+    """Empty strings open in the Launchpad with quotes, without which YAML drops all after a #."""
+    return {"ops": {op_name: {"config": dict.fromkeys(texts, "") | others}}}
 
 
 @dg.op(description="Deletes this project's old runs with their files, and bounds the outbox.")

@@ -78,7 +78,7 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
     report = yield from checked(context, lambda: tick.carry_out(plan, _backends(context)))
     if is_real:
         run_tags.tag_outcome(context.instance, context.run, report)
-        yield from outcome_events(context.resources.scope, report)
+        yield from outcome_events(context.resources.scope, plan, report)
     if not report.error:
         yield dg.Output(report, metadata=metadata.of_outcome(report))
     # After the output and its tables, since the UI opens a run at the end of its log.

@@ -8,6 +8,7 @@ import dagster as dg
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.orchestration.assets import check_keys, evaluation, queue_key
 from crawl_pipeline.orchestration.backfill import add_finish_hint
+from crawl_pipeline.orchestration.blocks_table import blocks_table
 from crawl_pipeline.orchestration.copy import DagsterCopy
 from crawl_pipeline.orchestration.failures import Result, RunFailed, guarded
 from crawl_pipeline.orchestration.run_tags import requested_options, tag_refusal
@@ -15,18 +16,22 @@ from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.state import open_store
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.health import FAILURE_CHECKS, failure_problems, on_queues, record_failure
+from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.recovery import save_copy, save_stops
 from crawl_pipeline.tick.report import Report
 
 _PLOTTED = ("published", "late_seconds", "deferred", "failed")
 
 
-def outcome_events(scope: Scope, report: Report) -> Iterator[object]:
+def outcome_events(scope: Scope, plan: TickPlan, report: Report) -> Iterator[object]:
     """Runs with nothing due count too, so a queue stays fresh between bursts, and plots show 0."""
+    blocks = blocks_table(plan.inputs.rules, plan.stored.blocks, plan.planned_at_ms)
     for kind in KINDS:
         # An observation keeps a failure in the plots, and does not make the queue fresh.
         event = dg.AssetObservation if kind in report.failures else dg.AssetMaterialization
-        yield event(queue_key(scope, kind), metadata=_plotted(report, kind))
+        # The blocks come first, since the page shows only a few rows without scrolling.
+        first = {"blocks": blocks} if kind == "pages" and blocks else {}
+        yield event(queue_key(scope, kind), metadata={**first, **_plotted(report, kind)})
         # A materialization hides the earlier results, so every run repeats those that still stand.
         names = [name for name, check in report.declared_checks.items() if kind in check.kinds]
         for key in check_keys(scope, names, kind):

@@ -1,10 +1,10 @@
-"""Blocks that the command `block` keeps in the store. They act as those of the rules file do."""
+"""Blocks that `block` keeps in the store. They act as those of the rules file do."""
 
 import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from crawl_pipeline.planning.addresses import address_of
+from crawl_pipeline.planning.addresses import address_of, bare_host, host_of, site_of
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.sources.rules_file import RulesError, block_rule
 from crawl_pipeline.state.stops import Stop
@@ -21,7 +21,18 @@ def block_target(name: str) -> str:
     rule = rule_for_target(name.strip())
     if rule.hosts:
         return min(rule.hosts)
-    return "https://" + _READ_AS_SYNTAX.sub(lambda found: quote(found[0]), address_of(name))
+    # People copy a site's address from the browser, and mean more than its home page.
+    if address_of(name) == site_of(name) and (host := bare_host(host_of(name))):
+        return host
+    return _url_target(name)
+
+
+def home_page_target(host: str) -> str:
+    return _url_target(f"https://{host}/")
+
+
+def _url_target(url: str) -> str:
+    return "https://" + _READ_AS_SYNTAX.sub(lambda found: quote(found[0]), address_of(url))
 
 
 def rule_for_target(target: str, until_ms: int | None = None) -> Rule:

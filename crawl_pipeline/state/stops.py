@@ -195,12 +195,12 @@ def end_of_stop(until: str | None, lasting: str | None, now_ms: int) -> int | No
             end_ms = now_ms + parse_duration(lasting)
         else:
             return None
-    except ValueError:
+    except ValueError as error:
         if until is not None:
             expected = "a date and a time with its offset, such as 2027-03-01T08:00:00Z"
             problem = f"until={quoted(until)} must be {expected}"
         else:
-            problem = f"for={quoted(lasting or '')} must be a duration, such as 90m or 2h"
+            problem = f"for={quoted(lasting or '')} is not a duration: {error}"
         raise SettingsError(f"{problem}. Nothing was stopped.") from None
     if end_ms <= now_ms:
         raise SettingsError(

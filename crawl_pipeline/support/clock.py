@@ -30,9 +30,11 @@ _TIME = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _DURATION_PART = re.compile(
-    r"(\d+(?:\.\d+)?)\s*(days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)(?![a-z])\s*"
+    r"(\d+(?:\.\d+)?)\s*"
+    r"(weeks?|wks?|w|days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)(?![a-z])\s*"
 )
-_UNITS_MS = {"d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": SECOND_MS}
+_UNITS_IN_WORDS = "The units are s, m, h, d and w, or seconds, minutes, hours, days and weeks"
+_UNITS_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": SECOND_MS}
 
 
 def system_clock() -> int:
@@ -96,12 +98,16 @@ def parse_datetime(text: str) -> datetime:
 def parse_duration(text: str) -> int:
     """Read a span such as 90m, 1h30m or "2 hours" as milliseconds, or raise a ValueError."""
     if re.search(r"\d\s*M\b", text):
-        raise ValueError("M may mean months or minutes, so use a span such as 90m or 30d")
+        raise ValueError(
+            f"M may mean months or minutes, so use a span such as 90m or 30d. {_UNITS_IN_WORDS}"
+        )
     text = text.strip().lower()
     parts = _DURATION_PART.findall(text)
     span_ms = sum(float(number) * _UNITS_MS[unit[0]] for number, unit in parts)
     if _DURATION_PART.sub("", text) or not 1 <= span_ms < YEAR_9999_MS:
-        raise ValueError("it must be above zero and have a unit, such as 90m, 2h, 1d or 1h30m")
+        raise ValueError(
+            f"it must be above zero and have a unit, such as 90m, 1h30m or 2w. {_UNITS_IN_WORDS}"
+        )
     return round(span_ms)
 
 

@@ -9,6 +9,7 @@ from crawl_pipeline.state.stops import Order, change_pause, lifting, read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
 from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.wording import printable
 
 
 def pause_sending(store: StateStore, order: Order) -> str:
@@ -31,7 +32,9 @@ def resume_sending(store: StateStore, claim: Claim, by: str, now_ms: int) -> str
     ended = read_pause(store, now_ms)
     # Record it even if nothing is paused here: Dagster's copy may hold a pause that Redis lost.
     change_pause(store, lifting(by, now_ms))
-    return f"Resumed. It was paused{ended.details}." if ended else "Sending was not paused."
+    if not ended:
+        return "Sending was not paused."
+    return f"Resumed, as asked by {printable(by)}. It was paused{ended.details}."
 
 
 def store_warnings(store: StateStore, claim: Claim, now_ms: int) -> list[str]:

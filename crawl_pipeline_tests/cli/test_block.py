@@ -4,7 +4,10 @@ import os
 import pytest
 
 from crawl_pipeline import ServiceError, run_tick
+from crawl_pipeline.state.stops import change_blocks, new_stop
+from crawl_pipeline.support.clock import DAY_MS, parse_time
 from crawl_pipeline_tests.support.samples import article, at, outbox, page, write_list
+from crawl_pipeline_tests.support.spending import opened_store
 
 URLS = [
     "https://www.a.example/sport",
@@ -114,3 +117,66 @@ def test_a_reason_that_is_not_utf_8_still_stops(cli, command):
     latin_1 = os.fsdecode("trop élevé".encode("latin-1"))
     assert cli(*command, "--reason", latin_1).exit_code == 0
     assert "(trop \\udce9lev\\udce9)" in cli("status").stdout
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://www.a.example/",
+        "http://WWW.a.example",
+        "www.a.example/",
+        "https://www.a.example/#top",
+    ],
+)
+def test_an_address_with_no_path_acts_as_its_host(cli, address):
+    write_list(map(page, [*URLS, "https://www.a.example/"]))
+    printed = cli("block", address).stdout
+    assert "stands for the whole site www.a.example" in printed
+    assert "www.a.example stops 2 listed items" in printed
+    assert list(json.loads(cli("status", "--json").stdout)["blocks"]) == ["www.a.example"]
+    assert "Unblocked www.a.example" in cli("unblock", address).stdout
+    assert run_tick("publishers.json").pages == 6
+
+
+@pytest.mark.parametrize("address", ["https://b.example/?page=2", "https://b.example:8080/"])
+def test_an_address_with_a_query_or_a_port_is_one_page(cli, address):
+    write_list(map(page, [*URLS, address]))
+    assert "stops 1 listed item" in cli("block", address).stdout
+
+
+@pytest.mark.parametrize("typed", ["b.example", "https://www.b.example/"])
+def test_a_stored_block_of_a_home_page_keeps_its_meaning_and_either_form_lifts_it(cli, typed):
+    listed = write_list(map(page, [*URLS, "https://b.example/"]))
+    with opened_store() as store:
+        change_blocks(store, ["https://b.example"], new_stop("ops", 0))
+    assert run_tick(listed).pages == 5
+    assert "had stopped 1 listed item" in cli("unblock", typed).stdout
+    assert run_tick(listed).pages == 1
+
+
+@pytest.mark.parametrize(
+    ("stop", "lift"), [(["pause"], ["resume"]), (["block", "b.example"], ["unblock", "b.example"])]
+)
+def test_by_names_who_stopped_and_who_lifted(cli, stop, lift):
+    assert " by the day shift at " in cli(*stop, "--by", "the day shift").stdout
+    printed = cli(*lift, "--by", "the night shift").stdout
+    assert "as asked by the night shift" in printed
+    assert " by the day shift at " in printed
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"), [("2 months", "have a unit"), ("1M", "may mean months")]
+)
+def test_a_bad_duration_lists_the_units(cli, typed, cause):
+    result = cli("block", "b.example", "--for", typed)
+    assert (result.exit_code, cause in result.stderr) == (2, True)
+    assert "hours, days and weeks" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "days"), [("1w", 7), ("2 weeks", 14), ("1W", 7), ("1 Week 1D", 8)]
+)
+def test_a_duration_takes_weeks(cli, typed, days):
+    cli("block", "b.example", "--for", typed)
+    (stop,) = json.loads(cli("status", "--json").stdout)["blocks"].values()
+    assert parse_time(stop["until"]) - parse_time(stop["at"]) == days * DAY_MS

@@ -24,7 +24,7 @@ def test_status_explain_and_doctor_say_who_paused_when_and_why(cli):
     assert sentence in cli("explain", page()["url"]).stdout.splitlines()[0]
     assert sentence in " ".join(cli("doctor").stdout.split())
 
-    assert cli("resume").stdout.startswith(f"Resumed. It was {sentence}.")
+    assert cli("resume").stdout.splitlines()[0].endswith(f". It was {sentence}.")
     assert cli("resume").stdout.startswith("Sending was not paused.")
 
 

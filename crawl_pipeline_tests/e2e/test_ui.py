@@ -147,7 +147,22 @@ def test_a_pause_shows_in_a_check_and_in_each_run_until_it_is_resumed(dagster, b
     browser.sees(sentence)
     browser.open_job("resume_sending", "playground")
     browser.launch()
-    browser.sees("Resumed.")
+    browser.sees("Resumed, as asked by")
+
+
+def test_a_publisher_is_blocked_shown_and_unblocked_with_no_shell(dagster, browser):
+    reason = "the editor's request"
+    browser.open_launchpad("block_publisher")
+    browser.sees(re.compile("^targets$"))
+    config = {"targets": ["https://a.example/"], "by": "the desk", "reason": reason, "for": "1w"}
+    browser.run("block_publisher", {"ops": {"block": {"config": config}}})
+    browser.sees("a.example stops 3 listed items")
+    browser.run("crawl_tick", with_config(url=URLS[0]))
+    browser.tab.goto(f"/assets/{QUEUE}")
+    browser.expect(browser.tab.get_by_text(reason, exact=True)).to_be_visible()
+    config = {"targets": ["a.example"], "by": "the night shift"}
+    browser.run("unblock_publisher", {"ops": {"unblock": {"config": config}}})
+    browser.sees("as asked by the night shift")
 
 
 def test_a_pubsub_outage_fails_the_check_and_materializes_nothing(dagster, browser):
@@ -157,7 +172,7 @@ def test_a_pubsub_outage_fails_the_check_and_materializes_nothing(dagster, brows
     assert dagster.api.materializations(QUEUE) == before
     browser.open_check(QUEUE, "published")
     browser.sees("Pub/Sub failed")
-    browser.sees(re.compile("^Once that is fixed, the next tick"))
+    browser.sees(re.compile("may have arrived.*force it again"))
 
 
 def test_re_executing_from_failure_names_the_choice_that_works(dagster, browser):
