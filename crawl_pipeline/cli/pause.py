@@ -9,15 +9,18 @@ from contextlib import closing, contextmanager
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.settings import load, load_usable, read_variables
+from crawl_pipeline.settings import load_usable, read_leniently
 from crawl_pipeline.settings.groups import QueueSettings
-from crawl_pipeline.settings.store import StoreSettings
-from crawl_pipeline.state import open_store
 from crawl_pipeline.state.owner import Claim, read_owner
 from crawl_pipeline.state.stops import end_of_stop, new_stop
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
-from crawl_pipeline.tick.stopping import pause_sending, resume_sending, store_warnings
+from crawl_pipeline.tick.stopping import (
+    open_store_to_stop,
+    pause_sending,
+    resume_sending,
+    store_warnings,
+)
 
 by_option = click.option(
     "--by",
@@ -58,7 +61,10 @@ def resume(by: str) -> None:
 @contextmanager
 def operators_store() -> Iterator[StateStore]:
     """Open the store, and afterwards say which one it was."""
-    with closing(open_store(load(StoreSettings))) as store:
+    store, warnings = open_store_to_stop(*read_leniently())
+    for warning in warnings:
+        output.print_warning(warning)
+    with closing(store):
         yield store
         output.print_fields({"Store": store.description, "Owner": read_owner(store) or "none yet"})
         for warning in store_warnings(store, operators_claim(), system_clock()):
@@ -67,7 +73,7 @@ def operators_store() -> Iterator[StateStore]:
 
 def operators_claim() -> Claim:
     """A bad setting is left out, since it must not keep anyone from stopping the crawl."""
-    settings, _ = load_usable(QueueSettings, read_variables())
+    settings, _ = load_usable(QueueSettings, read_leniently().variables)
     return Claim.of_command(settings)
 
 

@@ -23,6 +23,7 @@ def tail(as_json: bool) -> None:
     """Show jobs as they are published, until Ctrl-C. Workers still get every one."""
     with suppress(KeyboardInterrupt):
         settings = load(QueueSettings)
+        settings.check_sink()
         if settings.uses_outbox:
             from crawl_pipeline.queues.follow_outbox import follow
         else:

@@ -54,9 +54,8 @@ class Settings(Variables):
     @property
     def names_a_queue(self) -> bool:
         """False for Redis alone, which is all that a set with its own queues needs to name."""
-        return bool(
-            not self.store.redis_address or self.queue.pubsub.project or self.queue.job_sink
-        )
+        is_local = not self.store.redis_address and not self.queue.job_sink
+        return bool(is_local or self.queue.pubsub.project or self.queue.job_sink == "outbox")
 
     @property
     def warnings(self) -> list[str]:
@@ -72,6 +71,7 @@ class Settings(Variables):
         queue, has_redis = self.queue, bool(self.store.redis_address)
         uses_pubsub = not queue.uses_outbox and not has_own_queues
         if needs_pubsub and not self.names_a_queue:
+            queue.check_sink()
             raise SettingsError(NO_QUEUE)
         if uses_pubsub and not has_redis and not queue.pubsub.pubsub_emulator_host:
             raise SettingsError(

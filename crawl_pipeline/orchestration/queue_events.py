@@ -13,8 +13,7 @@ from crawl_pipeline.orchestration.copy import DagsterCopy
 from crawl_pipeline.orchestration.failures import Result, RunFailed, guarded
 from crawl_pipeline.orchestration.run_tags import requested_options, tag_refusal
 from crawl_pipeline.orchestration.scope import Scope
-from crawl_pipeline.state import open_store
-from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick.health import FAILURE_CHECKS, failure_problems, on_queues, record_failure
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.recovery import save_copy, save_stops
@@ -84,9 +83,11 @@ def _save_copy(context: dg.OpExecutionContext) -> str | None:
         return save_copy(backends)
     # A setting is bad. The store may still be known, and the run has already reported the setting.
     scope: Scope = context.resources.scope
-    with suppress(SettingsError), closing(open_store(scope.store_settings())) as store:
-        claim = scope.claim()
-        return save_stops(store, claim, DagsterCopy(context.instance, scope.prefix, claim, store))
+    with suppress(ExpectedError):
+        (store, _), claim = scope.store_to_stop(), scope.claim()
+        with closing(store):
+            copy = DagsterCopy(context.instance, scope.prefix, claim, store)
+            return save_stops(store, claim, copy)
     return None
 
 

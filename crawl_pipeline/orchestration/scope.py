@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 from crawl_pipeline.features import Settings
 from crawl_pipeline.queues import ConfiguredQueue, JobQueue, OwnQueue
-from crawl_pipeline.settings import load, load_usable, read_variables
+from crawl_pipeline.settings import load, load_usable, read_leniently
 from crawl_pipeline.settings.groups import QueueSettings
-from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.state.owner import RunClaim
+from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.backends import Backends, backends_for_run
+from crawl_pipeline.tick.stopping import open_store_to_stop
 
 # Each of our runs has one of these tags, because another project may use the same job names.
 WRITER_TAG = "crawl_pipeline/writes_markers"
@@ -34,28 +35,25 @@ class Scope:
             raise SettingsError(f"prefix={self.prefix!r}: use 1 to 40 of a-z A-Z 0-9 _, not 'true'")
 
     def settings(self) -> Settings:
-        return load(Settings, self.current_variables())
+        return load(Settings, self.variables)
 
     def backends(self, queues: JobQueue | None = None, run_id: str | None = None) -> Backends:
         """`queues` is the caller's own resource, which only a job that sends has."""
         own_queue = OwnQueue(queues, self.prefix) if self.has_own_queues else None
         return backends_for_run(self.settings(), own_queue=own_queue, run_id=run_id)
 
-    def store_settings(self) -> StoreSettings:
-        return load(StoreSettings, self.current_variables())
+    def store_to_stop(self) -> tuple[StateStore, list[str]]:
+        """Open the store in spite of bad settings, and return warnings about those."""
+        return open_store_to_stop(*self._read_leniently())
 
     def claim(self) -> RunClaim:
         """A bad setting is left out, since it must not keep anyone from stopping the crawl."""
-        settings, _ = load_usable(QueueSettings, self.current_variables())
+        settings, _ = load_usable(QueueSettings, self._read_leniently()[0])
         queue = OwnQueue(None, self.prefix) if self.has_own_queues else ConfiguredQueue(settings)
         return RunClaim.of(settings, queue)
 
-    def current_variables(self) -> Mapping[str, object]:
-        variables = read_variables() if self.variables is None else self.variables
-        if self.has_own_queues and str(variables.get("JOB_SINK")).strip() == "pubsub":
-            # JOB_SINK then only chooses the markers, and needs none of Pub/Sub's settings.
-            return {**variables, "JOB_SINK": None}
-        return variables
+    def _read_leniently(self) -> tuple[Mapping[str, object], list[str]]:
+        return read_leniently() if self.variables is None else (self.variables, [])
 
     def name(self, bare_name: str) -> str:
         return f"{self.prefix}_{bare_name}" if self.prefix else bare_name

@@ -14,7 +14,6 @@ from crawl_pipeline.orchestration.failures import guarded
 from crawl_pipeline.orchestration.queue_events import copy_failure_events
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.sources.stored_blocks import block_rules
-from crawl_pipeline.state import open_store
 from crawl_pipeline.state.stops import (
     Order,
     end_of_stop,
@@ -114,7 +113,7 @@ def _change_pause(
 ) -> list[object]:
     """Return the new results of `not_paused`: the next tick may be far off, or fail early."""
     now_ms = system_clock()
-    with closing(open_store(scope.store_settings())) as store:
+    with closing(_open_store(context, scope)) as store:
         outcome = change(store, now_ms)
         events = _after_change(context, scope, store, now_ms)
         paused = read_pause(store, now_ms)
@@ -129,7 +128,7 @@ def _change_blocks(
 ) -> Iterator[object]:
     def changed() -> tuple[BlockChange, list[object]]:
         now_ms = system_clock()
-        with closing(open_store(scope.store_settings())) as store:
+        with closing(_open_store(context, scope)) as store:
             outcome = change(store, now_ms)
             events = _after_change(context, scope, store, now_ms)
             stored = read_blocks(store, now_ms)
@@ -151,6 +150,13 @@ def _change_blocks(
         context.log.warning(warning)
     for line in outcome.lines:
         context.log.info(line)
+
+
+def _open_store(context: dg.OpExecutionContext, scope: Scope) -> StateStore:
+    store, warnings = scope.store_to_stop()
+    for warning in warnings:
+        context.log.warning(warning)
+    return store
 
 
 def _after_change(

@@ -1,4 +1,4 @@
-"""Reading `.env`, and finding the lines that would silently drop a limit."""
+"""Reading `.env`, and finding the mistakes that would silently drop a limit or change the store."""
 
 import io
 import os
@@ -12,7 +12,9 @@ from dotenv.parser import parse_stream
 from dotenv.variables import Variable, parse_variables
 
 from crawl_pipeline.settings.fields import Fault
-from crawl_pipeline.settings.names import LIMITS, limit_named_in, meant_name, mistyped_limit
+from crawl_pipeline.settings.groups import QueueSettings
+from crawl_pipeline.settings.names import LIMITS, limit_named_in, meant_limit, mistyped_limit
+from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_bytes
 from crawl_pipeline.support.wording import quoted
@@ -21,6 +23,18 @@ _MAX_BYTES = 1_000_000
 # Only what looks like a variable's name is shown, since a line may be part of a secret.
 _SHOWN_NAME = re.compile(r"(?:export )?([A-Z]{3,}(?:_[A-Z0-9]+)*)[ :=][^=\n]")
 _SYNTAX = "must be NAME=value, with quotes closed, in UTF-8"
+_STORE_AND_OWNER = (StoreSettings.names() | QueueSettings.names()) - {
+    "GOOGLE_APPLICATION_CREDENTIALS"
+}
+
+
+class EnvFile(NamedTuple):
+    """Nothing here is raised yet, because a mistake must not stop a command such as `pause`."""
+
+    # A setting with a mistake has a Fault in place of its value.
+    variables: dict[str, str | Fault]
+    # An error message for each line that is not NAME=value, such as a shell's `source FILE`.
+    unreadable_lines: list[str]
 
 
 class _Line(NamedTuple):
@@ -32,17 +46,14 @@ class _Line(NamedTuple):
     value: str | None
 
 
-class _Slip(NamedTuple):
-    limit: str
+class _Mistake(NamedTuple):
+    setting: str
     # What is wrong, in words that follow "line 3".
     text: str
 
 
-def read_env_file(path: Path) -> dict[str, str | Fault]:
-    """Return the variables. A limit with a slip has a Fault in place of its value.
-
-    That fault is not raised here, because it must not stop a command such as `pause`.
-    """
+def read_env_file(path: Path, overrides: Mapping[str, str]) -> EnvFile:
+    """`overrides` are the variables that will win over the file's."""
     try:
         text = decode(read_bytes(path, _MAX_BYTES))
     except UnreadableFileError as error:
@@ -50,63 +61,93 @@ def read_env_file(path: Path) -> dict[str, str | Fault]:
     values: dict[str, str] = {}
     known = ChainMap(values, os.environ)
     earlier: dict[str, _Line] = {}
-    faults: dict[str, Fault] = {}
+    mistakes: list[tuple[_Line, _Mistake | None]] = []
+    unreadable_lines = []
     for line in _lines(text, path):
-        if slip := _slip_in_name(line) or _slip_in_value(line, earlier, known):
-            faults[slip.limit] = Fault(f"{path}: line {line.number} {slip.text}", (slip.limit,))
-        elif line.name and ":" in line.name:
+        if mistake := _malformed_limit(line) or _mistake_in_limit(line, earlier, known):
+            mistakes.append((line, mistake))
+        elif line.name is None:
+            unreadable_lines.append(_syntax_error(line, path))
+        elif ":" in line.name:
             # NAME:value counts as a mistyped name. The rest is dropped, as it may be a secret.
             values[line.name.partition(":")[0] + ":"] = "ignored"
-        elif line.name:
-            parts = parse_variables(line.value or "")
-            values[line.name] = "".join(part.resolve(known) for part in parts)
+        else:
+            value = "".join(part.resolve(known) for part in parse_variables(line.value or ""))
+            # Dagster fills the environment from this file, so the same value is no override.
+            if line.name in _STORE_AND_OWNER and overrides.get(line.name) in (None, value.strip()):
+                mistakes.append((line, _unset_variable(line, known)))
+            values[line.name] = value
             if line.value:
                 earlier[line.name] = line
-    return values | faults
+    given = {name for name, value in values.items() if value.strip()} | overrides.keys()
+    mistakes += [(line, _near_miss(line, given)) for line in earlier.values()]
+    faults = {
+        mistake.setting: Fault(f"{path}: line {line.number} {mistake.text}", (mistake.setting,))
+        for line, mistake in mistakes
+        if mistake
+    }
+    return EnvFile({**values, **faults}, unreadable_lines)
 
 
 def _lines(text: str, path: Path) -> Iterator[_Line]:
-    """Yield each line but the comments. dotenv skips what it cannot parse, and we refuse it."""
+    """Yield each line but the comments. dotenv would skip what it cannot parse, and we do not."""
     for binding in parse_stream(io.StringIO(text, newline=None)):
         original = binding.original.string
         statement = original.lstrip()
         number = binding.original.line + original.removesuffix(statement).count("\n")
         line = _Line(number, statement.rstrip(), binding.key, binding.value)
         # An unclosed quote may run on over other settings, and then no command can trust the file.
-        is_only_a_limit = binding.error and "\n" not in line.text and _slip_in_name(line)
-        if "\0" in original or (binding.error and not is_only_a_limit):
-            shown = _SHOWN_NAME.match(statement)
-            name = f" ({shown[1]})" if shown else ""
-            raise SettingsError(f"{path}: line {number}{name} {_SYNTAX}")
+        # Nor can one if the broken line is itself about the store.
+        is_about_the_store = _shown_name(line) in StoreSettings.names()
+        if "\0" in original or (binding.error and ("\n" in line.text or is_about_the_store)):
+            raise SettingsError(_syntax_error(line, path))
         if binding.key or binding.error:
             yield line
 
 
-def _slip_in_name(line: _Line) -> _Slip | None:
-    if line.name is None or line.value is None or ":" in line.name:
-        limit = limit_named_in(line.text.partition("=")[0].removeprefix("export "))
-        return _Slip(limit, f"({limit}) {_SYNTAX}") if limit else None
-    limit = meant_name(line.name, LIMITS)
-    if limit and line.name != limit and line.value.strip():
-        return _Slip(limit, f"has {mistyped_limit(line.name, limit)}")
+def _shown_name(line: _Line) -> str | None:
+    shown = _SHOWN_NAME.match(line.text)
+    return shown[1] if shown else None
+
+
+def _syntax_error(line: _Line, path: Path) -> str:
+    name = f" ({shown})" if (shown := _shown_name(line)) else ""
+    return f"{path}: line {line.number}{name} {_SYNTAX}"
+
+
+def _malformed_limit(line: _Line) -> _Mistake | None:
+    if line.name is not None and line.value is not None and ":" not in line.name:
+        return None
+    limit = limit_named_in(line.text.partition("=")[0].removeprefix("export "))
+    return _Mistake(limit, f"({limit}) {_SYNTAX}") if limit else None
+
+
+def _near_miss(line: _Line, given: set[str]) -> _Mistake | None:
+    """A name that resembles a limit is an error only if that limit is not set."""
+    if line.name in given and (limit := meant_limit(line.name)) and limit not in given:
+        return _Mistake(limit, f"has {mistyped_limit(line.name, limit)}")
     return None
 
 
-def _slip_in_value(
+def _mistake_in_limit(
     line: _Line, earlier: Mapping[str, _Line], known: Mapping[str, str]
-) -> _Slip | None:
+) -> _Mistake | None:
     name, value = line.name, line.value or ""
     for limit in sorted(LIMITS):
         if f"{limit}=" in value:
-            return _Slip(limit, f"has {limit} inside a value. Put it on a line of its own.")
+            return _Mistake(limit, f"has {limit} inside a value. Put it on a line of its own.")
     if name not in LIMITS:
         return None
     if name in earlier and earlier[name].value != value:
         first = earlier[name].number
-        return _Slip(name, f"gives {name} another value than line {first}. Keep only one of them.")
-    for part in parse_variables(value):
-        # ${VARIABLE:-} says that the limit is optional.
+        return _Mistake(name, f"gives {name} another value than line {first}. Keep only one.")
+    return _unset_variable(line, known)
+
+
+def _unset_variable(line: _Line, known: Mapping[str, str]) -> _Mistake | None:
+    for part in parse_variables(line.value or ""):
+        # ${VARIABLE:-} says that it is optional.
         if isinstance(part, Variable) and part.default != "" and not part.resolve(known).strip():
-            source = quoted(part.name)
-            return _Slip(name, f"takes {name} from {source}, which is not set. Set it first.")
+            name, source = line.name or "", quoted(part.name)
+            return _Mistake(name, f"takes {name} from {source}, which is not set. Set it first.")
     return None

@@ -19,6 +19,7 @@ from crawl_pipeline.settings.fields import (
     Variables,
     matching,
 )
+from crawl_pipeline.support.errors import SettingsError
 
 # Queue waits vary, so a window as long as the interval drops punctual jobs. A live article's is
 # the longer one, because once it ends, any page that links the article pays for another fetch.
@@ -104,15 +105,16 @@ class QueueSettings(Variables):
     crawl_article_topic: Topic | None = None
 
     @model_validator(mode="after")
-    def _queues_are_usable(self) -> Self:
-        if self.job_sink == "pubsub" and not self.pubsub.project:
-            raise ConflictError(
-                "JOB_SINK=pubsub needs PROJECT_ID or PUBSUB_EMULATOR_HOST", "JOB_SINK"
-            )
+    def _topics_differ(self) -> Self:
         if len({self.topic(kind) for kind in KINDS}) == 1:
             names = "CRAWL_ARTICLE_DISCOVERY_TOPIC", "CRAWL_ARTICLE_TOPIC"
             raise ConflictError(f"{' and '.join(names)} must differ", *names)
         return self
+
+    def check_sink(self) -> None:
+        """Only a user of Pub/Sub calls this. A set with its own queues needs no project."""
+        if self.job_sink == "pubsub" and not self.pubsub.project:
+            raise SettingsError("JOB_SINK=pubsub needs PROJECT_ID or PUBSUB_EMULATOR_HOST")
 
     @property
     def uses_outbox(self) -> bool:

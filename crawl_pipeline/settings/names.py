@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from crawl_pipeline.support.wording import quoted
 
-# Without one of these, more is sent than was meant. So a slip in one fails the run.
+# Without one of these, more is sent than was meant. So a mistake in one fails the run.
 LIMITS = frozenset(
     {"MAX_JOBS_PER_DAY", "MAX_JOBS_PER_MONTH", "CADENCE_RULES_PATH", "PUBLISHER_PAGE_LIMIT"}
 )
@@ -40,11 +40,12 @@ _WORD_SIMILARITY = 0.66
 
 def name_warnings(given: Iterable[str], known: frozenset[str]) -> list[str]:
     """Warn of each near miss of a setting, and of each name of the TypeScript scheduler."""
-    warnings = []
-    for name in sorted(set(given) - known):
+    warnings, given = [], set(given)
+    for name in sorted(given - known):
         if name in _TYPESCRIPT_NAMES:
             warnings.append(f"{name} is ignored. Set {_TYPESCRIPT_NAMES[name]}.")
-        elif (meant := meant_name(name, known)) and meant not in LIMITS:
+        # A near miss of a limit that is not set is an error, and needs no warning too.
+        elif (meant := meant_name(name, known)) and meant not in LIMITS - given:
             warnings.append(f"{quoted(name)} is ignored. Did you mean {meant}?")
     return warnings
 
@@ -69,12 +70,18 @@ def meant_name(name: str, known: frozenset[str]) -> str | None:
     return None
 
 
+def meant_limit(name: str) -> str | None:
+    """Return the limit that `name` is, or is a near miss of."""
+    meant = meant_name(name, LIMITS)
+    return meant if meant in LIMITS else None
+
+
 def limit_named_in(text: str) -> str | None:
     """Return the limit that a line which is not NAME=value was meant to set."""
     for limit in sorted(LIMITS):
         if _letters(limit) in _letters(text):
             return limit
-    return meant_name(re.split(r"[\s:]", text)[0], LIMITS)
+    return meant_limit(re.split(r"[\s:]", text)[0])
 
 
 @lru_cache

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource
 
-from crawl_pipeline.settings.env_file import read_env_file
+from crawl_pipeline.settings.env_file import EnvFile, read_env_file
 from crawl_pipeline.settings.fields import ConflictError, Fault, Variables
-from crawl_pipeline.settings.names import LIMITS, meant_name, mistyped_limit
+from crawl_pipeline.settings.names import LIMITS, meant_limit, mistyped_limit
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import quoted
 
@@ -22,14 +21,24 @@ _NEVER_ECHOED = ("_URL", "REDIS_HOST", "_ENDPOINT")
 
 def read_variables(*, env_file: bool = True) -> dict[str, str | Fault]:
     """Return the variables. The environment overrides `.env`, and an empty value is unset."""
-    shell = _text_values(EnvSettingsSource(BaseSettings, case_sensitive=True).env_vars)
-    path = Path(".env").absolute()
-    if not env_file or not path.exists() or path.is_dir():
-        return {**shell}
-    in_file = read_env_file(path)
-    # The environment does not excuse a slip, since Dagster may have filled it from this file.
-    slips = {name: value for name, value in in_file.items() if isinstance(value, Fault)}
-    return {**_text_values(in_file), **shell, **slips}
+    if not env_file:
+        return {**_text_values(os.environ)}
+    variables, unreadable_lines = read_leniently()
+    # Such a line may hide a cap.
+    if unreadable_lines:
+        raise SettingsError(unreadable_lines[0])
+    return variables
+
+
+def read_leniently() -> EnvFile:
+    """Like `read_variables`, but return the lines that cannot be read, and raise for none."""
+    shell, path = _text_values(os.environ), Path(".env").absolute()
+    if not path.exists() or path.is_dir():
+        return EnvFile({**shell}, [])
+    in_file, unreadable_lines = read_env_file(path, shell)
+    # The environment does not excuse a mistake, since Dagster may have filled it from this file.
+    faults = {name: value for name, value in in_file.items() if isinstance(value, Fault)}
+    return EnvFile({**_text_values(in_file), **shell, **faults}, unreadable_lines)
 
 
 def load(model: type[Model], variables: Mapping[str, object] | None = None) -> Model:
@@ -42,27 +51,27 @@ def load(model: type[Model], variables: Mapping[str, object] | None = None) -> M
 
 def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Model, list[Fault]]:
     """Return the settings with a default in place of each bad value, and what is wrong."""
-    slips = _slips(variables, model.names())
+    mistakes = _mistakes(variables, model.names())
     values = _text_values(variables)
     try:
-        return model.model_validate(values), slips
+        return model.model_validate(values), mistakes
     except ValidationError as error:
         # Pydantic's own error is never passed on, since it holds every value, secrets included.
         faults = _faults(error, values)
     bad = {name for fault in faults for name in fault.variables}
     usable, _ = load_usable(model, {name: values[name] for name in values.keys() - bad})
-    return usable, slips + faults
+    return usable, mistakes + faults
 
 
-def _slips(variables: Mapping[str, object], names: frozenset[str]) -> list[Fault]:
+def _mistakes(variables: Mapping[str, object], names: frozenset[str]) -> list[Fault]:
     """Return one fault for each setting that was meant to be set. One that names a line is best."""
-    slips = {name: value for name in names if isinstance(value := variables.get(name), Fault)}
-    if limits := LIMITS & names:
-        for name in sorted(_text_values(variables).keys() - LIMITS):
-            limit = meant_name(name, LIMITS)
-            if limit in limits:
-                slips.setdefault(limit, Fault(f"Found {mistyped_limit(name, limit)}", (limit,)))
-    return sorted(slips.values())
+    faults = {name: value for name in names if isinstance(value := variables.get(name), Fault)}
+    given = _text_values(variables).keys()
+    if unset_limits := (LIMITS & names) - given:
+        for name in sorted(given):
+            if (limit := meant_limit(name)) in unset_limits:
+                faults.setdefault(limit, Fault(f"Found {mistyped_limit(name, limit)}", (limit,)))
+    return sorted(faults.values())
 
 
 def _faults(error: ValidationError, values: dict[str, str]) -> list[Fault]:

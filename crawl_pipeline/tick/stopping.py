@@ -1,15 +1,43 @@
 """Pausing and resuming, for the commands and the Dagster jobs. They need only the store."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from crawl_pipeline.settings import load_usable
+from crawl_pipeline.settings.groups import QueueSettings
+from crawl_pipeline.settings.store import StoreSettings
+from crawl_pipeline.state import open_store
 from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.owner import Claim, read_owner, require_owner
 from crawl_pipeline.state.stops import Order, change_pause, lifting, read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
-from crawl_pipeline.support.errors import ServiceError
+from crawl_pipeline.support.errors import ServiceError, SettingsError
 from crawl_pipeline.support.wording import printable
+
+# These choose only among SQLite files, and so do not matter once Redis is named.
+_LOCAL_ONLY = {"CRAWL_PIPELINE_HOME", "PUBSUB_EMULATOR_HOST"}
+
+
+def open_store_to_stop(
+    variables: Mapping[str, object], unreadable_lines: Sequence[str]
+) -> tuple[StateStore, list[str]]:
+    """Open the store in spite of any mistake that cannot have hidden it. Also return warnings."""
+    settings, faults = load_usable(StoreSettings, variables)
+    has_redis = bool(settings.redis_address)
+    if errors := [f.message for f in faults if not has_redis or set(f.variables) - _LOCAL_ONLY]:
+        raise SettingsError("\n".join(errors))
+    store = open_store(settings)
+    if unreadable_lines and not has_redis and store.get(LEDGER_KEY) is None:
+        store.close()
+        raise SettingsError(
+            f"{unreadable_lines[0]}. It may hide the store, since no Redis is named and no tick "
+            f"has used {store.description}. Nothing was changed. Fix that line, or set REDIS_URL."
+        )
+    warnings = [f"{line}. It is ignored here, but fails every tick." for line in unreadable_lines]
+    _, of_owner = load_usable(QueueSettings, variables)
+    return store, warnings + list(dict.fromkeys(fault.message for fault in faults + of_owner))
 
 
 def pause_sending(store: StateStore, order: Order) -> str:

@@ -226,3 +226,13 @@ def test_a_released_owner_fits_both_until_real_pubsub_completes_it(
     assert (resume.exit_code, "PUBSUB_EMULATOR_HOST unset" in resume.stderr) == (2, True)
     assert "--adopt" not in tick.stderr + resume.stderr
     assert (contents(redis), len(pubsub.jobs(PROD_TOPIC))) == (before, 4)
+
+
+def test_commands_take_job_sink_pubsub_with_no_project_as_own_queues_do(redis, env, cli):
+    env(JOB_SINK="pubsub")
+    write_list(pages(1))
+    defs = build_definitions(resources={"queues": ListQueue()})
+    assert defs.resolve_job_def("crawl_tick").execute_in_process().success
+    assert [cli(*command).exit_code for command in OPERATORS_COMMANDS] == [0, 0, 0]
+    assert "outbox" not in cli("status").stdout
+    assert "JOB_SINK=pubsub needs PROJECT_ID" in cli("tick").stderr

@@ -6,10 +6,11 @@ import pytest
 from dotenv import dotenv_values
 
 from crawl_pipeline import SettingsError, run_tick
+from crawl_pipeline.definitions import defs
 from crawl_pipeline.features import Settings, forecast_settings
 from crawl_pipeline.settings import load
 from crawl_pipeline.settings.names import LIMITS, meant_name
-from crawl_pipeline_tests.support.samples import PROJECT_ROOT
+from crawl_pipeline_tests.support.samples import PROJECT_ROOT, pages, write_list
 
 DAY, MONTH = "MAX_JOBS_PER_DAY", "MAX_JOBS_PER_MONTH"
 RULES, PAGES = "CADENCE_RULES_PATH", "PUBLISHER_PAGE_LIMIT"
@@ -33,8 +34,8 @@ MISTYPED_LIMITS = [
     ("PUBLISHERS_PAGE_LIMIT", PAGES),
     ("PUBLISHER_LIMIT", PAGES),
 ]
-# The slip is on the last line.
-SLIPS = [
+# The mistake is on the last line.
+MISTAKES = [
     *[(f"{name}=5", limit) for name, limit in MISTYPED_LIMITS],
     ("MAX_JOBS_PER_DAY:5", DAY),
     ("MAX_JOB_PER_DAY:5", DAY),
@@ -63,8 +64,10 @@ SLIPS = [
 
 
 @pytest.mark.parametrize("is_loaded_by_dagster", [False, True])
-@pytest.mark.parametrize(("lines", "limit"), SLIPS)
-def test_a_slip_in_a_limit_fails_once_and_names_its_line(env, lines, limit, is_loaded_by_dagster):
+@pytest.mark.parametrize(("lines", "limit"), MISTAKES)
+def test_a_mistake_in_a_limit_fails_once_and_names_its_line(
+    env, lines, limit, is_loaded_by_dagster
+):
     text = f"# Staging\n\n{lines}"
     Path(".env").write_text(text, "utf-8")
     if is_loaded_by_dagster:
@@ -74,8 +77,8 @@ def test_a_slip_in_a_limit_fails_once_and_names_its_line(env, lines, limit, is_l
         load(Settings)
 
 
-@pytest.mark.parametrize(("lines", "_limit"), SLIPS)
-def test_a_slip_in_a_limit_does_not_stop_a_pause(cli, caplog, lines, _limit):
+@pytest.mark.parametrize(("lines", "_limit"), MISTAKES)
+def test_a_mistake_in_a_limit_does_not_stop_a_pause(cli, caplog, lines, _limit):
     Path(".env").write_text(f"{lines}\nCRAWL_PIPELINE_HOME=chosen\n", "utf-8")
     assert cli("pause").exit_code == 0
     assert list(Path("chosen").glob("*.sqlite3"))
@@ -129,7 +132,7 @@ def test_a_clear_line_works_as_meant(env, lines, cap):
     assert (settings.spend.max_jobs_per_day, settings.warnings) == (cap, [])
 
 
-def test_a_variable_that_is_set_only_further_down_is_a_slip():
+def test_a_variable_that_is_set_only_further_down_is_a_mistake():
     Path(".env").write_text("MAX_JOBS_PER_DAY=${LIMIT}\nLIMIT=5\n")
     with pytest.raises(SettingsError, match='line 1 takes MAX_JOBS_PER_DAY from "LIMIT"'):
         load(Settings)
@@ -190,7 +193,7 @@ def test_other_programs_variables_are_silent():
     assert load(Settings, dict.fromkeys(names, "tcp://10.0.0.1:80")).warnings == []
 
 
-def test_validate_doctor_and_a_tick_report_a_slip_and_a_near_miss(cli, env):
+def test_validate_doctor_and_a_tick_report_a_mistake_and_a_near_miss(cli, env):
     env(PUBLISHERS_PATH=PROJECT_ROOT / "publishers.json")
     Path(".env").write_text("TICK_MINUTE=5\n")
     message = '"TICK_MINUTE" is ignored. Did you mean TICK_MINUTES?'
@@ -202,3 +205,103 @@ def test_validate_doctor_and_a_tick_report_a_slip_and_a_near_miss(cli, env):
     for command in ("validate", "doctor", "simulate"):
         result = cli(command)
         assert (result.exit_code, '"MAX_JOB_PER_DAY"' in result.output) == (2, True)
+
+
+STOPS = [["pause"], ["block", "a.example"]]
+
+
+def stops_in_force(cli):
+    Path(".env").write_text("")
+    status = json.loads(cli("status", "--json").stdout)
+    return bool(status["paused"]) + len(status["blocks"])
+
+
+@pytest.mark.parametrize("stop", STOPS)
+@pytest.mark.parametrize("line", ["source ../shared.env", "set -a", ". ./hunter2", "[ -f x ] && y"])
+@pytest.mark.parametrize("store", ["redis", "used sqlite", "unused sqlite"])
+def test_a_shell_line_stops_a_tick_but_not_a_stop_unless_it_may_hide_the_store(
+    request, cli, stop, line, store
+):
+    listed = write_list(pages(1))
+    if store == "redis":
+        request.getfixturevalue("redis")
+    elif store == "used sqlite":
+        run_tick(listed)
+    Path(".env").write_text(f"PACING=even\n{line}\n")
+    result, is_known = cli(*stop), store != "unused sqlite"
+    assert (result.exit_code, "line 2 must be" in result.stderr) == (0 if is_known else 2, True)
+    assert "hunter2" not in result.output
+    with pytest.raises(SettingsError, match="line 2 must be"):
+        run_tick(listed)
+    assert stops_in_force(cli) == is_known
+
+
+def test_a_shell_line_does_not_stop_the_job_that_pauses(cli, redis):
+    write_list(pages(1))
+    Path(".env").write_text("set -a\n")
+    assert defs.resolve_job_def("pause_sending").execute_in_process().success
+    assert stops_in_force(cli) == 1
+
+
+@pytest.mark.parametrize("stop", STOPS)
+@pytest.mark.parametrize(
+    "line",
+    [
+        "REDIS_URL=${UNSET}",
+        "REDIS_URL=redis://:${UNSET}@127.0.0.1:1",
+        "REDIS_HOST=${UNSET}",
+        "CRAWL_PIPELINE_HOME=${UNSET}/state",
+        "JOB_SINK=${UNSET}",
+    ],
+)
+def test_an_unset_variable_in_the_stores_settings_stops_nothing_and_says_so(cli, stop, line):
+    Path(".env").write_text(line)
+    result = cli(*stop)
+    assert (result.exit_code, 'from "UNSET", which is not set' in result.stderr) == (2, True)
+    assert not Path(".crawl-pipeline").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["ENVIRONMENT", "PROJECT_ID", "CRAWL_ARTICLE_DISCOVERY_TOPIC", "PUBSUB_EMULATOR_HOST"]
+)
+@pytest.mark.parametrize("is_loaded_by_dagster", [False, True])
+def test_an_unset_variable_in_the_owners_settings_stops_a_tick_but_not_a_pause(
+    cli, env, redis, name, is_loaded_by_dagster
+):
+    Path(".env").write_text(f"{name}=crawl-${{UNSET}}")
+    if is_loaded_by_dagster:
+        env(**dotenv_values(".env"))
+    with pytest.raises(SettingsError, match=f'takes {name} from "UNSET"'):
+        load(Settings)
+    result = cli("pause")
+    assert (result.exit_code, f"takes {name} from" in result.stderr) == (0, True)
+
+
+def test_a_store_that_the_shell_names_replaces_one_with_an_unset_variable(cli, redis):
+    Path(".env").write_text("REDIS_URL=${UNSET}\nPROJECT_ID=${UNSET:-}")
+    assert cli("pause").exit_code == 0
+    assert redis.client.exists("crawl-pipeline:pause")
+
+
+@pytest.mark.parametrize("place", ["file", "shell", "both"])
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("JOBS_PER_HOUR", DAY), ("MAX_JOB_PER_DAY", DAY), ("BILLING_DATE", "BILLING_DAY")],
+)
+def test_a_near_miss_is_only_a_warning_unless_its_limit_is_unset(env, place, name, meant):
+    if place == "shell":
+        env(**{name: 5, DAY: 100})
+    elif place == "both":
+        env(**{DAY: 100})
+        Path(".env").write_text(f"{name}=5")
+    else:
+        Path(".env").write_text(f"{name}=5\n{DAY}=100")
+    settings = load(Settings)
+    assert settings.spend.max_jobs_per_day == 100
+    assert settings.warnings == [f'"{name}" is ignored. Did you mean {meant}?']
+
+
+def test_a_monthly_cap_does_not_excuse_a_mistyped_daily_one():
+    Path(".env").write_text(f"MAX_JOB_PER_DAY=5\n{MONTH}=100")
+    with pytest.raises(SettingsError, match=f"line 1 .* Write {DAY}"):
+        load(Settings)
