@@ -56,5 +56,5 @@ constraints: ## Pin the newest versions that fit pyproject.toml
 	@touch $@
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Python 3.11 to 3.14 is needed, since Dagster needs one below 3.15: make PYTHON=python3.11")'
 	@$(PYTHON) -m venv .venv

@@ -71,6 +71,10 @@ _DENIED = r"NoPermissionError|no permissions|ACL failure|user executing the scri
 _ADVICE = {
     r"OutOfMemoryError|\bOOM ": "It is full: give it more memory.",
     r"ReadOnlyError|READONLY ": "It is read-only: point REDIS_URL at the primary.",
+    r"CERTIFICATE_VERIFY_FAILED": (
+        "Name its authority's certificate in REDIS_URL, with ?ssl_ca_certs=/path/ca.pem, and use "
+        "a host that its own certificate names."
+    ),
     r"AuthenticationError": "Check the password in REDIS_URL.",
     _DENIED: (
         "Its ACL denies this user a command or a key. "

@@ -13,12 +13,16 @@ from crawl_pipeline.support.wording import MASK, printable
 # How redis-py fails on an option that it cannot use.
 OPTION_ERRORS = (TypeError, ValueError, LookupError, AttributeError)
 _FILE_OPTIONS = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile")
+_CERT_REQS = ("required", "optional", "none")
 
 
 def check_options(url: str) -> None:
     """Raise a SettingsError for an option that cannot work, and connect to nothing."""
     try:
         pool = redis.ConnectionPool.from_url(url)
+        if pool.connection_kwargs.get("ssl_cert_reqs", "required") not in _CERT_REQS:
+            given = pool.connection_kwargs["ssl_cert_reqs"]
+            raise ValueError(f"ssl_cert_reqs={given} must be required, optional or none")
         # redis-py looks at the options only when it makes a connection. This one opens no socket.
         pool.make_connection()
         pool.get_encoder().encode("")

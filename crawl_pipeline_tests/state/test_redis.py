@@ -70,7 +70,7 @@ def test_tls_verifies_the_server(pubsub, env, tmp_path):
     options = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no"]
     with redis_server(*options, tls=True) as server:
         env(REDIS_URL=f"rediss://127.0.0.1:{server.port}")
-        with pytest.raises(ServiceError, match="certificate verify failed"):
+        with pytest.raises(ServiceError, match=r"certificate verify failed.*\?ssl_ca_certs="):
             run_tick(LIST)
         env(REDIS_URL=f"rediss://127.0.0.1:{server.port}?ssl_ca_certs={cert}")
         assert [run_tick(LIST).pages for _ in range(2)] == [1, 0]
@@ -283,3 +283,10 @@ def test_a_slot_is_followed_while_it_moves_and_afterwards(pubsub, env):
             store.mark([added], 3)
             assert store.read([moved, added, "other"]) == [1, 3, 1]
             assert new.mget(moved, added) == ["1", "3"]
+
+
+@pytest.mark.parametrize("value", ["CERT_NONE", "false", "0"])
+def test_a_bad_ssl_cert_reqs_lists_the_valid_values(pubsub, env, value):
+    env(REDIS_URL=f"rediss://127.0.0.1:1?ssl_cert_reqs={value}")
+    with pytest.raises(SettingsError, match=f"={value} must be required, optional or none"):
+        run_tick(LIST)
