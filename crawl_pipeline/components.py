@@ -1,42 +1,48 @@
 """The scheduler as a Dagster component, for a project that is built from YAML."""
 
-import json
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import dagster as dg
 from pydantic import Field
 
-from crawl_pipeline.definitions import build_definitions
+from crawl_pipeline.definitions import definitions_of
+from crawl_pipeline.orchestration.scope import Scope
+from crawl_pipeline.orchestration.yaml_settings import as_in_env_file, render_templates
+from crawl_pipeline.settings import Source
 from crawl_pipeline.settings.fields import Fault
 from crawl_pipeline.support.errors import SettingsError
+
+# Dagster's own rendering would turn the text 171.000 into a number before we could see it.
+_AS_TEXT = dg.Resolver(render_templates, inject_before_resolve=False)
 
 
 class CrawlScheduler(dg.Component, dg.Model, dg.Resolvable):
     """Schedules a news crawl: publishes a job to Pub/Sub for each page that is due."""
 
     prefix: str | None = Field(None, description="Keeps this set's names apart from another's.")
+    env_file: Annotated[Any, _AS_TEXT] = Field(
+        None,
+        description="A file in the format of .env, relative to the project's root. It takes the "
+        "place of the environment, and `crawl-pipeline --env-file` reads it too.",
+    )
     # Any value is let through, because pydantic's error would quote it, and it may be a secret.
-    settings: Any = Field(
+    settings: Annotated[Any, _AS_TEXT] = Field(
         None,
         repr=False,
-        description="Settings by variable name, in place of the environment and .env.",
+        description="Settings by variable name, in place of the environment and .env. They win "
+        "over env_file.",
     )
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        if self.settings is None:
-            return build_definitions(prefix=self.prefix)
-        if not isinstance(self.settings, dict):
-            raise SettingsError("Under the component's settings, write each as NAME: value.")
-        settings = {name: _as_meant(name, value) for name, value in self.settings.items()}
-        return build_definitions(prefix=self.prefix, settings=settings)
-
-
-def _as_meant(name: str, value: object) -> object:
-    """Dagster's templates give None for a variable that is unset, and parse one that holds JSON."""
-    if value is None:
-        cause = "is its variable unset? To make it optional, write {{ env('NAME', '') }}"
-        return Fault(f"The component's {name} has no value: {cause}.", (name,))
-    if value is False:
-        # YAML reads a bare `off` as false, and the settings that are true or false take "off" too.
-        return "off"
-    return json.dumps(value) if isinstance(value, dict) else value
+        settings, env_file, root = None, None, context.project_root.absolute()
+        if self.settings is not None:
+            if not isinstance(self.settings, dict):
+                raise SettingsError("Under the component's settings, write each as NAME: value.")
+            settings = {name: as_in_env_file(name, value) for name, value in self.settings.items()}
+        if self.env_file is not None:
+            path = as_in_env_file("env_file", self.env_file)
+            if isinstance(path, Fault):
+                raise SettingsError(path.message)
+            env_file = root / Path(path).expanduser()
+        return definitions_of(Scope(self.prefix, Source(settings, env_file, root)))

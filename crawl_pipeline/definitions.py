@@ -1,6 +1,8 @@
 """What Dagster loads, and what a team merges into definitions of its own."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 
 import dagster as dg
 
@@ -13,7 +15,7 @@ from crawl_pipeline.orchestration.schedules import prune_schedule, tick_schedule
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.orchestration.sensors import status_sensor
 from crawl_pipeline.orchestration.spend import spend_asset, spend_schedule
-from crawl_pipeline.settings import load_usable, read_variables
+from crawl_pipeline.settings import Source, load_usable
 from crawl_pipeline.tick.health import declared_checks
 
 __all__ = ["build_definitions", "defs"]
@@ -24,19 +26,29 @@ def build_definitions(
     settings: Mapping[str, object] | None = None,
     prefix: str | None = None,
     resources: Mapping[str, object] | None = None,
+    env_file: str | os.PathLike[str] | None = None,
 ) -> dg.Definitions:
     """Return the scheduler's jobs, schedules, assets and checks.
 
-    `settings` maps variable names to values, in place of the environment and `.env`. `prefix`
-    keeps this set apart from others in one instance. `resources` may hold `queues`: anything with
-    `publish(kind, jobs)` and `close()`. A bad prefix or resource raises SettingsError.
+    `env_file` is a file in the format of `.env`, which each run reads again. `settings` maps
+    variable names to values, and wins over that file. Either one replaces the environment and
+    `.env`. `prefix` keeps this set apart from others in one instance. `resources` may hold
+    `queues`: anything with `publish(kind, jobs)` and `close()`. A bad prefix or resource raises
+    SettingsError.
     """
     queues = chosen_queues(resources or {})
-    scope = Scope(
-        prefix, None if settings is None else dict(settings), queues is not DEFAULT_QUEUES
+    source = Source(
+        None if settings is None else dict(settings),
+        None if env_file is None else Path(env_file).expanduser().absolute(),
     )
+    return definitions_of(Scope(prefix, source, queues is not DEFAULT_QUEUES), queues)
+
+
+def definitions_of(scope: Scope, queues: object = DEFAULT_QUEUES) -> dg.Definitions:
+    """What `build_definitions` and the component share. It is not public."""
+    source = scope.source
     # An import opens no file. Whatever starts Dagster has put `.env` into the environment.
-    given = read_variables(env_file=False) if settings is None else settings
+    given = source.read_without_files() if source.is_environment else source.read_what_it_can()
     # A bad setting fails each run, which names it. A location that did not load would be idle.
     usable, _ = load_usable(Settings, given)
     features, is_dev = enabled_features(usable), usable.queue.environment == "dev"

@@ -41,4 +41,4 @@ def test_the_example_of_a_test_passes(tmp_path):
 
 def test_the_limit_is_the_shipped_one():
     shipped = yaml.safe_load((PROJECT_ROOT / "dagster.yaml").read_text())
-    assert yaml.safe_load(blocks("yaml")[1]) == {"concurrency": shipped["concurrency"]}
+    assert yaml.safe_load(blocks("yaml")[-1]) == {"concurrency": shipped["concurrency"]}

@@ -130,7 +130,7 @@ def test_the_public_names_are_there():
         (crawl_pipeline.subscribe, "subscription handler validate on_error=None max_messages=10"),
         (crawl_pipeline.page_enqueued_key, "url"),
         (crawl_pipeline.validate_publisher_list, "value"),
-        (definitions.build_definitions, "settings=None prefix=None resources=None"),
+        (definitions.build_definitions, "settings=None prefix=None resources=None env_file=None"),
     ],
 )
 def test_functions_keep_their_arguments(function, parameters):

@@ -5,6 +5,7 @@ import io
 import signal
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
@@ -72,12 +73,23 @@ class _LazyGroup(click.Group):
     epilog="Exit status: 0 for success, 1 if a service failed, 2 for a bad list, setting or call.",
 )
 @click.version_option(package_name="crawl-pipeline")
-def main() -> None:
+@click.option(
+    "--env-file",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Read this file in place of .env. Its relative paths start from its own folder.",
+)
+@click.pass_context
+def main(context: click.Context, env_file: Path | None) -> None:
     """Decide which news pages and live articles are due, and publish a job for each.
 
     Settings come from the environment, or from .env in this folder. With none, markers and jobs
     stay under .crawl-pipeline.
     """
+    if env_file:
+        from crawl_pipeline.settings.source import using_env_file
+
+        context.with_resource(using_env_file(env_file))
     # A list is up to millions of objects, which the collector would otherwise rescan many times.
     gc.set_threshold(100_000)
     # Both unwind, so the lease is released. A shell's `&` leaves SIGINT ignored.

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import click
 
 from crawl_pipeline.cli import output
-from crawl_pipeline.settings import load_usable, read_leniently
+from crawl_pipeline.settings import ENVIRONMENT, load_usable
 from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.state.owner import Claim, read_owner
 from crawl_pipeline.state.stops import end_of_stop, new_stop
@@ -61,7 +61,7 @@ def resume(by: str) -> None:
 @contextmanager
 def operators_store() -> Iterator[StateStore]:
     """Open the store, and afterwards say which one it was."""
-    store, warnings = open_store_to_stop(*read_leniently())
+    store, warnings = open_store_to_stop(*ENVIRONMENT.read_leniently())
     for warning in warnings:
         output.print_warning(warning)
     with closing(store):
@@ -73,7 +73,7 @@ def operators_store() -> Iterator[StateStore]:
 
 def operators_claim() -> Claim:
     """A bad setting is left out, since it must not keep anyone from stopping the crawl."""
-    settings, _ = load_usable(QueueSettings, read_leniently().variables)
+    settings, _ = load_usable(QueueSettings, ENVIRONMENT.read_what_it_can())
     return Claim.of_command(settings)
 
 

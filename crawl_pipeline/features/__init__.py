@@ -1,11 +1,8 @@
 """The one list of optional features. Of a feature that is off, a tick imports only the settings."""
 
-from collections.abc import Mapping
-
 from crawl_pipeline.features.protocol import Examiner, FailureReporter, Feature, Step
 from crawl_pipeline.features.settings import Settings, forecast_settings
-from crawl_pipeline.settings import load_usable, read_variables
-from crawl_pipeline.support.errors import SettingsError
+from crawl_pipeline.settings import ENVIRONMENT, Source, load_usable
 
 __all__ = ["Settings", "diagnostics", "enabled_features", "forecast_settings", "report_failure"]
 
@@ -50,7 +47,7 @@ def diagnostics(settings: Settings) -> tuple[Examiner, ...]:
 def report_failure(
     error: Exception | str,
     run_id: str | None = None,
-    variables: Mapping[str, object] | None = None,
+    source: Source = ENVIRONMENT,
     *,
     step: Step | None = None,
 ) -> bool:
@@ -58,12 +55,7 @@ def report_failure(
 
     The failure may be a bad setting or a broken `.env`, so this uses whatever can be read.
     """
-    if variables is None:
-        try:
-            variables = read_variables()
-        except SettingsError:
-            variables = read_variables(env_file=False)
-    settings, _ = load_usable(Settings, variables)
+    settings, _ = load_usable(Settings, source.read_what_it_can())
     reporters = [f for f in enabled_features(settings) if isinstance(f, FailureReporter)]
     outcomes = [reporter.report_failure(error, run_id, step) for reporter in reporters]
     return any(outcomes)

@@ -47,6 +47,11 @@ def shown_result(
     return result if isinstance(result, AssetCheckEvaluation) else None
 
 
+def template_scope(context: dg.ResolutionContext) -> Mapping[str, object]:
+    """Return the names that a template in a component's YAML may use."""
+    return context.scope
+
+
 def read_values(instance: dg.DagsterInstance, keys: set[str]) -> Mapping[str, str]:
     """Read from Dagster's key-value table, which every kind of storage has."""
     return instance.daemon_cursor_storage.get_cursor_values(keys)

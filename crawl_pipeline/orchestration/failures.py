@@ -66,7 +66,7 @@ def failure(
 def _report(context: dg.OpExecutionContext, error: Exception) -> None:
     run_id = context.run.run_id
     step = _STEPS.get(context.op_def.name) if may_send(context.run) else None
-    if report_failure(error, run_id, context.resources.scope.variables, step=step):
+    if report_failure(error, run_id, context.resources.scope.source, step=step):
         # Store the run's id, because a retry inherits its parent's tags.
         tag_run(context.instance, run_id, {REPORTED_TAG: run_id})
 
@@ -83,6 +83,6 @@ def dead_run_sensor(scope: Scope, jobs: Sequence[dg.JobDefinition]) -> dg.Sensor
         if run.tags.get(REPORTED_TAG) != run.run_id:
             message = f"{run.job_name}: {context.failure_event.message}"
             step: Step | None = "died" if may_send(run) else None
-            report_failure(message, run.run_id, scope.variables, step=step)
+            report_failure(message, run.run_id, scope.source, step=step)
 
     return sensor

@@ -154,5 +154,5 @@ def _blank_config(op_name: str, texts: Sequence[str], **others: object) -> dict[
 
 @dg.op(description="Deletes this project's old runs with their files, and bounds the outbox.")
 def delete_old_history(context: dg.OpExecutionContext, scope: dg.ResourceParam[Scope]) -> None:
-    settings = guarded(context, lambda: load(HistorySettings, scope.variables))
+    settings = guarded(context, lambda: load(HistorySettings, scope.source.read()))
     context.add_output_metadata(guarded(context, lambda: prune(context.instance, scope, settings)))

@@ -1,12 +1,11 @@
 """What tells one set of definitions from another in the same Dagster."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from crawl_pipeline.features import Settings
 from crawl_pipeline.queues import ConfiguredQueue, JobQueue, OwnQueue
-from crawl_pipeline.settings import load, load_usable, read_leniently
+from crawl_pipeline.settings import ENVIRONMENT, Source, load, load_usable
 from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.state.owner import RunClaim
 from crawl_pipeline.state.store import StateStore
@@ -25,8 +24,8 @@ class Scope:
     """Ops get it as the resource `scope`, and not as config, which the UI would show in clear."""
 
     prefix: str | None = None
-    # None stands for the environment and `.env`, as they are when a run starts.
-    variables: Mapping[str, object] | None = field(default=None, repr=False)
+    # It is read again for each run.
+    source: Source = ENVIRONMENT
     has_own_queues: bool = False
 
     def __post_init__(self) -> None:
@@ -35,7 +34,7 @@ class Scope:
             raise SettingsError(f"prefix={self.prefix!r}: use 1 to 40 of a-z A-Z 0-9 _, not 'true'")
 
     def settings(self) -> Settings:
-        return load(Settings, self.variables)
+        return load(Settings, self.source.read())
 
     def backends(self, queues: JobQueue | None = None, run_id: str | None = None) -> Backends:
         """`queues` is the caller's own resource, which only a job that sends has."""
@@ -44,16 +43,13 @@ class Scope:
 
     def store_to_stop(self) -> tuple[StateStore, list[str]]:
         """Open the store in spite of bad settings, and return warnings about those."""
-        return open_store_to_stop(*self._read_leniently())
+        return open_store_to_stop(*self.source.read_leniently())
 
     def claim(self) -> RunClaim:
         """A bad setting is left out, since it must not keep anyone from stopping the crawl."""
-        settings, _ = load_usable(QueueSettings, self._read_leniently()[0])
+        settings, _ = load_usable(QueueSettings, self.source.read_what_it_can())
         queue = OwnQueue(None, self.prefix) if self.has_own_queues else ConfiguredQueue(settings)
         return RunClaim.of(settings, queue)
-
-    def _read_leniently(self) -> tuple[Mapping[str, object], list[str]]:
-        return read_leniently() if self.variables is None else (self.variables, [])
 
     def name(self, bare_name: str) -> str:
         return f"{self.prefix}_{bare_name}" if self.prefix else bare_name

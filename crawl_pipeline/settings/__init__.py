@@ -1,11 +1,6 @@
-"""Settings, from the environment or `.env`. An error names the variable."""
+"""Settings, from the environment or a file in the format of `.env`."""
 
-from crawl_pipeline.settings.reader import (
-    as_environment,
-    load,
-    load_usable,
-    read_leniently,
-    read_variables,
-)
+from crawl_pipeline.settings.reader import as_environment, load, load_usable, read_variables
+from crawl_pipeline.settings.source import ENVIRONMENT, Source
 
-__all__ = ["as_environment", "load", "load_usable", "read_leniently", "read_variables"]
+__all__ = ["ENVIRONMENT", "Source", "as_environment", "load", "load_usable", "read_variables"]

@@ -28,7 +28,7 @@ _STORE_AND_OWNER = (StoreSettings.names() | QueueSettings.names()) - {
 }
 
 
-class EnvFile(NamedTuple):
+class Reading(NamedTuple):
     """Nothing here is raised yet, because a mistake must not stop a command such as `pause`."""
 
     # A setting with a mistake has a Fault in place of its value.
@@ -52,7 +52,7 @@ class _Mistake(NamedTuple):
     text: str
 
 
-def read_env_file(path: Path, overrides: Mapping[str, str]) -> EnvFile:
+def read_env_file(path: Path, overrides: Mapping[str, str]) -> Reading:
     """`overrides` are the variables that will win over the file's."""
     try:
         text = decode(read_bytes(path, _MAX_BYTES))
@@ -86,7 +86,7 @@ def read_env_file(path: Path, overrides: Mapping[str, str]) -> EnvFile:
         for line, mistake in mistakes
         if mistake
     }
-    return EnvFile({**values, **faults}, unreadable_lines)
+    return Reading({**values, **faults}, unreadable_lines)
 
 
 def _lines(text: str, path: Path) -> Iterator[_Line]:

@@ -4,7 +4,7 @@ import os
 import re
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -71,6 +71,7 @@ EmulatorHost = Annotated[
     str, matching(r"[\w.:\[\]-]+:\d+", "a host and port, such as localhost:8085")
 ]
 DEFAULT_HOME = Path(".crawl-pipeline")
+DEFAULT_LIST = Path("publishers.json")
 
 
 class Fault(NamedTuple):
@@ -118,3 +119,14 @@ class Variables(BaseModel):
         """Return the name of each variable that it reads."""
         own = frozenset(name.upper() for name in cls.model_fields if name not in cls.groups())
         return own.union(*(group.names() for group in cls.groups().values()))
+
+    @classmethod
+    def names_of_type(cls, wanted: type) -> frozenset[str]:
+        """Return the name of each variable whose value is read as this type."""
+        fields = cls.model_fields.items()
+        own = frozenset(name.upper() for name, field in fields if _has(field.annotation, wanted))
+        return own.union(*(group.names_of_type(wanted) for group in cls.groups().values()))
+
+
+def _has(annotation: object, wanted: type) -> bool:
+    return annotation is wanted or any(_has(part, wanted) for part in get_args(annotation))

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.settings.fields import (
     DEFAULT_HOME,
+    DEFAULT_LIST,
     AbsolutePath,
     Cap,
     ConflictError,
@@ -31,7 +32,7 @@ _Environment = Annotated[str, matching(r"[A-Za-z][\w.-]*", "one word, such as pr
 class PlanSettings(Variables):
     """What is due and when, and what its job says."""
 
-    publishers_path: AbsolutePath = Path("publishers.json")
+    publishers_path: AbsolutePath = DEFAULT_LIST
     cadence_rules_path: AbsolutePath | None = None
     publisher_page_limit: Annotated[int, Field(ge=0)] = 0
     page_refresh_minutes: Interval = 20

@@ -1,4 +1,4 @@
-"""The one reader of the environment and of `.env`."""
+"""Checking variables against a group of settings, with errors that name the variable."""
 
 import os
 from collections.abc import Mapping
@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from crawl_pipeline.settings.env_file import EnvFile, read_env_file
 from crawl_pipeline.settings.fields import ConflictError, Fault, Variables
 from crawl_pipeline.settings.names import LIMITS, meant_limit, mistyped_limit
+from crawl_pipeline.settings.source import ENVIRONMENT, text_values
 from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import quoted
 
@@ -19,26 +19,9 @@ Model = TypeVar("Model", bound=Variables)
 _NEVER_ECHOED = ("_URL", "REDIS_HOST", "_ENDPOINT")
 
 
-def read_variables(*, env_file: bool = True) -> dict[str, str | Fault]:
-    """Return the variables. The environment overrides `.env`, and an empty value is unset."""
-    if not env_file:
-        return {**_text_values(os.environ)}
-    variables, unreadable_lines = read_leniently()
-    # Such a line may hide a cap.
-    if unreadable_lines:
-        raise SettingsError(unreadable_lines[0])
-    return variables
-
-
-def read_leniently() -> EnvFile:
-    """Like `read_variables`, but return the lines that cannot be read, and raise for none."""
-    shell, path = _text_values(os.environ), Path(".env").absolute()
-    if not path.exists() or path.is_dir():
-        return EnvFile({**shell}, [])
-    in_file, unreadable_lines = read_env_file(path, shell)
-    # The environment does not excuse a mistake, since Dagster may have filled it from this file.
-    faults = {name: value for name, value in in_file.items() if isinstance(value, Fault)}
-    return EnvFile({**_text_values(in_file), **shell, **faults}, unreadable_lines)
+def read_variables() -> dict[str, str | Fault]:
+    """Return the variables of a command. The environment overrides `.env`."""
+    return ENVIRONMENT.read()
 
 
 def load(model: type[Model], variables: Mapping[str, object] | None = None) -> Model:
@@ -52,7 +35,7 @@ def load(model: type[Model], variables: Mapping[str, object] | None = None) -> M
 def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Model, list[Fault]]:
     """Return the settings with a default in place of each bad value, and what is wrong."""
     mistakes = _mistakes(variables, model.names())
-    values = _text_values(variables)
+    values = text_values(variables)
     try:
         return model.model_validate(values), mistakes
     except ValidationError as error:
@@ -66,7 +49,7 @@ def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Mo
 def _mistakes(variables: Mapping[str, object], names: frozenset[str]) -> list[Fault]:
     """Return one fault for each setting that was meant to be set. One that names a line is best."""
     faults = {name: value for name in names if isinstance(value := variables.get(name), Fault)}
-    given = _text_values(variables).keys()
+    given = text_values(variables).keys()
     if unset_limits := (LIMITS & names) - given:
         for name in sorted(given):
             if (limit := meant_limit(name)) in unset_limits:
@@ -91,7 +74,7 @@ def _faults(error: ValidationError, values: dict[str, str]) -> list[Fault]:
 def as_environment(settings: Variables) -> dict[str, str]:
     """Return the environment in which a child process, in any folder, gets these settings."""
     shell = {name: value for name, value in os.environ.items() if value.strip()}
-    return {**os.environ, **_text_values(read_variables()), **shell, **_absolute_paths(settings)}
+    return {**os.environ, **text_values(read_variables()), **shell, **_absolute_paths(settings)}
 
 
 def _absolute_paths(settings: Variables) -> dict[str, str]:
@@ -102,12 +85,3 @@ def _absolute_paths(settings: Variables) -> dict[str, str]:
         elif isinstance(value, Path):
             paths[name.upper()] = str(value)
     return paths
-
-
-def _text_values(variables: Mapping[str, object]) -> dict[str, str]:
-    """Return each value as text, and leave out the blank ones and the faults."""
-    values = {}
-    for name, value in variables.items():
-        if value is not None and not isinstance(value, Fault) and (text := str(value).strip()):
-            values[str(name)] = text
-    return values

@@ -13,7 +13,7 @@ from datetime import datetime
 from crawl_pipeline.contracts.types import PublisherList
 from crawl_pipeline.features import Settings, report_failure
 from crawl_pipeline.features.protocol import ReportReader, Step
-from crawl_pipeline.settings import load
+from crawl_pipeline.settings import Source, load
 from crawl_pipeline.sources.list_file import check_list_or_file
 from crawl_pipeline.state.last_tick import LastTick
 from crawl_pipeline.support.clock import fixed_clock, system_clock, timed
@@ -76,7 +76,7 @@ def run_tick(
             if backends and not report:
                 problems = failure_problems(plain_cause(error), is_loading=step == "load")
                 record_failure(backends, problems)
-            report_failure(error, variables=settings, step=step)
+            report_failure(error, source=Source(settings), step=step)
             raise
     return TickCounts(report.counts["pages"].published, report.counts["live_articles"].published)
 

@@ -97,3 +97,22 @@ def test_settings_written_as_in_an_env_file_show_no_secret(dg, env):
     result = dg("check", "defs")
     assert (result.returncode != 0, "NAME: value" in result.stdout) == (True, True)
     assert "hunter2" not in result.stdout
+
+
+def test_dg_and_the_command_line_share_one_file_from_any_folder(
+    dg, env, redis, pubsub, cli, monkeypatch
+):
+    start, _, _ = COMPONENT.partition("  settings:")
+    Path("scratch/defs/crawl/defs.yaml").write_text(start + "  env_file: prod.env\n")
+    Path("prod.env").write_text(
+        f"REDIS_URL=${{PROD_REDIS_URL}}\nPUBSUB_EMULATOR_HOST={pubsub.address}\n"
+        "MAX_JOBS_PER_DAY=171,000,000\n"
+    )
+    env(PROD_REDIS_URL=redis.url, REDIS_URL=None, PUBSUB_EMULATOR_HOST=None)
+    write_list(pages(3))
+    monkeypatch.chdir("scratch/defs")
+    result = dg("launch", "--job", "prod_crawl_tick")
+    assert (result.returncode, len(pubsub.urls())) == (0, 3), result.stdout
+    status = json.loads(cli("--env-file", "../../prod.env", "status", "--json").stdout)
+    assert (status["healthy"], status["counts"]["pages"]["listed"]) == (True, 3)
+    assert status["today"]["cap"] is not None

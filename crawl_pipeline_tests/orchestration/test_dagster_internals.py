@@ -2,7 +2,7 @@ import inspect
 import re
 
 import dagster as dg
-from dagster._annotations import is_public
+from dagster._annotations import PUBLIC, is_public
 
 from crawl_pipeline_tests.support.samples import PROJECT_ROOT
 
@@ -14,8 +14,18 @@ OWNERS = {
         dg.AssetExecutionContext,
         dg.RunFailureSensorContext,
         dg.ScheduleEvaluationContext,
+        dg.ComponentLoadContext,
+        dg.ResolutionContext,
     ],
 }
+
+
+def has_public(owner, name):
+    """A method is marked by a decorator, and a field by its annotation."""
+    fields = (inspect.get_annotations(base).get(name) for base in owner.__mro__)
+    if any(PUBLIC in getattr(field, "__metadata__", ()) for field in fields):
+        return True
+    return hasattr(owner, name) and is_public(inspect.getattr_static(owner, name))
 
 
 def test_only_one_module_uses_what_dagster_does_not_mark_public():
@@ -29,7 +39,6 @@ def test_only_one_module_uses_what_dagster_does_not_mark_public():
         for owner, name in re.findall(
             rf"(?<!orchestration\.)\b({'|'.join(OWNERS)})\.(\w+)", source
         ):
-            found = [inspect.getattr_static(of, name) for of in OWNERS[owner] if hasattr(of, name)]
-            if not any(map(is_public, found)):
+            if not any(has_public(of, name) for of in OWNERS[owner]):
                 users.add(path.name)
     assert users == {"dagster_internals.py"}

@@ -34,7 +34,7 @@ REAL = REDIS | {"PROJECT_ID": "news"}
         ("PUBSUB_EMULATOR_HOST", "http://localhost:8085"),
         ("CRAWL_ARTICLE_TOPIC", "../escape"),
         ("CRAWL_ARTICLE_TOPIC", "crawl-article-discovery"),
-        ("CORPUS_SCHEDULED_SURFACE_GUIDS", " , "),
+        *[("CORPUS_SCHEDULED_SURFACE_GUIDS", v) for v in (" , ", "[A, B]")],
         ("ENVIRONMENT", "prod"),
         ("PROJECT_ID", "news"),
         ("REDIS_URL", "redis://127.0.0.1:1"),

@@ -19,7 +19,7 @@ class CorpusSettings(Variables):
     corpus_api_issuer: str = "https://getpocket.com"
     corpus_api_audience: str = "https://admin-api.getpocket.com/"
     corpus_scheduled_surface_guids: Annotated[
-        str, matching(r"(?s).*[^,\s].*", "surfaces with commas between them")
+        str, matching(r"[,\s]*[^,\s\[\]'\"][^\[\]'\"]*", "surfaces with only commas between them")
     ] = "NEW_TAB_EN_US"
 
     def is_on(self) -> bool:
