@@ -17,7 +17,7 @@ _SUMMARIES = {
     "dev": "Tick on schedule, and serve the UI on loopback, until Ctrl-C.",
     "diff": "Show what a change of the list does to pages, jobs and cost.",
     "doctor": "Check the list, settings and services, and say what to fix.",
-    "explain": "Say why a URL was not sent, and when it is next due.",
+    "explain": "Say why a URL was not sent, or describe a publisher.",
     "import": "Turn the editors' spreadsheet into a publisher list.",
     "learn": "Learn how much each page publishes, from past events.",
     "pause": "Stop every run from sending jobs, at once.",

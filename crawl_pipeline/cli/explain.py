@@ -11,10 +11,14 @@ from crawl_pipeline.tick.load import load_inputs
 
 
 @click.command()
-@click.argument("url")
+@click.argument("url", metavar="URL_OR_HOST")
 @output.json_option
 def explain(url: str, as_json: bool) -> None:
-    """Say why URL was not sent, and when it is next due."""
+    """Say why a URL was not sent, and when it is next due.
+
+    Given a host, describe that publisher: its items, its last job, its jobs on each of the last
+    seven days, and its blocks and throttles.
+    """
     inputs = load_inputs(load(Settings))
     with closing(backends_for_command(inputs.settings)) as backends:
         result = explanation.explain(url, inputs, backends)

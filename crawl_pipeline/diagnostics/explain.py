@@ -1,23 +1,27 @@
 """Why a URL is or is not due, and when it will next be sent."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.contracts.keys import page_enqueued_key
+from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
+from crawl_pipeline.diagnostics.publisher import describe_publisher, publisher_in_words, valid_time
 from crawl_pipeline.features import Settings, diagnostics
 from crawl_pipeline.features.protocol import Explained, Explainer
-from crawl_pipeline.planning.addresses import address_of, near_matches
+from crawl_pipeline.planning.addresses import address_of, near_matches, site_of
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.planner import DueQuery, Planner
 from crawl_pipeline.planning.rules import rules_by_url
 from crawl_pipeline.planning.selection import Selection, select
-from crawl_pipeline.sources.stored_blocks import block_in_words
+from crawl_pipeline.sources.stored_blocks import block_in_words, block_target
 from crawl_pipeline.state.last_tick import HealthProblem
 from crawl_pipeline.state.owner import read_owner
 from crawl_pipeline.state.stops import Pause, Stop
+from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.support.wording import masked, printable, quoted
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.health import read_problems
@@ -29,30 +33,55 @@ from crawl_pipeline.tick.run import plan_tick
 
 
 def explain(url: str, inputs: Inputs, backends: Backends) -> dict[str, Any]:
-    """A URL can be both a page and a live article, so there may be two entries."""
+    """A URL can be both a page and a live article, so there may be two entries.
+
+    A host, or a site's address that is not itself listed, is answered for the whole publisher.
+    """
     plan = plan_tick(inputs, LOOK_ONLY, backends)
     problems, pause = with_own_cap(read_problems(backends), plan), plan.stored.pause
     listed: Items = {**inputs.loaded.items, "live_articles": plan.listed["live_articles"]}
     found = select(listed, Selection.of(url=url))
     entries = [_entry(item, kind, plan, problems) for kind in KINDS for item in found[kind]]
-    alone = Planner([Item(url, "")], plan.inputs.policy("live_articles"))
-    (cadence,) = alone.cadences_at(DueQuery(plan.planned_at_ms))
+    covering = [rule.name for rule in rules_by_url(plan.inputs.rules)(url)]
+    if entries:
+        answer = {"listed": True, **entries[0], "also": entries[1:]}
+    else:
+        answer = _unlisted(url, listed, plan, backends.store)
+        if host := _host_named(url):
+            answer["publisher"] = describe_publisher(host, listed, plan, backends.store)
+            covering = [block["name"] for block in answer["publisher"]["blocks"]]
     owner = read_owner(backends.store)
-    covering = [rule.name for rule in rules_by_url(alone.policy.rules)(url)]
-    head = {
+    return {
         "url": masked(url),
         "paused": pause.as_json() if pause else None,
         "blocks": {t: stop.as_json() for t, stop in plan.stored.blocks.items() if t in covering},
         "owner": str(owner) if owner else None,
         "problems": [problem.model_dump() for problem in problems],
+        **answer,
     }
-    if entries:
-        return {**head, "listed": True, **entries[0], "also": entries[1:]}
-    near = near_matches(url, [item.url for kind in KINDS for item in listed[kind]])
+
+
+def _host_named(text: str) -> str | None:
+    with suppress(SettingsError):
+        if "/" not in (target := block_target(text)):
+            return target
+    return None
+
+
+def _unlisted(url: str, listed: Items, plan: TickPlan, store: StateStore) -> dict[str, Any]:
+    now_ms = plan.planned_at_ms
+    alone = Planner([Item(url, "")], plan.inputs.policy("live_articles"))
+    (cadence,) = alone.cadences_at(DueQuery(now_ms))
+    urls = [item.url for kind in KINDS for item in listed[kind]]
+    near = near_matches(url, urls if "/" in url else sorted(set(map(site_of, urls))))
+    # A marker outlasts its item's place in the list by up to 30 days.
+    keys = [page_enqueued_key(url), article_enqueued_key(url)]
+    sent_ms = {k: valid_time(ms, now_ms) or 0 for k, ms in zip(keys, store.read(keys), strict=True)}
+    key = max(keys, key=sent_ms.__getitem__)
     return {
-        **head,
         "listed": False,
-        "marker_key": page_enqueued_key(url),
+        "marker_key": key,
+        "last_enqueued": timestamp(sent_ms[key]) if sent_ms[key] else None,
         "near_matches": list(map(masked, near)),
         # Each spelling has its own marker, so it is another item.
         "same_address": [masked(other) for other in near if address_of(other) == address_of(url)],
@@ -121,7 +150,10 @@ def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = F
             lines.append(f"{printable(result['url'])} is listed as a {noun}.")
             lines += [f"{name + ':':14} {value}" for name, value in fields.items() if value]
     else:
-        lines += _unlisted_in_words(result)
+        publisher = result.get("publisher")
+        is_known_host = publisher and "/" not in result["url"] and any(map(publisher.get, KINDS))
+        lines += [] if is_known_host else _unlisted_in_words(result)
+        lines += publisher_in_words(publisher) if publisher else []
     # These come after the answer, since the UI cuts a long message short.
     others = (problem for problem in result["problems"] if problem["check"] != "not_paused")
     lines += dict.fromkeys(
@@ -135,6 +167,8 @@ def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = F
 
 def _unlisted_in_words(result: dict[str, Any]) -> list[str]:
     lines = [f"{printable(result['url'])} is not listed."]
+    if result["last_enqueued"]:
+        lines.append(f"It was last sent at {result['last_enqueued']}.")
     lines += [f"The same address is listed as {printable(twin)}" for twin in result["same_address"]]
     if result["block"]:
         lines.append(f"The block {quoted(result['block'])} covers it.")

@@ -19,12 +19,12 @@ from crawl_pipeline.tick.load import load_inputs
 
 
 class ExplainConfig(dg.Config):
-    url: str = Field(description="A page's or live article's URL, as listed.")
+    url: str = Field(description="An item's URL as listed, or a publisher's host.")
 
 
 @dg.op(
     name="explain",
-    description="Says why a URL was not sent, and when it is next due.",
+    description="Says why a URL was not sent, or describes a publisher.",
     out=dg.Out(dict),
 )
 def explain_op(
@@ -42,6 +42,8 @@ def explain_op(
 
 def _explain(url: str, scope: Scope) -> dict[str, Any]:
     if not url.strip():
-        raise SettingsError("Set `url` in the Launchpad to the URL that you want explained.")
+        raise SettingsError(
+            "Set `url` in the Launchpad to the URL or host that you want explained."
+        )
     with collector_paused(), closing(scope.backends()) as backends:
         return explain(url, load_inputs(backends.settings), backends)

@@ -113,7 +113,7 @@ def operators_jobs(scope: Scope) -> list[dg.JobDefinition]:
 
 
 def explain_job(scope: Scope) -> dg.JobDefinition:
-    description = "Says why a URL waits. It sends nothing, and delays no tick."
+    description = "Says why a URL waits, or describes a publisher. It sends nothing."
     config = {"ops": {"explain": {"config": {"url": ""}}}}
     return JobSpec("explain_url", description, explain_op, config=config).build(scope)
 
