@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
 
 from crawl_pipeline_tests.combinations.oracle import most_jobs_per_day
-from crawl_pipeline_tests.combinations.scenario import Block, Event, Rule, Scenario
+from crawl_pipeline_tests.combinations.scenario import Block, Event, Rule, Scenario, Throttle
 from crawl_pipeline_tests.support.samples import article, page
 
 SURFACES = ("US", "GB", "DE")
@@ -73,7 +73,8 @@ def draw(seed, tick_lengths=(1, 5, 5, 10, 15, 30, 60)):
         for event in rng.sample(list(_BAD_DAY_LENGTHS), rng.choice([0, 1, 2, 3]))
         if event not in _NEED_REDIS or scenario.store == "redis"
     ]
-    return replace(scenario, events=(*scenario.events, *bad_day))
+    throttles = tuple(_draw_throttle(rng, scenario) for _ in range(rng.choice([0, 0, 0, 1, 2, 3])))
+    return replace(scenario, events=(*scenario.events, *bad_day), throttles=throttles)
 
 
 def draw_pages(rng, count):
@@ -137,6 +138,17 @@ def _draw_block(rng, scenario):
         return Block(hosts=(rng.choice(HOSTS),), until=until)
     items = rng.sample(scenario.pages + scenario.live_articles, 3)
     return Block(urls=tuple(item["url"] for item in items), until=until)
+
+
+def _draw_throttle(rng, scenario):
+    tick = scenario.tick_minutes
+    gap = rng.choice([1, tick, tick + 1, 2 * tick, 3 * tick, 10 * tick])
+    until = rng.choice([None, None, scenario.time_of(rng.randrange(scenario.ticks))])
+    if rng.random() < 0.7:
+        # These hosts have the most pages, and are few enough for throttles to overlap.
+        return Throttle(gap, hosts=tuple(rng.sample(HOSTS[:4], rng.choice([1, 2]))), until=until)
+    items = rng.sample(scenario.pages + scenario.live_articles, 6)
+    return Throttle(gap, urls=tuple(item["url"] for item in items), until=until)
 
 
 def _draw_workers(rng, scenario):

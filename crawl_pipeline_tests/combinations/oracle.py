@@ -1,4 +1,4 @@
-"""The intervals and caps that the manual promises. It shares no code with the scheduler."""
+"""The intervals, gaps and caps that the manual promises. It shares no code with the scheduler."""
 
 import math
 from calendar import monthrange
@@ -21,7 +21,7 @@ class Interval(NamedTuple):
 
 def interval_of(scenario, item, now):
     """Return None for an item that is blocked, or that pause rules stop."""
-    if any(_blocks(block, item, now) for block in scenario.blocks):
+    if any(covers(block, item["url"]) and is_in_force(block, now) for block in scenario.blocks):
         return None
     tick = (now - scenario.start) // timedelta(minutes=scenario.tick_minutes)
     if host_of(item["url"]) == BLOCKED_HOST and Event.HOST_IS_BLOCKED in scenario.events_at(tick):
@@ -32,6 +32,15 @@ def interval_of(scenario, item, now):
     if not (running := list(filter(None, by_context))):
         return None
     return Interval(min(i.shortest for i in running), min(i.longest for i in running))
+
+
+def is_throttled(scenario, item, now):
+    return any(covers(each, item["url"]) and is_in_force(each, now) for each in scenario.throttles)
+
+
+def shortest_gap(scenario, throttle):
+    tolerance_seconds = min(scenario.tolerance_seconds, scenario.tick_minutes * 60 / 2)
+    return timedelta(minutes=throttle.gap_minutes, seconds=-tolerance_seconds)
 
 
 def most_jobs_per_day(scenario):
@@ -62,7 +71,7 @@ def cap_of(scenario, day, ledger_start, sent_earlier_in_month):
 
 def _of_context(scenario, item, context, now):
     for rule in scenario.rules:
-        if _matches(rule, item, context) and _is_in_force(rule, now):
+        if _matches(rule, item, context) and _is_active(rule, now):
             return rule.refresh_minutes and _between(rule.refresh_minutes, rule.refresh_minutes)
     usual = scenario.page_minutes
     return _between(usual / 2, usual * 6) if scenario.budget else _between(usual, usual)
@@ -76,9 +85,12 @@ def host_of(url):
     return urlsplit(url).hostname.removeprefix("www.")
 
 
-def _blocks(block, item, now):
-    is_named = item["url"] in block.urls or host_of(item["url"]) in block.hosts
-    return is_named and (block.until is None or now < block.until)
+def covers(block_or_throttle, url):
+    return url in block_or_throttle.urls or host_of(url) in block_or_throttle.hosts
+
+
+def is_in_force(block_or_throttle, now):
+    return block_or_throttle.until is None or now < block_or_throttle.until
 
 
 def _matches(rule, item, context):
@@ -89,7 +101,7 @@ def _matches(rule, item, context):
     )
 
 
-def _is_in_force(rule, now):
+def _is_active(rule, now):
     if rule.dates and not rule.dates[0] <= now < rule.dates[1]:
         return False
     if not rule.between:

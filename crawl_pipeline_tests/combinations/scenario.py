@@ -43,6 +43,17 @@ class Block:
         return _table("block", {"name": name, **vars(self)})
 
 
+@dataclass(frozen=True)
+class Throttle:
+    gap_minutes: int
+    hosts: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+    until: datetime | None = None
+
+    def as_toml(self, name):
+        return _table("throttle", {"name": name, **vars(self)})
+
+
 def _table(kind, keys):
     values = {
         key: value.isoformat() if isinstance(value, datetime) else json.dumps(value)
@@ -101,6 +112,7 @@ class Scenario:
     paced: bool = False
     rules: tuple[Rule, ...] = ()
     blocks: tuple[Block, ...] = ()
+    throttles: tuple[Throttle, ...] = ()
     # Page jobs a day. Intervals are learnt if it is set.
     budget: int | None = None
     cap_per_day: int | None = None
@@ -132,7 +144,7 @@ class Scenario:
 
     def __str__(self):
         shown = {name: len(v) if isinstance(v, list) else v for name, v in vars(self).items()}
-        del shown["rules"], shown["blocks"]
+        del shown["rules"], shown["blocks"], shown["throttles"]
         lines = [f"{name}={value}" for name, value in shown.items() if value]
         return f"{', '.join(lines)}\n{self.rules_file()}"
 
@@ -146,7 +158,7 @@ class Scenario:
         return [tick for tick in range(self.ticks) if event in self.events_at(tick)]
 
     def rules_file(self):
-        entries = enumerate((*self.rules, *self.blocks))
+        entries = enumerate((*self.rules, *self.blocks, *self.throttles))
         return "# Rules\n" + "".join(entry.as_toml(f"number {n}") for n, entry in entries)
 
     def settings(self):

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, time
 
 import pytest
 
-from crawl_pipeline_tests.combinations import spending, timing
-from crawl_pipeline_tests.combinations.generator import draw, draw_articles, draw_pages
+from crawl_pipeline_tests.combinations import spending, throttling, timing
+from crawl_pipeline_tests.combinations.generator import HOSTS, draw, draw_articles, draw_pages
 from crawl_pipeline_tests.combinations.runner import Runner
-from crawl_pipeline_tests.combinations.scenario import Event, Rule, Scenario
+from crawl_pipeline_tests.combinations.scenario import Event, Rule, Scenario, Throttle
 from crawl_pipeline_tests.combinations.seeds import seeds
 
 pytestmark = pytest.mark.slow
@@ -48,6 +48,20 @@ KNOWN_CASES = {
         watch="hold",
         events=((Event.MARKERS_ARE_LOST, range(6, 30)), (Event.HOST_IS_BLOCKED, range(12, 20))),
     ),
+    "overlapping throttles, with pacing, holding, a forced run and each topic failing": Scenario(
+        PAGES,
+        live_articles=draw_articles(random.Random(1), 12),
+        ticks=96,
+        paced=True,
+        watch="hold",
+        throttles=(Throttle(10, hosts=HOSTS[:2]), Throttle(15, hosts=HOSTS[1:4])),
+        events=(
+            (Event.ARTICLE_TOPIC_FAILS, range(8, 36)),
+            (Event.FORCED, range(44, 46)),
+            (Event.HOST_IS_BLOCKED, range(50, 56)),
+            (Event.PAGE_TOPIC_FAILS, range(60, 66)),
+        ),
+    ),
     "a cap, with every kind of extra job, across the end of a month": Scenario(
         PAGES,
         live_articles=draw_articles(random.Random(1), 4),
@@ -73,7 +87,8 @@ def check(redis, pubsub):
     def play_and_check(scenario):
         runner = Runner(scenario, redis, pubsub)
         runs = runner.play()
-        if found := [*timing.violations(scenario, runs), *spending.violations(runner, runs)]:
+        found = [*timing.violations(scenario, runs), *throttling.violations(scenario, runs)]
+        if found := [*found, *spending.violations(runner, runs)]:
             lines = [f"{len(found)} violations", *found[:3], str(scenario)]
             pytest.fail("\n".join(lines), pytrace=False)
         return runs
@@ -112,6 +127,24 @@ def test_a_bad_day_under_a_cap_starves_no_queue_and_takes_no_burst(check):
     pages_in_flood = [url for run in runs[56:] for url in run.received["pages"]]
     assert len(pages_in_flood) >= 0.45 * spending.jobs_in(runs[56:])
     assert len(set(pages_in_flood)) == len(PAGES)
+
+
+def test_waiting_for_a_throttle_raises_no_warning(check, caplog):
+    check(
+        Scenario(
+            PAGES,
+            live_articles=draw_articles(random.Random(1), 12),
+            ticks=144,
+            tick_minutes=15,
+            page_minutes=60,
+            article_minutes=60,
+            budget=600,
+            watch="hold",
+            throttles=(Throttle(60, hosts=HOSTS[:3]),),
+        )
+    )
+    # No worker can have been seen before the first job.
+    assert [message for message in caplog.messages if ": unseen." not in message] == []
 
 
 @seeds(53)

@@ -53,6 +53,7 @@ def test_the_steady_state_formula_agrees_with_the_ticks(redis, pubsub, seed):
         ticks=(WARM_UP_DAYS + MEASURED_DAYS) * ticks_a_day,
         rules=tuple(rule for rule in drawn.rules if not rule.dates),
         blocks=tuple(block for block in drawn.blocks if not block.until),
+        throttles=tuple(throttle for throttle in drawn.throttles if not throttle.until),
         cap_per_day=None,
         cap_per_month=None,
     )

@@ -5,7 +5,12 @@ from datetime import datetime, timedelta
 from itertools import groupby
 from typing import NamedTuple
 
-from crawl_pipeline_tests.combinations.oracle import Interval, interval_of, most_jobs_per_day
+from crawl_pipeline_tests.combinations.oracle import (
+    Interval,
+    interval_of,
+    is_throttled,
+    most_jobs_per_day,
+)
 from crawl_pipeline_tests.combinations.runner import TOPIC_FAULTS, Run, epoch_ms
 from crawl_pipeline_tests.combinations.scenario import LONGER_LIST, Event
 from crawl_pipeline_tests.support.samples import MINUTE
@@ -41,6 +46,9 @@ class Step(NamedTuple):
     # Whether Redis has lost the marker of its last job.
     lost_marker: bool
     may_be_paced: bool
+    may_be_capped: bool
+    # If so, the checks in throttling.py say when it must go.
+    is_throttled: bool
 
     def since(self, moment):
         return self.run.now - moment if moment else timedelta.max
@@ -52,12 +60,8 @@ class Step(NamedTuple):
 
 def violations(scenario, runs):
     yield from only_faults_fail_a_run(scenario, runs)
-    slowdowns = list(_slowdowns_by_cap(scenario, runs))
-    for kind, items in (("pages", scenario.pages), ("live_articles", scenario.live_articles)):
-        histories = {
-            item["url"]: list(_steps(scenario, kind, item, runs, slowdowns)) for item in items
-        }
-        for url, steps in histories.items():
+    for kind, by_url in histories(scenario, runs).items():
+        for url, steps in by_url.items():
             for check in (
                 nothing_stopped_is_sent,
                 nothing_goes_early,
@@ -65,8 +69,17 @@ def violations(scenario, runs):
                 lost_markers_do_not_multiply_jobs,
             ):
                 yield from (f"{url} {problem}" for problem in check(scenario, steps))
-        if scenario.paced and items:
-            yield from pacing_sends_no_burst(scenario, kind, list(histories.values()))
+        if scenario.paced and by_url:
+            yield from pacing_sends_no_burst(scenario, kind, list(by_url.values()))
+
+
+def histories(scenario, runs):
+    """Return each item's steps, by its queue and its URL."""
+    slowdowns = list(_slowdowns_by_cap(scenario, runs))
+    return {
+        kind: {item["url"]: list(_steps(scenario, kind, item, runs, slowdowns)) for item in items}
+        for kind, items in (("pages", scenario.pages), ("live_articles", scenario.live_articles))
+    }
 
 
 def _slowdowns_by_cap(scenario, runs):
@@ -111,6 +124,8 @@ def _steps(scenario, kind, item, runs, slowdowns):
             could_send,
             lost_marker,
             may_be_paced,
+            may_be_capped=slowdown != 1,
+            is_throttled=is_throttled(scenario, item, run.now),
         )
         if is_sent:
             last_sent, last_tick = run.now, run.tick
@@ -168,6 +183,7 @@ def nothing_waits_too_long(scenario, steps):
             and step.could_send
             and step.interval
             and not step.is_sent
+            and not step.is_throttled
         ):
             yield f"was left out of a forced run: {step}"
         if step.is_sent or not _must_go(scenario, step):
@@ -205,6 +221,10 @@ def _pacing_skips_no_day(scenario, steps):
 
 
 def _must_go(scenario, step):
+    return is_surely_due(scenario, step) and not step.is_throttled
+
+
+def is_surely_due(scenario, step):
     if not step.interval or not step.interval.longest:
         return False
     intervals = MAX_HELD_INTERVALS if _may_be_held(scenario, step) else 1
@@ -220,19 +240,24 @@ def _may_be_held(scenario, step):
     return not epoch_ms(step.last_sent) <= step.fetched_ms <= epoch_ms(step.run.now) - MINUTE
 
 
-def pacing_sends_no_burst(scenario, kind, histories):
+def pacing_sends_no_burst(scenario, kind, steps_by_item):
     """A run sends at most its share for each tick since the last that could send on its queue."""
     # Pause rules raise the share, so that a round fits in the hours that they leave open.
     if kind == "pages" and any(r.between and not r.refresh_minutes for r in scenario.rules):
         return
     tick, last_good = timedelta(minutes=scenario.tick_minutes), -1
-    for steps in zip(*histories, strict=True):
+    for steps in zip(*steps_by_item, strict=True):
         run = steps[0].run
-        share = sum(tick / step.interval.shortest for step in steps if step.interval)
+        share = sum(
+            tick / step.interval.shortest
+            for step in steps
+            if step.interval and not step.is_throttled
+        )
         limit = math.ceil(share * min(MAX_TICKS_MADE_UP, run.tick - last_good) - 1e-9)
         # A longer list has a larger share, and items with no marker go at their own ticks.
         is_exempt = run.events & {Event.FORCED, *LONGER_LIST} or any(s.lost_marker for s in steps)
-        if (sent := len(set(run.received[kind]))) > limit and not is_exempt:
+        sent = len(set(run.received[kind])) - sum(s.is_sent and s.is_throttled for s in steps)
+        if sent > limit and not is_exempt:
             yield f"tick {run.tick} sent {sent} {kind}, where pacing allows {limit}"
         is_unsure = scenario.has_cap and run.failed
         last_good = run.tick if steps[0].could_send and not is_unsure else last_good
