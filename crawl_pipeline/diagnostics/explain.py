@@ -9,7 +9,7 @@ from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_ke
 from crawl_pipeline.diagnostics.publisher import describe_publisher, publisher_in_words, valid_time
 from crawl_pipeline.features import Settings, diagnostics
 from crawl_pipeline.features.protocol import Explained, Explainer
-from crawl_pipeline.planning.addresses import address_of, near_matches, site_of
+from crawl_pipeline.planning.addresses import address_of, near_matches
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.planner import DueQuery, Planner
@@ -72,8 +72,7 @@ def _unlisted(url: str, listed: Items, plan: TickPlan, store: StateStore) -> dic
     now_ms = plan.planned_at_ms
     alone = Planner([Item(url, "")], plan.inputs.policy("live_articles"))
     (cadence,) = alone.cadences_at(DueQuery(now_ms))
-    urls = [item.url for kind in KINDS for item in listed[kind]]
-    near = near_matches(url, urls if "/" in url else sorted(set(map(site_of, urls))))
+    near = near_matches(url, [item.url for kind in KINDS for item in listed[kind]])
     # A marker outlasts its item's place in the list by up to 30 days.
     keys = [page_enqueued_key(url), article_enqueued_key(url)]
     sent_ms = {k: valid_time(ms, now_ms) or 0 for k, ms in zip(keys, store.read(keys), strict=True)}

@@ -75,7 +75,7 @@ def test_a_day_with_jobs_of_no_known_host_is_a_lower_bound(cli, now):
 
 def test_a_mistyped_host_has_nothing_listed_and_gets_near_matches(cli, now):
     printed = cli("explain", "gazete.example").stdout
-    assert ("has 0 pages" in printed, "  gazette.example\n" in printed) == (True, True)
+    assert ("has 0 pages" in printed, f"  {HOME}\n" in printed) == (True, True)
 
 
 @pytest.mark.parametrize(("url", "minute"), [(HOME, 59), (STORY, 58)])
