@@ -133,13 +133,14 @@ class _Line:
         """Return None if the item goes now. Its throttles are given slowest first."""
         closed = [throttle for throttle in throttles if throttle not in self._open]
         turn = None
-        if closed:
+        if not closed:
+            self._open.difference_update(throttles)
+        else:
             turn = Turn(max(closed, key=self.next_turn_ms), max(map(self.next_turn_ms, throttles)))
-        # An item keeps a slower throttle's turn while it waits for a faster one. Otherwise two
-        # throttles that other items keep busy might never be open in the same tick.
-        self._open.difference_update(
-            throttles[: throttles.index(closed[0])] if closed else throttles
-        )
+            # An item that is next in line keeps its turn under the slower throttles. Otherwise two
+            # throttles that other items keep busy might never be open in the same tick.
+            if not any(self._lengths[throttle] for throttle in closed):
+                self._open.difference_update(throttles[: throttles.index(closed[0])])
         self._lengths.update(throttles)
         return turn
 

@@ -182,6 +182,15 @@ def test_an_item_under_busy_throttles_that_are_out_of_step_does_not_starve(gaps)
         assert len(crawl.minutes(host, "all.example")) >= 0.95 * 1_000 / gap
 
 
+def test_an_item_far_back_in_one_line_does_not_keep_another_throttle_idle():
+    throttles = [throttle(2, "a.example", "all.example"), throttle(5, "b.example", "all.example")]
+    pages = urls("a.example", 100) + urls("b.example", 6) + urls("all.example", 2)
+    crawl = Crawl(throttles, pages).play(1_000)
+    assert min(crawl.rounds("all.example").values()) >= 4
+    assert len(crawl.minutes("a.example", "all.example")) >= 0.95 * 1_000 / 2
+    assert len(crawl.minutes("b.example", "all.example")) >= 0.95 * 1_000 / 5
+
+
 def test_the_stalest_item_that_is_not_held_goes():
     crawl = Crawl([throttle(5, "a.example")], urls("a.example", 3))
     crawl.markers["pages"] = [MIDNIGHT - minutes * MINUTE for minutes in (30, 50, 40)]
