@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from crawl_pipeline.contracts.items import KINDS, ContextSet, Kind, shared_by_surface
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.cadence import Cadence, Cadences
-from crawl_pipeline.planning.decide import Advice, Options, State, decide
+from crawl_pipeline.planning.decide import Advice, ItemRequest, Snapshot, decide
 from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.planner import Planner
@@ -118,8 +118,10 @@ def play_ticks(inputs: Inputs, times_ms: range) -> Iterator[list[Sent]]:
         allowance = caps.allowance(ledger, times_ms.start, now_ms)
         plan = decide(
             planners,
-            State(now_ms, markers, served_at_ms, allowance),
-            Options(candidates=lambda kind, cadences: queues[kind].candidates(cadences, now_ms)),
+            Snapshot(now_ms, markers, served_at_ms, allowance),
+            ItemRequest(
+                candidates=lambda kind, cadences: queues[kind].candidates(cadences, now_ms)
+            ),
             Advice(
                 inputs.proposed_ms(now_ms),
                 partial(proposals_for, now_ms // HOUR_MS),

@@ -72,7 +72,7 @@ class RunContext:
             self.checks |= dict.fromkeys(feature.checks, self.warnings[-1])
 
 
-class DoctorContext(NamedTuple):
+class DoctorInputs(NamedTuple):
     """What a feature's `doctor` checks may use. A part that failed an earlier check is None."""
 
     store: StateStore | None
@@ -168,7 +168,7 @@ class Adviser(Feature, Protocol):
 
 
 class Examiner(Protocol):
-    def doctor(self, found: DoctorContext) -> Iterator[Check]: ...
+    def doctor(self, found: DoctorInputs) -> Iterator[Check]: ...
 
 
 @runtime_checkable

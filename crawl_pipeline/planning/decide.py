@@ -1,6 +1,7 @@
 """The one decision: markers, intervals, due, hold, throttle, pace and cap, in that order.
 
-Ticks of every kind, `simulate` and the replay all call `decide`. It touches no service.
+Ticks of every kind, `simulate` and the replay all call `decide`. It writes nothing, and reads no
+service itself. The features' callbacks in `Advice` do read the store.
 """
 
 import math
@@ -20,13 +21,13 @@ from crawl_pipeline.planning.throttle import opening_times, paced_turns, take_tu
 
 
 @dataclass(frozen=True)
-class State:
-    """What was read from the store."""
+class Snapshot:
+    """What the store held at one moment, as far as planning needs it."""
 
     now_ms: int
     # One for each of a planner's items.
     markers: Mapping[Kind, Sequence[float | None]]
-    # When the last tick that served each queue made its plan.
+    # For each queue, when the last tick that neither failed on it nor was paused made its plan.
     served_at_ms: Mapping[Kind, int] = field(default_factory=dict)
     allowance: Allowance | None = None
     is_paused: bool = False
@@ -36,7 +37,9 @@ class State:
 
 
 @dataclass(frozen=True)
-class Options:
+class ItemRequest:
+    """Which items are asked for. The defaults ask for all that are due."""
+
     # What the filters leave. None stands for every item.
     selected: Items | None = None
     # If set, intervals are ignored, and all that was not sent since then is due.
@@ -56,84 +59,89 @@ class Advice:
 
 
 @dataclass(frozen=True)
-class Plan:
+class DecisionsAndCap:
     decisions: dict[Kind, Decisions]
     # Empty with no cap, in a pause, and for a resend.
     cap: dict[Kind, CapEffect] = field(default_factory=dict)
 
 
 def decide(
-    planners: Mapping[Kind, Planner], state: State, options: Options, advice: Advice
-) -> Plan:
-    if state.is_paused or options.resend_before_ms is not None:
-        return Plan(_all_or_nothing(planners, state, options))
+    planners: Mapping[Kind, Planner], snapshot: Snapshot, request: ItemRequest, advice: Advice
+) -> DecisionsAndCap:
+    if snapshot.is_paused or request.resend_before_ms is not None:
+        return DecisionsAndCap(_all_or_nothing(planners, snapshot, request))
 
-    cap = _cap_effects(planners, state, advice)
+    cap = _cap_effects(planners, snapshot, advice)
     due = {}
     for kind, planner in planners.items():
-        query = DueQuery(state.now_ms)
+        query = DueQuery(snapshot.now_ms)
         if effect := cap.get(kind):
-            query = DueQuery(state.now_ms, slowdown=effect.slowdown, by_ms=effect.stopped_until_ms)
+            query = DueQuery(
+                snapshot.now_ms, slowdown=effect.slowdown, by_ms=effect.stopped_until_ms
+            )
         if kind == "pages":
             query = query._replace(proposals=advice.propose(query.slowdown.minimum_ms))
         among = None
-        if options.candidates:
-            among = options.candidates(kind, planner.cadences_at(query))
-        due[kind] = planner.find_due(state.markers[kind], query, among)
+        if request.candidates:
+            among = request.candidates(kind, planner.cadences_at(query))
+        due[kind] = planner.find_due(snapshot.markers[kind], query, among)
 
     held, decisions = advice.hold(due), {}
     for kind, planner in planners.items():
-        found = _selected(due[kind], kind, options).holding(held)
+        found = _selected(due[kind], kind, request).holding(held)
         if len(found.items) < len(planner.items):
             # A filtered tick gets the share of what it selects.
             planner = Planner(found.items, planner.policy)
-        own_tick_ms = own_ticks(found, state.markers_lost_at_ms, state.served_at_ms.get(kind))
+        own_tick_ms = own_ticks(found, snapshot.markers_lost_at_ms, snapshot.served_at_ms.get(kind))
         found = replace(found, own_tick_ms=own_tick_ms)
-        decisions[kind] = _admit(found, planner, state.served_at_ms.get(kind), cap.get(kind))
+        decisions[kind] = _admit(found, planner, snapshot.served_at_ms.get(kind), cap.get(kind))
     if opens_ms := opening_times(due):
         limits = {kind: effect.limit for kind, effect in cap.items()}
         is_paced = any(_is_paced(planners[kind], cap.get(kind)) for kind in planners)
         max_turns = paced_turns(planners, due) if is_paced else math.inf
-        decisions = take_turns(decisions, opens_ms, state.failed_at_ms, limits, max_turns)
-    return Plan(decisions, cap)
+        decisions = take_turns(decisions, opens_ms, snapshot.failed_at_ms, limits, max_turns)
+    return DecisionsAndCap(decisions, cap)
 
 
 def _all_or_nothing(
-    planners: Mapping[Kind, Planner], state: State, options: Options
+    planners: Mapping[Kind, Planner], snapshot: Snapshot, request: ItemRequest
 ) -> dict[Kind, Decisions]:
     """No feature is asked: none may slow a resend, or mistake a pause's silence for a fault."""
-    query = DueQuery(state.now_ms, resend_before_ms=options.resend_before_ms)
-    listed = {kind: of.find_due(state.markers[kind], query) for kind, of in planners.items()}
-    due = {kind: _selected(found, kind, options) for kind, found in listed.items()}
-    if state.is_paused:
+    query = DueQuery(snapshot.now_ms, resend_before_ms=request.resend_before_ms)
+    listed = {kind: of.find_due(snapshot.markers[kind], query) for kind, of in planners.items()}
+    due = {kind: _selected(found, kind, request) for kind, found in listed.items()}
+    if snapshot.is_paused:
         return {kind: found.limited_to(0, Verdict.SENDING_PAUSED) for kind, found in due.items()}
     if opens_ms := opening_times(listed):
         due = {
             kind: replace(of, admitted=_stalest_first(_unthrottled(of))) for kind, of in due.items()
         }
-        due = take_turns(due, opens_ms, state.failed_at_ms, limits={})
-    if state.allowance and sum(len(found.due_at) for found in due.values()) > state.allowance.left:
+        due = take_turns(due, opens_ms, snapshot.failed_at_ms, limits={})
+    if (
+        snapshot.allowance
+        and sum(len(found.due_at) for found in due.values()) > snapshot.allowance.left
+    ):
         return {kind: found.limited_to(0) for kind, found in due.items()}
     return due
 
 
 def _cap_effects(
-    planners: Mapping[Kind, Planner], state: State, advice: Advice
+    planners: Mapping[Kind, Planner], snapshot: Snapshot, advice: Advice
 ) -> dict[Kind, CapEffect]:
-    if not state.allowance:
+    if not snapshot.allowance:
         return {}
     days = {}
     for kind, planner in planners.items():
         proposed_ms = advice.mean_interval_ms if kind == "pages" else None
-        days[kind] = RestOfDay(planner, state.markers[kind], state.now_ms, proposed_ms)
+        days[kind] = RestOfDay(planner, snapshot.markers[kind], snapshot.now_ms, proposed_ms)
     days["pages"].share_throttles_with(days["live_articles"])
-    return fit_to_cap(state.allowance, days)
+    return fit_to_cap(snapshot.allowance, days)
 
 
-def _selected(due: Decisions, kind: Kind, options: Options) -> Decisions:
-    if options.selected is None or len(options.selected[kind]) == len(due.items):
+def _selected(due: Decisions, kind: Kind, request: ItemRequest) -> Decisions:
+    if request.selected is None or len(request.selected[kind]) == len(due.items):
         return due
-    return due.only(options.selected[kind])
+    return due.only(request.selected[kind])
 
 
 def _is_paced(planner: Planner, cap: CapEffect | None) -> bool:

@@ -8,7 +8,7 @@ from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.features.protocol import Holder, RunContext, Watcher
 from crawl_pipeline.planning.allowance import Allowance
 from crawl_pipeline.planning.cap import CapEffect
-from crawl_pipeline.planning.decide import Advice, Options, State, decide
+from crawl_pipeline.planning.decide import Advice, ItemRequest, Snapshot, decide
 from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.next_due import NextDue, next_due
@@ -25,14 +25,14 @@ from crawl_pipeline.tick.lost_markers import latest_loss, loss_warning, markers_
 from crawl_pipeline.tick.migration import copy_outbox_markers
 from crawl_pipeline.tick.options import RunOptions
 from crawl_pipeline.tick.spending import NoRoomError, PausedError
-from crawl_pipeline.tick.stored import Stored
+from crawl_pipeline.tick.stored import StoredRecords
 
 
 @dataclass(frozen=True)
 class TickPlan:
     inputs: Inputs
     options: RunOptions
-    stored: Stored
+    stored: StoredRecords
     context: RunContext
     # The list's pages and the current live articles, before any filter.
     listed: Items
@@ -69,7 +69,9 @@ class TickPlan:
         return next_due(item, decided, self.cap.get(kind))
 
 
-def make_plan(inputs: Inputs, options: RunOptions, stored: Stored, backends: Backends) -> TickPlan:
+def make_plan(
+    inputs: Inputs, options: RunOptions, stored: StoredRecords, backends: Backends
+) -> TickPlan:
     store, last, pause = backends.store, stored.last_tick, stored.pause
     if pause and options.is_resend and not options.dry_run:
         raise PausedError(pause, "A forced run or a backfill sends nothing during a pause.")
@@ -88,7 +90,7 @@ def make_plan(inputs: Inputs, options: RunOptions, stored: Stored, backends: Bac
     now_ms = backends.clock()
     found = {kind: markers_found(listed[kind], markers[kind]) for kind in KINDS}
     loss = latest_loss(last, listed, found, now_ms, planners["pages"].policy.interval_ms)
-    state = State(
+    state = Snapshot(
         now_ms,
         markers,
         served_at_ms=last.served_at_ms,
@@ -97,7 +99,7 @@ def make_plan(inputs: Inputs, options: RunOptions, stored: Stored, backends: Bac
         markers_lost_at_ms=loss.at_ms if loss and loss.is_many else None,
         failed_at_ms={kind: attempts.latest_ms for kind, attempts in last.failed_attempts.items()},
     )
-    chosen = Options(select(listed, options.selection), options.resend_before_ms)
+    chosen = ItemRequest(select(listed, options.selection), options.resend_before_ms)
     plan = decide(planners, state, chosen, _advice(inputs, now_ms, context))
     if state.allowance and options.is_resend:
         _require_room(plan.decisions, state.allowance, context)

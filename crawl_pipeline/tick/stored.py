@@ -15,7 +15,7 @@ MAX_CLOCK_ERROR_MS = HOUR_MS
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRecords:
     last_tick: LastTick
     pause: Pause | None
     blocks: dict[str, Stop]
@@ -23,7 +23,7 @@ class Stored:
     restored: Incident | None
 
 
-def open_stored(backends: Backends, options: RunOptions) -> Stored:
+def open_stored(backends: Backends, options: RunOptions) -> StoredRecords:
     """A real run holds the lease from here until `backends` is closed. A dry run only reads."""
     store, restored = backends.store, None
     if not options.adopt:
@@ -44,7 +44,7 @@ def open_stored(backends: Backends, options: RunOptions) -> Stored:
         if not pause:
             _check_clock(backends)
         backends.meter.open_day(stop_if_capped=not pause)
-    return Stored(LastTick.read(store), pause, read_blocks(store, now_ms), restored)
+    return StoredRecords(LastTick.read(store), pause, read_blocks(store, now_ms), restored)
 
 
 def _check_clock(backends: Backends) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.planning.allowance import Allowance
-from crawl_pipeline.planning.decide import Advice, Options, State, decide
+from crawl_pipeline.planning.decide import Advice, ItemRequest, Snapshot, decide
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
@@ -54,13 +54,15 @@ class Days:
             sizes = dict(
                 zip(KINDS, sizes_at(minute) if sizes_at else (pages, articles), strict=True)
             )
-            state = State(
+            state = Snapshot(
                 now_ms,
                 {kind: markers[kind][: sizes[kind]] for kind in KINDS},
                 dict.fromkeys(KINDS, now_ms - tick_ms),
                 Allowance(cap, self.spent[day].total(), MIDNIGHT + (day + 1) * DAY),
             )
-            plan = decide({k: planner_of(k, sizes[k]) for k in KINDS}, state, Options(), Advice())
+            plan = decide(
+                {k: planner_of(k, sizes[k]) for k in KINDS}, state, ItemRequest(), Advice()
+            )
             for kind, decided in plan.decisions.items():
                 self.was_slowed |= plan.cap[kind].is_slowed
                 self.was_stopped |= bool(plan.cap[kind].stopped_until_ms)

@@ -12,7 +12,7 @@ import pytest
 
 from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.planning.allowance import Allowance
-from crawl_pipeline.planning.decide import Advice, Options, State, decide
+from crawl_pipeline.planning.decide import Advice, ItemRequest, Snapshot, decide
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.forecast import jobs_per_day_of_both
 from crawl_pipeline.planning.next_due import next_due
@@ -56,8 +56,8 @@ class Crawl:
         self.jobs, self.plans = [], []
 
     def plan(self, now_ms, options=None, held=frozenset(), **state):
-        state = State(now_ms, self.markers, **state)
-        return decide(self.planners, state, options or Options(), Advice(hold=lambda _: held))
+        state = Snapshot(now_ms, self.markers, **state)
+        return decide(self.planners, state, options or ItemRequest(), Advice(hold=lambda _: held))
 
     def sent_at(self, now_ms, *arguments, **state):
         decisions = self.plan(now_ms, *arguments, **state).decisions.values()
@@ -149,7 +149,9 @@ def test_the_marker_of_a_stopped_or_unselected_item_counts(is_block, resend_befo
     stop = Rule("stop", None, urls=frozenset(["https://a.example/0"]), is_block=is_block)
     crawl = Crawl([throttle(5, "a.example")], urls("a.example", 3), rules=[stop])
     crawl.markers["pages"][0] = MIDNIGHT
-    options = Options({"pages": crawl.items["pages"][2:], "live_articles": []}, resend_before_ms)
+    options = ItemRequest(
+        {"pages": crawl.items["pages"][2:], "live_articles": []}, resend_before_ms
+    )
     assert crawl.sent_at(MIDNIGHT + 4 * MINUTE, options) == []
     assert crawl.sent_at(MIDNIGHT + 5 * MINUTE, options) == ["https://a.example/2"]
 
@@ -232,7 +234,7 @@ def test_a_cap_that_only_the_throttled_demand_fits_slows_nothing():
 
 def test_a_resend_sends_one_item_and_needs_no_room_for_the_rest():
     crawl = Crawl([throttle(5, "a.example")], urls("a.example", 9) + others(2))
-    forced = Options(resend_before_ms=math.inf)
+    forced = ItemRequest(resend_before_ms=math.inf)
     for left, sent in ((3, 3), (2, 0)):
         plan = crawl.plan(MIDNIGHT, forced, allowance=Allowance(left, 0, MIDNIGHT + DAY))
         decided = plan.decisions["pages"]

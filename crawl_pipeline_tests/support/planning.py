@@ -1,6 +1,6 @@
 """Asking the planner about one queue."""
 
-from crawl_pipeline.planning.decide import Advice, Options, State, decide
+from crawl_pipeline.planning.decide import Advice, ItemRequest, Snapshot, decide
 
 
 def decide_one(
@@ -8,5 +8,5 @@ def decide_one(
 ):
     served = {} if since_last_tick_ms is None else {"pages": now_ms - since_last_tick_ms}
     advice = Advice(propose=lambda _: intervals_ms, hold=lambda _: held)
-    state = State(now_ms, {"pages": markers}, served)
-    return decide({"pages": planner}, state, Options(), advice).decisions["pages"]
+    state = Snapshot(now_ms, {"pages": markers}, served)
+    return decide({"pages": planner}, state, ItemRequest(), advice).decisions["pages"]

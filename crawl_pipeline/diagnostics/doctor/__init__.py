@@ -15,7 +15,7 @@ from crawl_pipeline.diagnostics.doctor.redis_server import check_reachable, chec
 from crawl_pipeline.diagnostics.doctor.settings import check_settings, check_topic_names
 from crawl_pipeline.diagnostics.doctor.stored_state import check_stored_state
 from crawl_pipeline.features import Settings, diagnostics, enabled_features
-from crawl_pipeline.features.protocol import DoctorContext, Subscriber
+from crawl_pipeline.features.protocol import DoctorInputs, Subscriber
 from crawl_pipeline.features.settings import FORECAST_NAMES, NO_QUEUE
 from crawl_pipeline.planning.items import Items
 from crawl_pipeline.settings import load_usable, read_variables
@@ -80,7 +80,7 @@ def examine() -> Iterator[Check]:
         queue_checks = _check_queues(settings, store)
         yield from _unless(bad & {*_TOPICS, "CRAWL_PIPELINE_HOME"}, "queue", queue_checks)
         for feature in diagnostics(settings):
-            yield from feature.doctor(DoctorContext(store, items, pages, system_clock(), bad))
+            yield from feature.doctor(DoctorInputs(store, items, pages, system_clock(), bad))
 
 
 def _unless(

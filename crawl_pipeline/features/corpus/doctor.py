@@ -6,7 +6,7 @@ from crawl_pipeline.features.corpus.feature import Corpus
 from crawl_pipeline.features.corpus.items import live_articles_in
 from crawl_pipeline.features.corpus.record import CORPUS_KEY
 from crawl_pipeline.features.corpus.settings import CorpusSettings
-from crawl_pipeline.features.protocol import DoctorContext
+from crawl_pipeline.features.protocol import DoctorInputs
 from crawl_pipeline.support.checks import Check, failed, guarded, ok, skipped, unchecked, warning
 from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 from crawl_pipeline.support.wording import counted, printable
@@ -21,7 +21,7 @@ class CorpusDiagnostics:
     def redis_keys(self) -> Mapping[str, Sequence[str]]:
         return {"redis.rights": [CORPUS_KEY]} if self._settings.is_on() else {}
 
-    def doctor(self, found: DoctorContext) -> Iterator[Check]:
+    def doctor(self, found: DoctorInputs) -> Iterator[Check]:
         if not self._settings.is_on():
             return
         if any(name.startswith(("CORPUS_", "ENVIRONMENT")) for name in found.bad_variables):

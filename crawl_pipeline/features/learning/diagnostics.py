@@ -9,7 +9,7 @@ from crawl_pipeline.features.learning.explanation import explain_page, explanati
 from crawl_pipeline.features.learning.intervals import read_estimates
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import read_event_span
-from crawl_pipeline.features.protocol import DoctorContext, Explained, Subscription
+from crawl_pipeline.features.protocol import DoctorInputs, Explained, Subscription
 from crawl_pipeline.state.owner import Owner
 from crawl_pipeline.support.checks import Check, guarded, ok, skipped, warning
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp
@@ -55,7 +55,7 @@ class LearningDiagnostics:
         path = self._settings.discoveries_path(project)
         return [Subscription("pubsub.discoveries", path, remedy)] if path else []
 
-    def doctor(self, found: DoctorContext) -> Iterator[Check]:
+    def doctor(self, found: DoctorInputs) -> Iterator[Check]:
         if self._is_learnt:
             yield from guarded("budget", self._check_budget(found))
         for message in self._settings.warnings:
@@ -64,7 +64,7 @@ class LearningDiagnostics:
         with suppress(ServiceError):
             yield from self._check_yields(found)
 
-    def _check_yields(self, found: DoctorContext) -> Iterator[Check]:
+    def _check_yields(self, found: DoctorInputs) -> Iterator[Check]:
         if found.store and found.pages and (span := read_event_span(found.store)):
             budget = Budget(found.pages, self._settings, found.now_ms)
             estimates = read_estimates(budget, found.pages.items, found.store, found.now_ms)
@@ -74,7 +74,7 @@ class LearningDiagnostics:
                 last_event = timestamp(span.last * MINUTE_MS)
                 yield ok("yields", f"No page has a problem, as of {last_event}.")
 
-    def _check_budget(self, found: DoctorContext) -> Iterator[Check]:
+    def _check_budget(self, found: DoctorInputs) -> Iterator[Check]:
         if found.pages is None:
             yield skipped("budget")
         elif (budget := Budget(found.pages, self._settings, found.now_ms)).warning:

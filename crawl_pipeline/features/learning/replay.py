@@ -17,7 +17,7 @@ from crawl_pipeline.features.learning.links import fingerprint
 from crawl_pipeline.features.learning.replay_trace import Trace
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import EventSpan, Summaries, extended
-from crawl_pipeline.planning.decide import Advice, Options, State, decide
+from crawl_pipeline.planning.decide import Advice, ItemRequest, Snapshot, decide
 from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.sources.policy import policy_for
@@ -142,8 +142,8 @@ class Replay:
             return Advice(propose=lambda _: strategy.intervals_ms(now_ms))
 
         for now_ms in self.ticks_ms:
-            state = State(now_ms, {"pages": markers}, {"pages": now_ms - self.ticks_ms.step})
-            plan = decide({"pages": planner}, state, Options(), advice_at(now_ms))
+            state = Snapshot(now_ms, {"pages": markers}, {"pages": now_ms - self.ticks_ms.step})
+            plan = decide({"pages": planner}, state, ItemRequest(), advice_at(now_ms))
             for page in plan.decisions["pages"].sending_order:
                 markers[page] = now_ms
                 fetches[page].append(now_ms)

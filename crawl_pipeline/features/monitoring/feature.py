@@ -7,7 +7,7 @@ from typing import Any
 from crawl_pipeline.features.monitoring import otlp, sentry, statsd
 from crawl_pipeline.features.monitoring.metrics import FAILED, Measurement, measure
 from crawl_pipeline.features.monitoring.settings import MonitoringSettings
-from crawl_pipeline.features.protocol import DeclaredCheck, DoctorContext, RunContext, RunKind, Step
+from crawl_pipeline.features.protocol import DeclaredCheck, DoctorInputs, RunContext, RunKind, Step
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.support.checks import Check, warning
 
@@ -40,7 +40,7 @@ class Monitoring:
             logger.warning("%s", message)
         return bool(settings.sentry_dsn or (step and self._metric_senders))
 
-    def doctor(self, found: DoctorContext) -> Iterator[Check]:
+    def doctor(self, found: DoctorInputs) -> Iterator[Check]:
         for message in self._unusable_destinations():
             yield warning("settings.monitoring", message)
 

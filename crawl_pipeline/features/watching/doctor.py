@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.features.protocol import DoctorContext, Explained
+from crawl_pipeline.features.protocol import DoctorInputs, Explained
 from crawl_pipeline.features.watching.activity import (
     KEY_PREFIXES,
     read_worker_keys,
@@ -37,11 +37,11 @@ class WatchingDiagnostics:
             return {}
         return {"Last fetched": entry["last_fetched"] or "no record"}
 
-    def doctor(self, found: DoctorContext) -> Iterator[Check]:
+    def doctor(self, found: DoctorInputs) -> Iterator[Check]:
         yield from guarded("workers", _check_workers(found, self._settings))
 
 
-def _check_workers(found: DoctorContext, settings: WatchingSettings) -> Iterator[Check]:
+def _check_workers(found: DoctorInputs, settings: WatchingSettings) -> Iterator[Check]:
     store, items = found.store, found.items
     if store is None or items is None:
         yield skipped("workers")
