@@ -27,6 +27,7 @@ def ours() -> Timed:
     """The steps that the job's three ops call."""
     _import_the_clients()
     from crawl_pipeline.features import Settings
+    from crawl_pipeline.features.findings import Findings
     from crawl_pipeline.settings import load
     from crawl_pipeline.tick.backends import backends_for_run
     from crawl_pipeline.tick.load import load_inputs
@@ -36,7 +37,8 @@ def ours() -> Timed:
     def steps() -> None:
         inputs = load_inputs(load(Settings))
         with closing(backends_for_run(inputs.settings)) as backends:
-            carry_out(plan_tick(inputs, RunOptions(), backends), backends)
+            findings = Findings()
+            carry_out(plan_tick(inputs, RunOptions(), backends, findings), backends, findings)
 
     return steps
 

@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.rig import Rig, open_rig
 from crawl_pipeline import page_enqueued_key, record_discoveries
 from crawl_pipeline.features import Settings
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.features.learning.links import MAX_KNOWN_LINKS
 from crawl_pipeline.features.learning.summary import (
     EVENT_SPAN_KEY,
@@ -101,8 +102,9 @@ def _idle_tick_seconds(
             own = {"PUBLISHERS_PATH": path, "PAGE_INTERVALS": intervals}
             inputs = load_inputs(load(Settings, {**variables, **own}))
         with closing(backends_for_run(inputs.settings, clock=lambda: now_ms)) as backends:
-            plan = plan_tick(inputs, RunOptions(), backends)
-            report = carry_out(plan, backends)
+            findings = Findings()
+            plan = plan_tick(inputs, RunOptions(), backends, findings)
+            report = carry_out(plan, backends, findings)
         seconds = time.perf_counter() - started
         distinct = len({cadence.interval_ms for cadence in plan.decisions["pages"].cadences})
         used = "learnt" if distinct > 1 else "fixed"

@@ -61,14 +61,14 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 if TYPE_CHECKING:
     from crawl_pipeline.features.learning.record import record_discoveries
     from crawl_pipeline.sources.list_file import load_publisher_list
-    from crawl_pipeline.tick.run import run_tick
+    from crawl_pipeline.tick.standalone import run_tick
     from crawl_pipeline.worker import subscribe
 else:
     # Loaded on first use, so that a worker that only validates needs the standard library alone.
     _LAZY = {
         "load_publisher_list": "crawl_pipeline.sources.list_file",
         "record_discoveries": "crawl_pipeline.features.learning.record",
-        "run_tick": "crawl_pipeline.tick.run",
+        "run_tick": "crawl_pipeline.tick.standalone",
         "subscribe": "crawl_pipeline.worker",
     }
 

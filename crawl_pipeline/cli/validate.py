@@ -94,7 +94,7 @@ def _check(path: Path, settings: Settings) -> _Outcome:
             loaded, document = load_with_document(path)
             inputs = Inputs(settings, enabled_features(settings), loaded, rules)
             now_ms = system_clock()
-            advice = [w for each in inputs.advisers for w in each.warnings(inputs.pages, now_ms)]
+            advice = [w for each in inputs.monitors for w in each.warnings(inputs.pages, now_ms)]
             of_settings = [Problem("", w, kind="setting") for w in settings.warnings + advice]
             warnings, counts = _sample(chain(of_settings, inputs.problems(document, now_ms)))
     except MessageValidationError as error:

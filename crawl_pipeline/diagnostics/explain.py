@@ -7,8 +7,9 @@ from typing import Any
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.contracts.keys import article_enqueued_key, page_enqueued_key
 from crawl_pipeline.diagnostics.publisher import describe_publisher, publisher_in_words, valid_time
-from crawl_pipeline.features import Settings, diagnostics
-from crawl_pipeline.features.protocol import Explained, Explainer
+from crawl_pipeline.features import Settings, inspectors
+from crawl_pipeline.features.findings import Findings
+from crawl_pipeline.features.inspection import Explained
 from crawl_pipeline.planning.addresses import address_of, near_matches
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.items import Item, Items
@@ -37,11 +38,13 @@ def explain(url: str, inputs: Inputs, backends: Backends) -> dict[str, Any]:
 
     A host, or a site's address that is not itself listed, is answered for the whole publisher.
     """
-    plan = plan_tick(inputs, LOOK_ONLY, backends)
+    plan = plan_tick(inputs, LOOK_ONLY, backends, Findings())
     problems, pause = with_own_cap(read_problems(backends), plan), plan.stored.pause
     listed: Items = {**inputs.loaded.items, "live_articles": plan.listed["live_articles"]}
     found = select(listed, Selection.of(url=url))
-    entries = [_entry(item, kind, plan, problems) for kind in KINDS for item in found[kind]]
+    entries = [
+        _entry(item, kind, plan, backends.store, problems) for kind in KINDS for item in found[kind]
+    ]
     covering = [rule.name for rule in rules_by_url(plan.inputs.rules)(url)]
     if entries:
         answer = {"listed": True, **entries[0], "also": entries[1:]}
@@ -88,10 +91,12 @@ def _unlisted(url: str, listed: Items, plan: TickPlan, store: StateStore) -> dic
     }
 
 
-def _entry(item: Item, kind: Kind, plan: TickPlan, problems: list[HealthProblem]) -> dict[str, Any]:
+def _entry(
+    item: Item, kind: Kind, plan: TickPlan, store: StateStore, problems: list[HealthProblem]
+) -> dict[str, Any]:
     inputs, decided = plan.inputs, plan.decisions[kind]
     if is_excluded := item not in decided.items:
-        markers = plan.context.store.read([item.key])
+        markers = store.read([item.key])
         decided = Planner([item], inputs.policy(kind)).find_due(markers, DueQuery(decided.now_ms))
     verdict, reason, cadence, sent_ms = decided.of(item)
     due = None if is_excluded else plan.next_due(item, kind)
@@ -119,9 +124,11 @@ def _entry(item: Item, kind: Kind, plan: TickPlan, problems: list[HealthProblem]
     if throttles := decided.throttles.get(decided.items.index(item)):
         entry["throttles"] = [throttle.name for throttle in throttles]
     cap = plan.cap.get("pages")
-    asked = Explained(item, inputs.pages, cap.slowdown.minimum_ms if cap else 0, plan.context)
-    for explainer in _explainers(inputs.settings):
-        explainer.explain(entry, asked)
+    asked = Explained(
+        item, inputs.pages, cap.slowdown.minimum_ms if cap else 0, store, plan.planned_at_ms
+    )
+    for inspector in inspectors(inputs.settings):
+        inspector.explain(entry, asked)
     return entry
 
 
@@ -133,18 +140,14 @@ def _fault_in_sending(problems: list[HealthProblem]) -> str | None:
     return None
 
 
-def _explainers(settings: Settings) -> list[Explainer]:
-    return [feature for feature in diagnostics(settings) if isinstance(feature, Explainer)]
-
-
 def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = False) -> str:
     lines = [f"PAUSED. {Pause(**result['paused'])}"] if result["paused"] else []
     lines += [f"BLOCKED. {block_in_words(t, Stop(**stop))}" for t, stop in result["blocks"].items()]
     if result["listed"]:
         for entry in (result, *result["also"]):
             fields = _fields(entry, is_paused=bool(result["paused"]))
-            for explainer in _explainers(settings):
-                fields |= explainer.explain_fields(entry, ascii_only)
+            for inspector in inspectors(settings):
+                fields |= inspector.explain_fields(entry, ascii_only)
             noun = entry["kind"].replace("_", " ")
             lines.append(f"{printable(result['url'])} is listed as a {noun}.")
             lines += [f"{name + ':':14} {value}" for name, value in fields.items() if value]

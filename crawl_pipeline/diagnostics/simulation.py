@@ -47,8 +47,8 @@ def caveats(inputs: Inputs, start_ms: int) -> Iterator[str]:
             "--replay shows what learning gains."
         )
     yield from inputs.settings.learning.warnings
-    for adviser in inputs.advisers:
-        yield from adviser.warnings(inputs.pages, start_ms)
+    for monitor in inputs.monitors:
+        yield from monitor.warnings(inputs.pages, start_ms)
 
 
 def passing_rules(inputs: Inputs, times_ms: range, days: int) -> list[Rule]:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from crawl_pipeline.contracts.problems import MessageValidationError
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.state.last_tick import HealthProblem, LastTick
 from crawl_pipeline.state.lease import lease_holder
 from crawl_pipeline.state.owner import require_owner
@@ -41,14 +42,15 @@ class Status:
 def read_status(backends: Backends) -> Status:
     """If the list is broken, it still answers, with `error` in place of the counts."""
     status = Status(_stored_fields(backends), read_problems(backends))
+    findings = Findings()
     try:
-        plan = plan_tick(load_inputs(backends.settings), LOOK_ONLY, backends)
+        plan = plan_tick(load_inputs(backends.settings), LOOK_ONLY, backends, findings)
     except (MessageValidationError, SettingsError) as error:
         status.fields["error"] = str(error)
         status.problems += invalid_inputs(str(error))
     else:
-        status.fields |= _next_tick(plan, backends)
-        status.problems, status.notes = with_own_cap(status.problems, plan), plan.context.notes
+        status.fields |= _next_tick(plan, backends, findings)
+        status.problems, status.notes = with_own_cap(status.problems, plan), findings.notes
     status.fields["healthy"] = all(p.severity != "standstill" for p in status.problems)
     status.fields["problems"] = [problem.model_dump() for problem in status.problems]
     return status
@@ -83,11 +85,11 @@ def _stored_fields(backends: Backends) -> dict[str, Any]:
     }
 
 
-def _next_tick(plan: TickPlan, backends: Backends) -> dict[str, Any]:
-    report = carry_out(plan, backends).as_json()
+def _next_tick(plan: TickPlan, backends: Backends, findings: Findings) -> dict[str, Any]:
+    report = carry_out(plan, backends, findings).as_json()
     counts = {
         kind: {name: number for name, number in of.items() if name not in _HIDDEN_COUNTS}
         for kind, of in report["counts"].items()
     }
-    names = (*plan.context.sections, "by_block", "warnings")
+    names = (*findings.sections, "by_block", "warnings")
     return {"counts": counts, **{name: report[name] for name in names if name in report}}

@@ -1,10 +1,11 @@
 """The one list of optional features. Of a feature that is off, a tick imports only the settings."""
 
-from crawl_pipeline.features.protocol import Examiner, FailureReporter, Feature, Step
+from crawl_pipeline.features.inspection import Inspector
+from crawl_pipeline.features.protocol import FailureReporter, Feature, Step
 from crawl_pipeline.features.settings import Settings, forecast_settings
 from crawl_pipeline.settings import ENVIRONMENT, Source, load_usable
 
-__all__ = ["Settings", "diagnostics", "enabled_features", "forecast_settings", "report_failure"]
+__all__ = ["Settings", "enabled_features", "forecast_settings", "inspectors", "report_failure"]
 
 
 def enabled_features(settings: Settings) -> tuple[Feature, ...]:
@@ -18,10 +19,9 @@ def enabled_features(settings: Settings) -> tuple[Feature, ...]:
 
         features.append(Learning(settings.learning))
     if settings.watching.is_on():
-        from crawl_pipeline.features.watching.feature import Holding, Watching
+        from crawl_pipeline.features.watching.feature import Watching
 
-        watcher = Holding if settings.watching.worker_watch == "hold" else Watching
-        features.append(watcher(settings.watching))
+        features.append(Watching(settings.watching))
     if settings.monitoring.is_on():
         from crawl_pipeline.features.monitoring.feature import Monitoring
 
@@ -29,7 +29,7 @@ def enabled_features(settings: Settings) -> tuple[Feature, ...]:
     return tuple(features)
 
 
-def diagnostics(settings: Settings) -> tuple[Examiner, ...]:
+def inspectors(settings: Settings) -> tuple[Inspector, ...]:
     """For `doctor` and `explain`, which also show what a feature would find if it were on."""
     from crawl_pipeline.features.corpus.doctor import CorpusDiagnostics
     from crawl_pipeline.features.learning.diagnostics import LearningDiagnostics

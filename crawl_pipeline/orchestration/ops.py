@@ -6,9 +6,11 @@ from functools import partial
 
 import dagster as dg
 
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.orchestration import backfill, metadata, run_tags
+from crawl_pipeline.orchestration.failed_steps import checked
 from crawl_pipeline.orchestration.failures import failure
-from crawl_pipeline.orchestration.queue_events import checked, outcome_events
+from crawl_pipeline.orchestration.queue_events import outcome_events
 from crawl_pipeline.orchestration.resources import BackendsResource
 from crawl_pipeline.support.collector import collector_paused
 from crawl_pipeline.support.errors import ServiceError, SettingsError
@@ -60,7 +62,9 @@ def load_publishers(context: dg.OpExecutionContext) -> Iterator[object]:
 )
 def compute_due_items(context: dg.OpExecutionContext, inputs: Inputs) -> Iterator[object]:
     backends = _backends(context)
-    plan = yield from checked(context, lambda: tick.plan_tick(inputs, _options(context), backends))
+    plan = yield from checked(
+        context, lambda: tick.plan_tick(inputs, _options(context), backends, _findings(context))
+    )
     # Under the lease, since two runs that add the same partition would collide.
     if not plan.options.dry_run:
         backfill.sync_partitions(context.instance, context.resources.scope, inputs.items["pages"])
@@ -75,7 +79,9 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
     is_real = not plan.options.dry_run
     if is_real and any(decided.sending_order for decided in plan.decisions.values()):
         run_tags.tag_sending(context.instance, context.run)
-    report = yield from checked(context, lambda: tick.carry_out(plan, _backends(context)))
+    report = yield from checked(
+        context, lambda: tick.carry_out(plan, _backends(context), _findings(context))
+    )
     if is_real:
         run_tags.tag_outcome(context.instance, context.run, report)
         yield from outcome_events(context.resources.scope, plan, report)
@@ -103,6 +109,11 @@ def _log(context: dg.OpExecutionContext, report: Report, options: RunOptions) ->
 def _backends(context: dg.OpExecutionContext) -> Backends:
     resource: BackendsResource = context.resources.backends
     return resource.open(context)
+
+
+def _findings(context: dg.OpExecutionContext) -> Findings:
+    resource: BackendsResource = context.resources.backends
+    return resource.findings
 
 
 def _options(context: dg.OpExecutionContext) -> RunOptions:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import dagster as dg
 from pydantic import PrivateAttr
 
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.orchestration.copy import DagsterCopy
 from crawl_pipeline.orchestration.dagster_internals import BACKFILL_TAG, InMemoryIOManager
 from crawl_pipeline.orchestration.run_tags import tag_start
@@ -21,9 +22,14 @@ DEFAULT_QUEUES = dg.ResourceDefinition.none_resource("Pub/Sub, or the outbox in 
 
 
 class BackendsResource(dg.ConfigurableResource[None]):
-    """Holds a run's store, lease and queue. At its end, releases the lease."""
+    """Holds a run's store, lease, queue and findings. At its end, releases the lease."""
 
     _opened: Backends | None = PrivateAttr(None)
+    _findings: Findings = PrivateAttr(default_factory=Findings)
+
+    @property
+    def findings(self) -> Findings:
+        return self._findings
 
     @property
     def opened(self) -> Backends | None:
@@ -39,7 +45,7 @@ class BackendsResource(dg.ConfigurableResource[None]):
         return self._opened
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
-        backends, self._opened = self._opened, None
+        backends, self._opened, self._findings = self._opened, None, Findings()
         if backends:
             backends.close()
 

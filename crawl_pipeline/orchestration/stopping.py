@@ -10,8 +10,8 @@ from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.orchestration.assets import evaluation, queue_key
 from crawl_pipeline.orchestration.blocks_table import blocks_table
 from crawl_pipeline.orchestration.copy import DagsterCopy
+from crawl_pipeline.orchestration.failed_steps import copy_failure_events
 from crawl_pipeline.orchestration.failures import guarded
-from crawl_pipeline.orchestration.queue_events import copy_failure_events
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.sources.stored_blocks import block_rules
 from crawl_pipeline.state.stops import (

@@ -1,4 +1,4 @@
-"""The first step: the settings, the list and the rules, all checked."""
+"""Loading the inputs: the settings, the list and the rules, all checked."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,11 +11,12 @@ from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.contracts.problems import Problem
 from crawl_pipeline.features import Settings, enabled_features
 from crawl_pipeline.features.protocol import (
-    Adviser,
     ArticleSource,
     Feature,
     IntervalProposer,
-    RunContext,
+    Monitor,
+    RunAccess,
+    Watcher,
 )
 from crawl_pipeline.planning.forecast import jobs_per_day_of_both
 from crawl_pipeline.planning.items import Items
@@ -55,8 +56,12 @@ class Inputs:
         return next((f for f in self.features if isinstance(f, IntervalProposer)), None)
 
     @property
-    def advisers(self) -> list[Adviser]:
-        return [feature for feature in self.features if isinstance(feature, Adviser)]
+    def monitors(self) -> list[Monitor]:
+        return [feature for feature in self.features if isinstance(feature, Monitor)]
+
+    @property
+    def watchers(self) -> list[Watcher]:
+        return [feature for feature in self.features if isinstance(feature, Watcher)]
 
     def throttles(self, now_ms: int) -> tuple[Rule, ...]:
         """Return those in force. `rules_by_url` finds the ones that cover a URL."""
@@ -84,8 +89,12 @@ class Inputs:
         """Return the items, with the live articles as a feature last stored them."""
         if not self.article_source:
             return self.items
-        run = RunContext(store, system_clock, may_write=False, may_call_services=False)
+        run = RunAccess(store, system_clock, may_write=False, may_call_services=False)
         return {**self.items, "live_articles": self.article_source.live_articles(run)}
+
+    @property
+    def has_blocks(self) -> bool:
+        return any(rule.is_block for rule in self.rules)
 
     def with_blocks(self, blocks: Mapping[str, Stop]) -> Self:
         """Add the blocks that are kept in the store to those of the rules file."""

@@ -1,6 +1,7 @@
 """The one place that puts a report's warnings and notes together."""
 
 from crawl_pipeline.contracts.items import NOUNS, Kind
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.items import Item
 from crawl_pipeline.sources.rule_conflicts import tick_warnings
@@ -20,7 +21,7 @@ _STOPS = {
 }
 
 
-def input_warnings(plan: TickPlan) -> list[str]:
+def input_warnings(plan: TickPlan, findings: Findings) -> list[str]:
     """Find what is legal in the list, the rules and the settings, and yet probably not meant."""
     inputs = plan.inputs
     found = [*inputs.settings.warnings, *map(str, inputs.loaded.warnings)]
@@ -29,17 +30,19 @@ def input_warnings(plan: TickPlan) -> list[str]:
         found.append(
             f"The list's live_articles are ignored. {inputs.article_source.title} replaces them."
         )
-    for adviser in inputs.advisers:
-        with plan.context.isolating(adviser):
-            found += adviser.warnings(inputs.pages, plan.planned_at_ms)
+    for monitor in inputs.monitors:
+        with findings.isolating(monitor):
+            found += monitor.warnings(inputs.pages, plan.planned_at_ms)
     return found
 
 
-def warnings(plan: TickPlan, delivery: Delivery, ledger_warning: str | None) -> list[str]:
-    stop, restored = plan.stored.pause or delivery.stopped, plan.stored.restored
-    found = [str(stop) if stop else None, restored.message if restored else None]
+def warnings(
+    plan: TickPlan, delivery: Delivery, findings: Findings, ledger_warning: str | None
+) -> list[str]:
+    stop = plan.stored.pause or delivery.stopped
+    found = [str(stop) if stop else None]
     found += [plan.marker_loss_warning, ledger_warning, plan.list_sizes.problem]
-    found += plan.context.warnings
+    found += findings.warnings
     found += [problem.message for problem in cap_problems(plan) if problem.severity != "warning"]
     for kind, decided in plan.decisions.items():
         found.append(_bad_markers(kind, decided))
@@ -56,8 +59,8 @@ def warnings(plan: TickPlan, delivery: Delivery, ledger_warning: str | None) -> 
     return list(dict.fromkeys(filter(None, found)))
 
 
-def notes(plan: TickPlan, today: Today | None) -> list[str]:
-    found = list(plan.context.notes)
+def notes(plan: TickPlan, today: Today | None, findings: Findings) -> list[str]:
+    found = list(findings.notes)
     # A cap that only slows a queue is doing what it was set to do.
     found += [problem.message for problem in cap_problems(plan) if problem.severity == "warning"]
     if plan.options.selection.urls:

@@ -3,7 +3,7 @@
 import math
 from contextlib import closing, suppress
 
-from crawl_pipeline.features.protocol import RunContext
+from crawl_pipeline.features.protocol import RunAccess
 from crawl_pipeline.planning.items import Items
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.ledger import LEDGER_KEY
@@ -13,7 +13,7 @@ from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
 
 
-def copy_outbox_markers(items: Items, backends: Backends, context: RunContext) -> None:
+def copy_outbox_markers(items: Items, backends: Backends, run: RunAccess) -> None:
     """Copy each marker that is later than the plain one. A dry run only warns of them."""
     store, keys = backends.store, [item.key for of in items.values() for item in of]
     earlier: list[float | None] = []
@@ -31,11 +31,11 @@ def copy_outbox_markers(items: Items, backends: Backends, context: RunContext) -
         for key, marker, plain in zip(keys, earlier, store.read(keys), strict=True)
         if marker and 0 < marker < latest_ms and (not plain or math.isnan(plain) or plain < marker)
     }
-    if newer and context.may_write:
+    if newer and run.may_write:
         store.put_many(newer, MARKER_LIFETIME_MS)
-        context.notes.append(f"Copied {counted(len(newer), 'marker')} from {old.description}.")
+        run.findings.notes.append(f"Copied {counted(len(newer), 'marker')} from {old.description}.")
     elif newer:
-        context.warnings.append(
+        run.findings.warnings.append(
             f"A real tick will first copy {counted(len(newer), 'marker')} from {old.description}, "
             "so it may send less than this shows."
         )

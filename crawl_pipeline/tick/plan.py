@@ -1,11 +1,12 @@
-"""The third step: choose the items that a run looks at, read their markers, and decide on each."""
+"""Planning: choose the items that a run looks at, read their markers, and decide on each."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.features.protocol import Holder, RunContext, Watcher
+from crawl_pipeline.features.findings import Findings
+from crawl_pipeline.features.protocol import RunAccess
 from crawl_pipeline.planning.allowance import Allowance
 from crawl_pipeline.planning.cap import CapEffect
 from crawl_pipeline.planning.decide import Advice, ItemRequest, Snapshot, decide
@@ -30,17 +31,17 @@ from crawl_pipeline.tick.stored import StoredRecords
 
 @dataclass(frozen=True)
 class TickPlan:
+    """What a run decided, with the inputs and records that it decided from."""
+
     inputs: Inputs
     options: RunOptions
     stored: StoredRecords
-    context: RunContext
     # The list's pages and the current live articles, before any filter.
     listed: Items
     found_markers: dict[Kind, MarkerCount]
     marker_loss: MarkerLoss | None
     decisions: dict[Kind, Decisions]
     cap: dict[Kind, CapEffect]
-    seconds: dict[str, float]
 
     @property
     def planned_at_ms(self) -> int:
@@ -70,19 +71,22 @@ class TickPlan:
 
 
 def make_plan(
-    inputs: Inputs, options: RunOptions, stored: StoredRecords, backends: Backends
+    inputs: Inputs,
+    options: RunOptions,
+    stored: StoredRecords,
+    backends: Backends,
+    findings: Findings,
 ) -> TickPlan:
     store, last, pause = backends.store, stored.last_tick, stored.pause
     if pause and options.is_resend and not options.dry_run:
         raise PausedError(pause, "A forced run or a backfill sends nothing during a pause.")
     # A paused tick needs nothing from other services, so their faults must not fail it.
     may_call_services = options.may_call_services and not pause
-    context = RunContext(store, backends.clock, not options.dry_run, may_call_services)
-    seconds: dict[str, float] = {}
-    with timed(seconds, "select"):
-        listed = _listed_items(inputs, options.selection, context)
+    run = RunAccess(store, backends.clock, findings, not options.dry_run, may_call_services)
+    with timed(findings.seconds, "select"):
+        listed = _listed_items(inputs, options.selection, run)
     if not last.served_at_ms and isinstance(backends.queue, OwnQueue):
-        copy_outbox_markers(listed, backends, context)
+        copy_outbox_markers(listed, backends, run)
 
     # A cap, a budget and the workers are shared by the whole list, so read it whatever the filters.
     planners = {kind: inputs.planner(kind, listed) for kind in KINDS}
@@ -90,7 +94,7 @@ def make_plan(
     now_ms = backends.clock()
     found = {kind: markers_found(listed[kind], markers[kind]) for kind in KINDS}
     loss = latest_loss(last, listed, found, now_ms, planners["pages"].policy.interval_ms)
-    state = Snapshot(
+    snapshot = Snapshot(
         now_ms,
         markers,
         served_at_ms=last.served_at_ms,
@@ -99,56 +103,51 @@ def make_plan(
         markers_lost_at_ms=loss.at_ms if loss and loss.is_many else None,
         failed_at_ms={kind: attempts.latest_ms for kind, attempts in last.failed_attempts.items()},
     )
-    chosen = ItemRequest(select(listed, options.selection), options.resend_before_ms)
-    plan = decide(planners, state, chosen, _advice(inputs, now_ms, context))
-    if state.allowance and options.is_resend:
-        _require_room(plan.decisions, state.allowance, context)
-    return TickPlan(
-        inputs, options, stored, context, listed, found, loss, plan.decisions, plan.cap, seconds
-    )
+    request = ItemRequest(select(listed, options.selection), options.resend_before_ms)
+    decided = decide(planners, snapshot, request, _advice(inputs, now_ms, run))
+    if snapshot.allowance and options.is_resend:
+        _require_room(decided.decisions, snapshot.allowance, run)
+    return TickPlan(inputs, options, stored, listed, found, loss, decided.decisions, decided.cap)
 
 
-def _listed_items(inputs: Inputs, selection: Selection, context: RunContext) -> Items:
+def _listed_items(inputs: Inputs, selection: Selection, run: RunAccess) -> Items:
     listed = inputs.items
     if inputs.article_source and selection.includes_live_articles:
-        listed = {**listed, "live_articles": inputs.article_source.live_articles(context)}
-    elif inputs.throttles(context.clock()):
+        listed = {**listed, "live_articles": inputs.article_source.live_articles(run)}
+    elif inputs.throttles(run.clock()):
         # The run sends no live article, but one of them may have had a throttle's last job.
-        listed = inputs.stored_items(context.store)
+        listed = inputs.stored_items(run.store)
     if error := unmatched(listed, selection):
         # If the live articles could not be read, that is why nothing matches.
-        raise ServiceError(context.errors[0]) if context.errors else error
+        raise ServiceError(run.findings.errors[0]) if run.findings.errors else error
     return listed
 
 
-def _advice(inputs: Inputs, now_ms: int, context: RunContext) -> Advice:
+def _advice(inputs: Inputs, now_ms: int, run: RunAccess) -> Advice:
     """Ask the features. One that fails is left out, with a warning."""
     proposer, mean_ms = inputs.proposer, None
     if proposer and inputs.settings.spend.has_cap:
-        with context.isolating(proposer):
+        with run.findings.isolating(proposer):
             mean_ms = proposer.mean_interval_ms(inputs.pages, now_ms)
 
     def propose(min_mean_ms: int) -> list[int] | None:
         if proposer:
-            with context.isolating(proposer):
-                return proposer.propose_intervals(inputs.pages, now_ms, min_mean_ms, context)
+            with run.findings.isolating(proposer):
+                return proposer.propose_intervals(inputs.pages, now_ms, min_mean_ms, run)
         return None
 
     def hold(due: Mapping[Kind, Decisions]) -> set[Item]:
         held: set[Item] = set()
-        for feature in inputs.features:
-            with context.isolating(feature):
-                if isinstance(feature, Watcher):
-                    feature.watch(due, context)
-                if isinstance(feature, Holder):
-                    held |= feature.items_to_hold()
+        for watcher in inputs.watchers:
+            with run.findings.isolating(watcher):
+                held |= watcher.watch(due, run)
         return held
 
     return Advice(mean_ms, propose, hold)
 
 
 def _require_room(
-    decisions: Mapping[Kind, Decisions], allowance: Allowance, context: RunContext
+    decisions: Mapping[Kind, Decisions], allowance: Allowance, run: RunAccess
 ) -> None:
     """Under a cap, a forced run or a backfill sends all its jobs or none."""
     jobs = sum(decided.count(Verdict.CAPPED) for decided in decisions.values())
@@ -160,6 +159,6 @@ def _require_room(
         f"{noun} of {allowance.cap:,}, so it sends nothing. Narrow it, wait until "
         f"{timestamp(allowance.renews_ms)}, or raise MAX_JOBS_PER_DAY or MAX_JOBS_PER_MONTH."
     )
-    if context.may_write:
+    if run.may_write:
         raise NoRoomError(refusal, allowance.left)
-    context.warnings.append(refusal)
+    run.findings.warnings.append(refusal)

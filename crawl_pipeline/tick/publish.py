@@ -1,4 +1,4 @@
-"""The fourth step: send jobs in batches, and mark each batch once it is acknowledged."""
+"""Sending jobs in batches, and marking each batch once it is acknowledged."""
 
 import threading
 import time
@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from crawl_pipeline.contracts.items import KINDS, Kind
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.planning.items import Items
 from crawl_pipeline.queues import CountedQueue, Refusals
 from crawl_pipeline.queues.resends import Resends
@@ -37,7 +38,7 @@ class Delivery:
     stopped: SendingStoppedError | None = None
 
 
-def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
+def publish_and_mark(plan: TickPlan, backends: Backends, findings: Findings) -> Delivery:
     """Each topic stops at its own first failure. A batch in flight is still awaited and marked."""
     delivery = Delivery()
     pending = {
@@ -61,7 +62,7 @@ def publish_and_mark(plan: TickPlan, backends: Backends) -> Delivery:
             queue.close()
         except ServiceError as error:
             # Each job was safely held before it was marked, so nothing is lost.
-            plan.context.warnings.append(str(error))
+            findings.warnings.append(str(error))
     return delivery
 
 

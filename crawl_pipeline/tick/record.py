@@ -3,11 +3,13 @@
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.planning.cap import CapEffect
 from crawl_pipeline.planning.decisions import Decisions
 from crawl_pipeline.state.last_tick import HealthProblem, LastTick, MarkerCount
 from crawl_pipeline.state.records import after
 from crawl_pipeline.support.clock import duration, timestamp
+from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.health import NEXT_TICK_SENDS, cannot_send, on_queues
@@ -21,24 +23,42 @@ _CAP_REMEDY = (
 )
 
 
-def record_after(
-    last: LastTick, plan: TickPlan, delivery: Delivery, backends: Backends
+def record_run(
+    plan: TickPlan, delivery: Delivery, backends: Backends, findings: Findings
+) -> LastTick:
+    """Return the record as this run leaves it, or as a dry run would if it were real."""
+
+    def change(last: LastTick) -> LastTick:
+        return _record_after(last, plan, delivery, backends, findings)
+
+    if not plan.options.dry_run:
+        try:
+            return LastTick.change(backends.store, change)
+        except ServiceError as error:
+            if not delivery.failures:
+                findings.errors.append(f"{error}\nEvery job was sent and marked.")
+    return change(plan.stored.last_tick)
+
+
+def _record_after(
+    last: LastTick, plan: TickPlan, delivery: Delivery, backends: Backends, findings: Findings
 ) -> LastTick:
     """Any run updates the queues' errors. Only an unfiltered tick updates the other fields."""
     last = _with_queue_errors(last, plan, delivery)
     changes: dict[str, Any] = {}
     if plan.options.covers_everything:
         changes |= {
-            "problems": _problems(plan, delivery) + _problems_not_looked_at(last, plan),
+            "problems": _problems(plan, delivery, findings)
+            + _problems_not_looked_at(last, plan, findings),
             "planned_at_ms": after(last.planned_at_ms, plan.planned_at_ms),
-            "served_at_ms": last.served_at_ms | _served(plan, delivery),
+            "served_at_ms": last.served_at_ms | _served(plan, delivery, findings),
             "list_sizes": plan.list_sizes.largest_pages,
             "smallest_sizes": plan.list_sizes.smallest,
             "marker_counts": {kind: _marker_count(kind, plan, delivery) for kind in KINDS},
             "marker_loss": plan.marker_loss,
             "is_restored": False,
         }
-        if not delivery.failures and not plan.context.errors:
+        if not delivery.failures and not findings.errors:
             changes |= {kind: len(delivery.acknowledged[kind]) for kind in KINDS}
             changes |= {"at_ms": backends.clock(), "run_id": backends.run_id}
     return last.model_copy(update=changes)
@@ -101,17 +121,17 @@ def _remedy(plan: TickPlan, maybe_arrived: int) -> str:
     return remedy
 
 
-def _served(plan: TickPlan, delivery: Delivery) -> dict[Kind, int]:
+def _served(plan: TickPlan, delivery: Delivery, findings: Findings) -> dict[Kind, int]:
     # A paused tick is healthy but serves no queue, so that pacing later sees an outage.
     if plan.stored.pause:
         return {}
     failed = set(delivery.failures)
-    if plan.context.errors:
+    if findings.errors:
         failed.add("live_articles")
     return {kind: plan.planned_at_ms for kind in KINDS if kind not in failed}
 
 
-def _problems(plan: TickPlan, delivery: Delivery) -> list[HealthProblem]:
+def _problems(plan: TickPlan, delivery: Delivery, findings: Findings) -> list[HealthProblem]:
     problems = on_queues("list_size", plan.list_sizes.problem, ["pages"])
     problems += on_queues("store_intact", plan.marker_loss_warning, ["pages"])
     for kind, decided in plan.decisions.items():
@@ -121,18 +141,20 @@ def _problems(plan: TickPlan, delivery: Delivery) -> list[HealthProblem]:
             problems += on_queues("on_time", _lateness(decided), [kind])
     for feature in plan.inputs.features:
         for name, check in feature.checks.items():
-            problems += on_queues(name, plan.context.checks.get(name), check.kinds)
+            problems += on_queues(name, findings.checks.get(name), check.kinds)
     return problems + cap_problems(plan)
 
 
-def _problems_not_looked_at(last: LastTick, plan: TickPlan) -> list[HealthProblem]:
+def _problems_not_looked_at(
+    last: LastTick, plan: TickPlan, findings: Findings
+) -> list[HealthProblem]:
     """A forced or paused run asks neither the cap nor the features, so their last results stand."""
     if not plan.options.force and not plan.stored.pause:
         return []
     names = {name for feature in plan.inputs.features for name in feature.checks}
     if plan.inputs.settings.spend.has_cap:
         names.add("within_cap")
-    unasked = names - plan.context.checks.keys()
+    unasked = names - findings.checks.keys()
     return [problem for problem in last.problems if problem.check in unasked]
 
 

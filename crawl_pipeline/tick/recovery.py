@@ -24,8 +24,8 @@ def check_owner(backends: Backends) -> None:
     check_claim(backends.claim, owner, backends.store)
 
 
-def restore_from_copy(backends: Backends) -> Incident | None:
-    """Put back what the store has lost, and record that it had. The caller has the lease."""
+def restore_from_copy(backends: Backends) -> str | None:
+    """Put back what the store has lost, and return a warning if it had lost anything."""
     if not backends.copy or not (lost := restore(backends.store, backends.copy.read())):
         return None
     now_ms = backends.clock()
@@ -40,7 +40,7 @@ def restore_from_copy(backends: Backends) -> Incident | None:
     if any(isinstance(record, LastTick) for record in lost):
         changes["is_restored"] = True
     LastTick.change(backends.store, lambda last: last.model_copy(update=changes))
-    return incident
+    return incident.message
 
 
 def save_copy(backends: Backends) -> str | None:

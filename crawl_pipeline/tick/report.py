@@ -1,56 +1,27 @@
-"""The last step: what a run did. Its size does not grow with the list."""
+"""The report: what a run did. Its size does not grow with the list."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
-from crawl_pipeline.features.protocol import DeclaredCheck, Holder
+from crawl_pipeline.features.findings import Findings
+from crawl_pipeline.features.protocol import DeclaredCheck
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.items import Item
-from crawl_pipeline.state.last_tick import HealthProblem
+from crawl_pipeline.state.last_tick import HealthProblem, LastTick
 from crawl_pipeline.state.stops import Pause
-from crawl_pipeline.support.clock import SECOND_MS
 from crawl_pipeline.support.wording import counted, printable
 from crawl_pipeline.tick import messages
 from crawl_pipeline.tick.backends import Backends
-from crawl_pipeline.tick.health import declared_checks
+from crawl_pipeline.tick.figures import Counts, Figures
+from crawl_pipeline.tick.health import declared_checks, list_problems
 from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.publish import Delivery
 from crawl_pipeline.tick.spending import PausedError, Today
 
 SAMPLE_URLS = 10
 MAX_GROUPS = 50
-
-
-@dataclass(frozen=True)
-class Counts:
-    listed: int
-    selected: int
-    due: int
-    published: int
-    failed: int
-    deferred: int
-    paused: int
-    bad_markers: int
-    skipped: int
-    late_seconds: float
-    overdue: int
-    maybe_repeated: int
-    # Those of the failed jobs that were sent, and neither acknowledged nor refused.
-    maybe_arrived: int
-    # None unless holding, a block, a throttle or a cap is in use.
-    held: int | None
-    blocked: int | None
-    throttled: int | None
-    capped: int | None
-    # Due and unsent, because sending was paused or ran into the cap part way. Otherwise None.
-    stopped: int | None
-
-    @property
-    def planned(self) -> int:
-        kept_back = self.held, self.throttled, self.capped, self.stopped
-        return self.due - self.deferred - sum(filter(None, kept_back))
 
 
 @dataclass(frozen=True)
@@ -80,7 +51,7 @@ class Report:
     error: str | None
     declared_checks: dict[str, DeclaredCheck]
     # The scheduler's health as this run leaves it.
-    problems: list[HealthProblem] = field(default_factory=list)
+    problems: list[HealthProblem]
 
     @property
     def checks(self) -> dict[str, str | None]:
@@ -107,13 +78,17 @@ class Report:
         # What is off has no key.
         if self.by_block is None:
             del fields["by_block"]
-        for kind, counts in fields["counts"].items():
-            fields["counts"][kind] = {name: n for name, n in counts.items() if n is not None}
+        fields["counts"] = {kind: counts.as_json() for kind, counts in self.counts.items()}
         return {kind: self.counts[kind].published for kind in KINDS} | fields | self.sections
 
 
 def build_report(
-    plan: TickPlan, delivery: Delivery, backends: Backends, today: Today | None
+    plan: TickPlan,
+    delivery: Delivery,
+    figures: Figures,
+    last_tick: LastTick,
+    backends: Backends,
+    findings: Findings,
 ) -> Report:
     """In a dry run, the breakdowns and the sample are of what the plan would send."""
     inputs, sent = plan.inputs, delivery.acknowledged
@@ -124,6 +99,7 @@ def build_report(
         delivery.stopped.pause if isinstance(delivery.stopped, PausedError) else plan.stored.pause
     )
     blocked = (decided.by_rule(Verdict.BLOCKED) for decided in plan.decisions.values())
+    max_age_minutes = inputs.settings.plan.max_tick_age_minutes
     return Report(
         run_id=backends.run_id,
         dry_run=plan.options.dry_run,
@@ -133,19 +109,20 @@ def build_report(
         markers=backends.store.description,
         queue=backends.queue.description,
         paused=pause,
-        today=today,
-        counts={kind: _counts(plan, delivery, kind) for kind in KINDS},
+        today=figures.today,
+        counts=figures.counts,
         by_surface=by_surface,
         by_topic=by_topic,
         sample={kind: [printable(i.url) for i in sent[kind][:SAMPLE_URLS]] for kind in KINDS},
-        seconds={step: round(seconds, 3) for step, seconds in plan.seconds.items()},
-        by_block=_largest(sum(blocked, Counter())) if _has_blocks(plan) else None,
-        sections=plan.context.sections,
-        notes=messages.notes(plan, today),
-        warnings=messages.warnings(plan, delivery, backends.meter.warning),
+        seconds=figures.seconds,
+        by_block=_largest(sum(blocked, Counter())) if inputs.has_blocks else None,
+        sections=findings.sections,
+        notes=messages.notes(plan, figures.today, findings),
+        warnings=messages.warnings(plan, delivery, findings, backends.meter.warning),
         failures={kind: str(error) for kind, error in delivery.failures.items()},
-        error=_error(plan, delivery),
+        error=_error(plan, delivery, findings),
         declared_checks=declared_checks(inputs.features, inputs.settings.spend.has_cap),
+        problems=list_problems(last_tick, pause, backends.clock(), max_age_minutes),
     )
 
 
@@ -166,42 +143,8 @@ def _largest(groups: Counter[str]) -> dict[str, int]:
     return largest
 
 
-def _counts(plan: TickPlan, delivery: Delivery, kind: Kind) -> Counts:
-    decided = plan.decisions[kind]
-    published = len(delivery.acknowledged[kind])
-    unsent = len(decided.sending_order) - published
-    stopped = decided.count(Verdict.SENDING_PAUSED) if plan.stored.pause else None
-    if delivery.stopped:
-        stopped = 0 if kind in delivery.failures else unsent
-    may_hold = any(isinstance(feature, Holder) for feature in plan.inputs.features)
-    return Counts(
-        listed=len(plan.listed[kind]),
-        selected=len(decided.items),
-        due=decided.due,
-        published=published,
-        failed=unsent if kind in delivery.failures else 0,
-        deferred=decided.count(Verdict.DEFERRED),
-        paused=decided.count(Verdict.PAUSE_RULE),
-        bad_markers=len(decided.bad_markers),
-        skipped=0 if kind == "pages" else plan.context.skipped_live_articles,
-        late_seconds=round(decided.late_ms / SECOND_MS, 1),
-        overdue=decided.overdue,
-        maybe_repeated=delivery.resends.jobs[kind],
-        maybe_arrived=delivery.maybe_arrived[kind],
-        held=decided.count(Verdict.HELD) if may_hold else None,
-        capped=decided.count(Verdict.CAPPED) if plan.inputs.settings.spend.has_cap else None,
-        stopped=stopped,
-        blocked=decided.count(Verdict.BLOCKED) if _has_blocks(plan) else None,
-        throttled=decided.count(Verdict.THROTTLED) if decided.policy.throttles else None,
-    )
-
-
-def _has_blocks(plan: TickPlan) -> bool:
-    return any(rule.is_block for rule in plan.inputs.rules)
-
-
-def _error(plan: TickPlan, delivery: Delivery) -> str | None:
-    failures: list[str] = [*plan.context.errors]
+def _error(plan: TickPlan, delivery: Delivery, findings: Findings) -> str | None:
+    failures: list[str] = [*findings.errors]
     causes = [*delivery.failures.values()]
     # An unforced tick that is stopped has done its job. Someone asked for the others in full.
     if delivery.stopped and plan.options.is_resend:

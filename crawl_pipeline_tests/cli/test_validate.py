@@ -95,7 +95,7 @@ def test_an_address_in_place_of_a_path_is_refused_by_name(cli, env, variable, ad
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 def test_running_out_of_memory_is_a_plain_error():
     Path("publishers.json").write_text(f'{{"pages": [{"[]," * 3_000_000}[]]}}')
-    code = """import resource, psutil, crawl_pipeline.tick.run, crawl_pipeline.cli as cli
+    code = """import resource, psutil, crawl_pipeline.tick.standalone, crawl_pipeline.cli as cli
 limit = psutil.Process().memory_info().vms + 100_000_000
 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 cli.main(["validate", "--json"])"""

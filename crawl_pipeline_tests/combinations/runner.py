@@ -23,6 +23,7 @@ from crawl_pipeline import (
 )
 from crawl_pipeline.cli import main
 from crawl_pipeline.features import Settings
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.settings import load
 from crawl_pipeline.state.store import LEASE_KEY
 from crawl_pipeline.support.clock import fixed_clock
@@ -174,9 +175,9 @@ class Runner:
             with closing(
                 backends_for_run(inputs.settings, clock=fixed_clock(self._now))
             ) as backends:
-                return not carry_out(
-                    plan_tick(inputs, RunOptions(force=True), backends), backends
-                ).error
+                findings = Findings()
+                plan = plan_tick(inputs, RunOptions(force=True), backends, findings)
+                return not carry_out(plan, backends, findings).error
         except ServiceError:
             return False
 

@@ -202,7 +202,7 @@ def test_pacing_counts_from_the_last_plan_so_a_slow_tick_hides_no_skipped_one(
 ):
     env(PACING="even")
     now = [START_MS]
-    monkeypatch.setattr("crawl_pipeline.tick.run.system_clock", lambda: now[0])
+    monkeypatch.setattr("crawl_pipeline.tick.standalone.system_clock", lambda: now[0])
     pubsub.after = lambda *_: now.insert(0, now[0] + 45_000)
     assert run_tick({"pages": pages(400)}).pages == 20
     now.insert(0, START_MS + 120_000)

@@ -11,6 +11,7 @@ import pytest
 from crawl_pipeline import ServiceError, run_tick
 from crawl_pipeline.definitions import build_definitions
 from crawl_pipeline.features import Settings
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.queues import connection
 from crawl_pipeline.settings import load
 from crawl_pipeline.state.ledger import LEDGER_KEY
@@ -68,8 +69,9 @@ def lose_replies(pubsub, condition):
 def tick(clock=lambda: START_MS, **options):
     settings = load(Settings)
     with closing(backends_for_run(settings, clock=clock)) as backends:
-        plan = plan_tick(load_inputs(settings), RunOptions(**options), backends)
-        return carry_out(plan, backends)
+        findings = Findings()
+        plan = plan_tick(load_inputs(settings), RunOptions(**options), backends, findings)
+        return carry_out(plan, backends, findings)
 
 
 def pause():

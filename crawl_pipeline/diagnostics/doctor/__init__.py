@@ -14,8 +14,8 @@ from crawl_pipeline.diagnostics.doctor.redis_rights import check_rights
 from crawl_pipeline.diagnostics.doctor.redis_server import check_reachable, check_servers
 from crawl_pipeline.diagnostics.doctor.settings import check_settings, check_topic_names
 from crawl_pipeline.diagnostics.doctor.stored_state import check_stored_state
-from crawl_pipeline.features import Settings, diagnostics, enabled_features
-from crawl_pipeline.features.protocol import DoctorInputs, Subscriber
+from crawl_pipeline.features import Settings, enabled_features, inspectors
+from crawl_pipeline.features.inspection import DoctorInputs
 from crawl_pipeline.features.settings import FORECAST_NAMES, NO_QUEUE
 from crawl_pipeline.planning.items import Items
 from crawl_pipeline.settings import load_usable, read_variables
@@ -79,7 +79,7 @@ def examine() -> Iterator[Check]:
             yield from check_stored_state(store, settings, inputs if pages else None)
         queue_checks = _check_queues(settings, store)
         yield from _unless(bad & {*_TOPICS, "CRAWL_PIPELINE_HOME"}, "queue", queue_checks)
-        for feature in diagnostics(settings):
+        for feature in inspectors(settings):
             yield from feature.doctor(DoctorInputs(store, items, pages, system_clock(), bad))
 
 
@@ -118,8 +118,9 @@ def _check_queues(settings: Settings, store: StateStore | None) -> Generator[Che
             yield unchecked("queue", f"{NO_QUEUE} A set with its own queues needs none of these.")
     elif queue.uses_outbox:
         yield from guarded("outbox", check_outbox(queue))
-    subscribers = [each for each in diagnostics(settings) if isinstance(each, Subscriber)]
-    pulled = [path for each in subscribers for path in each.subscriptions(queue.pubsub.project)]
+    pulled = [
+        path for each in inspectors(settings) for path in each.subscriptions(queue.pubsub.project)
+    ]
     if pulled or not queue.uses_outbox:
         from crawl_pipeline.diagnostics.doctor.pubsub import check_pubsub
 

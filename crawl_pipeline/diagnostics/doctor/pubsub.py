@@ -10,7 +10,7 @@ from google.auth.exceptions import GoogleAuthError
 from google.auth.transport.requests import Request
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.features.protocol import Subscription
+from crawl_pipeline.features.inspection import Subscription
 from crawl_pipeline.queues.connection import CREATE_IT, explained, open_publisher, open_subscriber
 from crawl_pipeline.queues.credentials import find_credentials
 from crawl_pipeline.queues.follow_pubsub import TAIL_PREFIX

@@ -11,8 +11,7 @@ from typing import Any
 from redis import RedisCluster
 from redis.exceptions import NoPermissionError, ResponseError
 
-from crawl_pipeline.features import Settings, diagnostics
-from crawl_pipeline.features.protocol import StoreUser
+from crawl_pipeline.features import Settings, inspectors
 from crawl_pipeline.state.copy import COPIED
 from crawl_pipeline.state.ledger import LEDGER_KEY
 from crawl_pipeline.state.redis_store import RedisStore
@@ -33,9 +32,7 @@ def check_rights(store: RedisStore, settings: Settings) -> Generator[Check, None
     for key in (*(model.key for model in COPIED), f"{LEDGER_KEY}:*"):
         needs[key] = _RECORD
     by_check = {"redis.rights": ("a tick", needs)}
-    for feature in diagnostics(settings):
-        if not isinstance(feature, StoreUser):
-            continue
+    for feature in inspectors(settings):
         for name, patterns in feature.redis_keys().items():
             _, needs = by_check.setdefault(name, (feature.title.lower(), {}))
             needs |= {key: _LEASE if key.endswith("lease") else values for key in patterns}

@@ -5,6 +5,7 @@ from functools import partial
 
 from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.features import Settings
+from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.queues import ConfiguredQueue
 from crawl_pipeline.sources.stored_blocks import block_in_words
 from crawl_pipeline.state.last_tick import LastTick
@@ -101,7 +102,7 @@ def _last_tick(name: str, backends: Backends) -> Check:
 def _cap(inputs: Inputs | None, name: str, backends: Backends) -> Check:
     settings, problems = backends.settings, read_problems(backends)
     if inputs and settings.spend.has_cap:
-        problems = with_own_cap(problems, plan_tick(inputs, LOOK_ONLY, backends))
+        problems = with_own_cap(problems, plan_tick(inputs, LOOK_ONLY, backends, Findings()))
     found = [problem for problem in problems if problem.check == "within_cap"]
     if not found:
         return ok(name, "No cap slows anything.")

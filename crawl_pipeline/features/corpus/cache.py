@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from crawl_pipeline.features.corpus.items import live_articles_in
 from crawl_pipeline.features.corpus.record import SurfaceList, load_lists, save_lists, source_of
-from crawl_pipeline.features.protocol import RunContext
+from crawl_pipeline.features.protocol import RunAccess
 from crawl_pipeline.planning.items import Item, article_item
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
@@ -31,7 +31,7 @@ class _Message(NamedTuple):
     fails_the_run: bool = False
 
 
-def current_live_articles(api: "CorpusApi", run: RunContext, refresh_ms: int) -> list[Item]:
+def current_live_articles(api: "CorpusApi", run: RunAccess, refresh_ms: int) -> list[Item]:
     """Read each surface whose stored list is `refresh_ms` old. If that fails, use the old list."""
     store, now_ms = run.store, run.clock()
     stored = load_lists(store, api.endpoint, api.surfaces)
@@ -114,13 +114,13 @@ def _without_expired(kept: SurfaceList, now_ms: int) -> SurfaceList:
     return kept.model_copy(update={"live_articles": []})
 
 
-def _report_problems(messages: Mapping[_Message, list[str]], run: RunContext) -> None:
+def _report_problems(messages: Mapping[_Message, list[str]], run: RunAccess) -> None:
     texts = {m: f"{m.before} {', '.join(surfaces)}{m.after}" for m, surfaces in messages.items()}
-    run.warnings += [text for message, text in texts.items() if not message.fails_the_run]
+    run.findings.warnings += [text for message, text in texts.items() if not message.fails_the_run]
     if failures := [text for message, text in texts.items() if message.fails_the_run]:
-        run.errors.append(" ".join(failures))
+        run.findings.errors.append(" ".join(failures))
     remedy = "`crawl-pipeline doctor` tries the key and each surface."
-    run.checks["corpus_fresh"] = " ".join([*texts.values(), remedy]) if texts else None
+    run.findings.checks["corpus_fresh"] = " ".join([*texts.values(), remedy]) if texts else None
 
 
 def _failed(error: ServiceError, kept: SurfaceList | None, now_ms: int) -> _Message:
@@ -169,12 +169,12 @@ def _items(lists: Iterable[SurfaceList]) -> list[Item]:
     return list(items.values())
 
 
-def _report_skipped(lists: Iterable[SurfaceList], run: RunContext) -> None:
+def _report_skipped(lists: Iterable[SurfaceList], run: RunAccess) -> None:
     distinct = dict.fromkeys((kept.skipped, tuple(kept.skipped_named)) for kept in lists)
     named = list(dict.fromkeys(line for _, lines in distinct for line in lines))
     unnamed = sum(number - len(lines) for number, lines in distinct)
-    run.skipped_live_articles = len(named) + unnamed
-    if run.skipped_live_articles:
-        number = counted(run.skipped_live_articles, "malformed item")
+    run.findings.skipped_live_articles = len(named) + unnamed
+    if run.findings.skipped_live_articles:
+        number = counted(run.findings.skipped_live_articles, "malformed item")
         first = masked("; ".join(named[:_MAX_SKIPPED_NAMED]))
-        run.warnings.append(f"Skipped {number} from the Corpus API: {first}")
+        run.findings.warnings.append(f"Skipped {number} from the Corpus API: {first}")

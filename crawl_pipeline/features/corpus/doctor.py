@@ -6,13 +6,13 @@ from crawl_pipeline.features.corpus.feature import Corpus
 from crawl_pipeline.features.corpus.items import live_articles_in
 from crawl_pipeline.features.corpus.record import CORPUS_KEY
 from crawl_pipeline.features.corpus.settings import CorpusSettings
-from crawl_pipeline.features.protocol import DoctorInputs
+from crawl_pipeline.features.inspection import DoctorInputs, Inspector
 from crawl_pipeline.support.checks import Check, failed, guarded, ok, skipped, unchecked, warning
 from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 from crawl_pipeline.support.wording import counted, printable
 
 
-class CorpusDiagnostics:
+class CorpusDiagnostics(Inspector):
     title = Corpus.title
 
     def __init__(self, settings: CorpusSettings) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from crawl_pipeline.features.corpus.cache import current_live_articles, stored_live_articles
 from crawl_pipeline.features.corpus.settings import CorpusSettings
-from crawl_pipeline.features.protocol import DeclaredCheck, RunContext
+from crawl_pipeline.features.protocol import DeclaredCheck, RunAccess
 from crawl_pipeline.planning.items import Item
 from crawl_pipeline.support.clock import minutes_to_ms
 from crawl_pipeline.support.errors import SettingsError
@@ -37,7 +37,7 @@ class Corpus:
         # Creating the client validates the key.
         _ = self.api
 
-    def live_articles(self, run: RunContext) -> list[Item]:
+    def live_articles(self, run: RunAccess) -> list[Item]:
         if not run.may_call_services:
             return stored_live_articles(run.store)
         refresh_ms = minutes_to_ms(self._settings.plan.live_article_refresh_minutes)

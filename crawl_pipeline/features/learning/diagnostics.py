@@ -4,19 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from crawl_pipeline.features.inspection import DoctorInputs, Explained, Inspector, Subscription
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.explanation import explain_page, explanation_fields
 from crawl_pipeline.features.learning.intervals import read_estimates
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import read_event_span
-from crawl_pipeline.features.protocol import DoctorInputs, Explained, Subscription
 from crawl_pipeline.state.owner import Owner
 from crawl_pipeline.support.checks import Check, guarded, ok, skipped, warning
 from crawl_pipeline.support.clock import MINUTE_MS, timestamp
 from crawl_pipeline.support.errors import ServiceError
 
 
-class LearningDiagnostics:
+class LearningDiagnostics(Inspector):
     title = "Learning"
 
     def __init__(self, settings: LearningSettings) -> None:

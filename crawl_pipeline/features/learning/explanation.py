@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
+from crawl_pipeline.features.inspection import Explained
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.intervals import PROBLEMS, PageEstimates, read_estimates
 from crawl_pipeline.features.learning.rates import slot_of
 from crawl_pipeline.features.learning.settings import LearningSettings
 from crawl_pipeline.features.learning.summary import RATE_OF_CODE, Flag, read_summaries
 from crawl_pipeline.features.learning.yields import page_rows
-from crawl_pipeline.features.protocol import Explained
 from crawl_pipeline.support.clock import HOUR_MS, MINUTE_MS, duration
 
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
@@ -17,7 +17,7 @@ _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 
 def explain_page(asked: Explained, settings: LearningSettings) -> dict[str, Any] | None:
     """Return None if there is nothing to say. The caller sets `interval_minutes` if it applies."""
-    page, planner, store, now_ms = asked.item, asked.pages, asked.run.store, asked.run.clock()
+    page, planner, store, now_ms = asked.item, asked.pages, asked.store, asked.now_ms
     is_on = settings.page_intervals == "learnt"
     if page not in planner.items or not (is_on or read_summaries(store, [page]).found[0]):
         return None

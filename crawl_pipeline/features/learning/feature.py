@@ -6,7 +6,7 @@ from typing import Any
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.intervals import read_estimates
 from crawl_pipeline.features.learning.settings import LearningSettings
-from crawl_pipeline.features.protocol import DeclaredCheck, RunContext, RunKind
+from crawl_pipeline.features.protocol import DeclaredCheck, RunAccess, RunKind
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.support.clock import DAY_MS, minutes_to_ms, parse_time
 from crawl_pipeline.support.errors import ServiceError
@@ -41,7 +41,7 @@ class Learning:
         return self._budget(pages, now_ms).even_interval_ms
 
     def propose_intervals(
-        self, pages: Planner, now_ms: int, min_mean_ms: int, run: RunContext | None
+        self, pages: Planner, now_ms: int, min_mean_ms: int, run: RunAccess | None
     ) -> list[int]:
         budget = self._budget(pages, now_ms).lowered(min_mean_ms)
         if run is None:
@@ -52,25 +52,27 @@ class Learning:
             fault = (
                 f"Every page has the even interval, since what was learnt cannot be read: {error}"
             )
-            run.warnings.append(fault)
-            run.checks["pages_yield"] = fault
+            run.findings.warnings.append(fault)
+            run.findings.checks["pages_yield"] = fault
             return budget.even_intervals(now_ms)
-        run.warnings += estimates.warnings()
-        run.checks["pages_yield"] = estimates.yield_fault()
+        run.findings.warnings += estimates.warnings()
+        run.findings.checks["pages_yield"] = estimates.yield_fault()
         return estimates.intervals_ms(now_ms)
 
-    def read_report(
-        self, report: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunContext
+    def read_figures(
+        self, figures: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunAccess
     ) -> None:
         budget = self._budget(pages, now_ms := run.clock())
-        if today := report["today"]:
+        if today := figures["today"]:
             counted_from_ms = parse_time(today["counted_from"])
             problem = budget.overspend(today["by_queue"]["pages"], counted_from_ms, now_ms)
         else:
             problem = "The budget cannot be checked, since the ledger cannot be read."
         if problem:
-            run.warnings.append(problem)
-        run.checks["within_budget"] = " ".join(filter(None, [problem, budget.warning])) or None
+            run.findings.warnings.append(problem)
+        run.findings.checks["within_budget"] = (
+            " ".join(filter(None, [problem, budget.warning])) or None
+        )
 
     def _budget(self, pages: Planner, now_ms: int) -> Budget:
         if (key := (pages, now_ms // DAY_MS)) not in self._budgets:

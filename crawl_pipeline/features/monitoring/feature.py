@@ -4,17 +4,18 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from crawl_pipeline.features.inspection import DoctorInputs, Inspector
 from crawl_pipeline.features.monitoring import otlp, sentry, statsd
 from crawl_pipeline.features.monitoring.metrics import FAILED, Measurement, measure
 from crawl_pipeline.features.monitoring.settings import MonitoringSettings
-from crawl_pipeline.features.protocol import DeclaredCheck, DoctorInputs, RunContext, RunKind, Step
+from crawl_pipeline.features.protocol import DeclaredCheck, RunAccess, RunKind, Step
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.support.checks import Check, warning
 
 logger = logging.getLogger(__name__)
 
 
-class Monitoring:
+class Monitoring(Inspector):
     title = "Monitoring"
 
     def __init__(self, settings: MonitoringSettings) -> None:
@@ -26,11 +27,11 @@ class Monitoring:
     def warnings(self, pages: Planner, now_ms: int) -> list[str]:
         return self._unusable_destinations()
 
-    def read_report(
-        self, report: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunContext
+    def read_figures(
+        self, figures: Mapping[str, Any], kind: RunKind, pages: Planner, run: RunAccess
     ) -> None:
-        if not report["dry_run"]:
-            run.warnings += self._send(list(measure(report, kind)))
+        if not figures["dry_run"]:
+            run.findings.warnings += self._send(list(measure(figures, kind)))
 
     def report_failure(self, error: Exception | str, run_id: str | None, step: Step | None) -> bool:
         settings = self._settings

@@ -47,25 +47,25 @@ _SPEND_GAUGES = (
 METRICS = (ENQUEUED, DURATION, FAILED, *_GAUGES, *_SPEND_GAUGES)
 
 
-def measure(report: Mapping[str, Any], run_kind: RunKind) -> Iterator[Measurement]:
-    yield from _for_each_kind(ENQUEUED, report)
+def measure(figures: Mapping[str, Any], run_kind: RunKind) -> Iterator[Measurement]:
+    yield from _for_each_kind(ENQUEUED, figures)
     if run_kind != "backfill":
-        yield Measurement(DURATION, round(sum(report["seconds"].values()) * 1000), {})
+        yield Measurement(DURATION, round(sum(figures["seconds"].values()) * 1000), {})
     # What is due in a filtered or forced run says nothing about the crawl.
     if run_kind == "scheduled":
         for metric in _GAUGES:
-            yield from _for_each_kind(metric, report)
+            yield from _for_each_kind(metric, figures)
     for metric in _SPEND_GAUGES:
-        if (value := (report["today"] or {}).get(metric.figure)) is not None:
+        if (value := (figures["today"] or {}).get(metric.figure)) is not None:
             yield Measurement(metric, value, {})
 
 
-def _for_each_kind(metric: Metric, report: Mapping[str, Any]) -> Iterator[Measurement]:
+def _for_each_kind(metric: Metric, figures: Mapping[str, Any]) -> Iterator[Measurement]:
     for kind, tag in _KIND_TAGS.items():
-        workers = report.get("workers", {}).get(kind) or {}
+        workers = figures.get("workers", {}).get(kind) or {}
         if workers.get("state") == "unseen":
             # No job was seen to leave the queue, so there is no wait to tell.
             workers = {"never_taken_share": workers["never_taken_share"]}
         # A figure that was not measured is left out, since 0 would say that all is well.
-        if (value := (workers | report["counts"][kind]).get(metric.figure)) is not None:
+        if (value := (workers | figures["counts"][kind]).get(metric.figure)) is not None:
             yield Measurement(metric, value, {"kind": tag})

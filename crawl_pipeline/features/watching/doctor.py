@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, Kind
-from crawl_pipeline.features.protocol import DoctorInputs, Explained
+from crawl_pipeline.features.inspection import DoctorInputs, Explained, Inspector
 from crawl_pipeline.features.watching.activity import (
     KEY_PREFIXES,
     read_worker_keys,
@@ -17,17 +17,19 @@ from crawl_pipeline.support.errors import AccessDeniedError, ServiceError
 from crawl_pipeline.support.wording import counted
 
 
-class WatchingDiagnostics:
+class WatchingDiagnostics(Inspector):
+    title = "Watching the workers"
+
     def __init__(self, settings: WatchingSettings) -> None:
         self._settings = settings
 
     def explain(self, entry: dict[str, Any], asked: Explained) -> None:
         if not self._settings.is_on():
             return
-        item, run = asked.item, asked.run
+        item = asked.item
         kind: Kind = "pages" if item.corpus_item is None else "live_articles"
         try:
-            (taken,) = valid_times(read_worker_keys(run.store, kind, [item]).times, run.clock())
+            (taken,) = valid_times(read_worker_keys(asked.store, kind, [item]).times, asked.now_ms)
             entry["last_fetched"] = None if taken is None else timestamp(taken)
         except ServiceError as error:
             entry["why"] += f" The workers' keys cannot be read: {error}"

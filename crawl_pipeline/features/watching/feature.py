@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
-from crawl_pipeline.features.protocol import DeclaredCheck, RunContext
+from crawl_pipeline.features.protocol import DeclaredCheck, RunAccess
 from crawl_pipeline.features.watching.activity import WorkerActivity, observe, read_worker_keys
 from crawl_pipeline.features.watching.health import ADVICE, assess
 from crawl_pipeline.features.watching.hold import items_to_hold
@@ -27,13 +27,14 @@ class Watching:
 
     def __init__(self, settings: WatchingSettings) -> None:
         self._settings = settings
-        # The queues whose items may be held: none, if the workers' keys cannot be trusted.
-        self._holdable: list[WorkerActivity] = []
+        self.may_hold = settings.worker_watch == "hold"
         description = "Fails while workers are unseen, stalled, dropping jobs or behind."
         self.checks = {"workers_keep_up": DeclaredCheck(("pages",), description)}
 
-    def watch(self, due: Mapping[Kind, Decisions], run: RunContext) -> None:
-        unheld = " Nothing is held." if self._settings.worker_watch == "hold" else ""
+    def watch(self, due: Mapping[Kind, Decisions], run: RunAccess) -> set[Item]:
+        unheld = " Nothing is held." if self.may_hold else ""
+        # The queues whose items may be held: none, if the workers' keys cannot be trusted.
+        holdable: list[WorkerActivity] = []
         try:
             activities = {
                 kind: _read_activity(kind, decided, run.store, self._settings)
@@ -52,17 +53,13 @@ class Watching:
                     f"{counted(invalid_keys, 'key')} of the workers held no recent time in epoch "
                     f"milliseconds. Find what writes them, and check its clock.{unheld}"
                 )
-            else:
-                self._holdable = [of for kind, of in activities.items() if due[kind].due]
-        run.sections["workers"] = workers
-        run.notes += _in_words(workers)
-        run.warnings += warnings
-        run.checks["workers_keep_up"] = " ".join(warnings) or None
-
-
-class Holding(Watching):
-    def items_to_hold(self) -> set[Item]:
-        return {item for activity in self._holdable for item in items_to_hold(activity)}
+            elif self.may_hold:
+                holdable = [of for kind, of in activities.items() if due[kind].due]
+        run.findings.sections["workers"] = workers
+        run.findings.notes += _in_words(workers)
+        run.findings.warnings += warnings
+        run.findings.checks["workers_keep_up"] = " ".join(warnings) or None
+        return {item for activity in holdable for item in items_to_hold(activity)}
 
 
 def _read_activity(

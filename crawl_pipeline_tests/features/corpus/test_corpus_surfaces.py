@@ -13,7 +13,7 @@ from crawl_pipeline.features import Settings
 from crawl_pipeline.features.corpus import api as corpus_api
 from crawl_pipeline.features.corpus.cache import current_live_articles, stored_live_articles
 from crawl_pipeline.features.corpus.record import CORPUS_KEY
-from crawl_pipeline.features.protocol import RunContext
+from crawl_pipeline.features.protocol import RunAccess
 from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
 from crawl_pipeline_tests.features.corpus.test_corpus import LIST, approved, section, sent
@@ -39,13 +39,13 @@ def read(store):
     api = corpus_api.CorpusApi(load(Settings).corpus)
 
     def read_at(minute):
-        run = RunContext(store, lambda: START_MS + minute * 60_000)
+        run = RunAccess(store, lambda: START_MS + minute * 60_000)
         return SimpleNamespace(
             items=current_live_articles(api, run, 900_000),
-            warnings=run.warnings,
-            failure=" ".join(run.errors) or None,
-            stale=run.checks["corpus_fresh"],
-            skipped=run.skipped_live_articles,
+            warnings=run.findings.warnings,
+            failure=" ".join(run.findings.errors) or None,
+            stale=run.findings.checks["corpus_fresh"],
+            skipped=run.findings.skipped_live_articles,
         )
 
     return read_at

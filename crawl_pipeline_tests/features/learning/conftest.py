@@ -6,7 +6,7 @@ from crawl_pipeline.features import Settings
 from crawl_pipeline.features.learning.budget import Budget
 from crawl_pipeline.features.learning.feature import Learning
 from crawl_pipeline.features.learning.intervals import read_estimates
-from crawl_pipeline.features.protocol import RunContext
+from crawl_pipeline.features.protocol import RunAccess
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.settings import load
 from crawl_pipeline.state import open_store
@@ -16,11 +16,12 @@ from crawl_pipeline_tests.support.samples import page, write_list
 
 
 def propose(planner, store, settings, now_ms):
-    """Learning's part in a tick: the run's context, with the intervals beside it."""
-    feature, run = Learning(settings), RunContext(store, lambda: now_ms)
-    run.warnings += feature.warnings(planner, now_ms)
-    run.intervals_ms = feature.propose_intervals(planner, now_ms, 0, run)
-    return run
+    """Learning's part in a tick: the run's findings, with the intervals beside it."""
+    feature, run = Learning(settings), RunAccess(store, lambda: now_ms)
+    findings = run.findings
+    findings.warnings += feature.warnings(planner, now_ms)
+    findings.intervals_ms = feature.propose_intervals(planner, now_ms, 0, run)
+    return findings
 
 
 class Scheduler:

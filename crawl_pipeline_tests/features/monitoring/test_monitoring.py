@@ -9,7 +9,7 @@ from crawl_pipeline import ServiceError, run_tick
 from crawl_pipeline.features import Settings, enabled_features, report_failure
 from crawl_pipeline.features.protocol import FailureReporter
 from crawl_pipeline.settings import load_usable
-from crawl_pipeline.tick import run as tick
+from crawl_pipeline.tick import standalone
 from crawl_pipeline_tests.support.processes import free_port
 from crawl_pipeline_tests.support.samples import page, write_list
 
@@ -42,7 +42,7 @@ def test_sentry_is_told_the_service_and_the_release(sentry, env):
 
 
 def test_a_bug_reaches_sentry_without_local_variables(sentry, monkeypatch):
-    monkeypatch.setattr(tick, "carry_out", lambda *_: 1 / 0)
+    monkeypatch.setattr(standalone, "carry_out", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run_tick({"pages": [page()]})
     (error,) = sentry[0]["exception"]["values"]
