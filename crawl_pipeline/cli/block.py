@@ -7,8 +7,8 @@ import click
 from crawl_pipeline.cli import output
 from crawl_pipeline.cli.pause import (
     by_option,
+    checked_claim,
     for_option,
-    operators_claim,
     operators_store,
     reason_option,
     until_option,
@@ -51,7 +51,7 @@ def block(
 def unblock(names: Sequence[str], by: str) -> None:
     """Lift blocks that `block` made. Those in the rules file stay."""
     with operators_store() as store:
-        change = unblock_publishers(store, operators_claim(), names, by, system_clock())
+        change = unblock_publishers(store, checked_claim(), names, by, system_clock())
         _print_change(change, store)
 
 

@@ -10,11 +10,13 @@ import click
 
 from crawl_pipeline.cli import output
 from crawl_pipeline.settings import ENVIRONMENT, load_usable
+from crawl_pipeline.settings.fields import Fault
 from crawl_pipeline.settings.groups import QueueSettings
 from crawl_pipeline.state.owner import Claim, read_owner
 from crawl_pipeline.state.stops import end_of_stop, new_stop
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import system_clock
+from crawl_pipeline.support.errors import SettingsError
 from crawl_pipeline.tick.stopping import (
     open_store_to_stop,
     pause_sending,
@@ -55,7 +57,7 @@ def pause(by: str, reason: str | None, until: str | None, lasting: str | None) -
 def resume(by: str) -> None:
     """End a pause. The next tick sends what is due, as after an outage. Blocks stay."""
     with operators_store() as store:
-        click.echo(resume_sending(store, operators_claim(), by, system_clock()))
+        click.echo(resume_sending(store, checked_claim(), by, system_clock()))
 
 
 @contextmanager
@@ -75,6 +77,15 @@ def operators_claim() -> Claim:
     """A bad setting is left out, since it must not keep anyone from stopping the crawl."""
     settings, _ = load_usable(QueueSettings, ENVIRONMENT.read_what_it_can())
     return Claim.of_command(settings)
+
+
+def checked_claim() -> Claim:
+    """For lifting a stop. If ${VARIABLE} is unset, the stop could be another scheduler's."""
+    variables = ENVIRONMENT.read_leniently().variables
+    for name in sorted(QueueSettings.names()):
+        if isinstance(fault := variables.get(name), Fault):
+            raise SettingsError(fault.message)
+    return operators_claim()
 
 
 def _login_name() -> str:

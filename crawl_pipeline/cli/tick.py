@@ -6,7 +6,7 @@ from crawl_pipeline.cli import output
 from crawl_pipeline.contracts.items import KINDS
 from crawl_pipeline.features import report_failure
 from crawl_pipeline.planning.selection import masked_filter
-from crawl_pipeline.settings import load
+from crawl_pipeline.settings import ENVIRONMENT, load
 from crawl_pipeline.settings.groups import HistorySettings
 from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick.report import Report
@@ -39,8 +39,8 @@ def tick(as_json: bool, **config: Any) -> None:
     for name in ("surface", "topic", "url"):
         config[name] = list(map(masked_filter, config[name])) or None
     try:
-        # The run checks the other settings, so that a bad one shows in the history.
-        settings = load(HistorySettings)
+        # The run checks the other settings, so that it is recorded and still copies the stops.
+        settings = load(HistorySettings, ENVIRONMENT.read_leniently().variables)
         instance = open_instance_with_room(settings)
     except ExpectedError as error:
         # There is no run yet to report it.

@@ -65,6 +65,9 @@ def _stored_fields(backends: Backends) -> dict[str, Any]:
     store, now_ms = backends.store, backends.clock()
     owner, last = require_owner(store, backends.claim), LastTick.read(store)
     pause, today = read_pause(store, now_ms), backends.meter.today()
+    # A command need not be given every setting, and would then work out another topic's name.
+    is_owners_queue = not owner or owner.queue == backends.queue.name
+    names_its_queue = backends.settings.names_a_queue and is_owners_queue
     last_success = None
     if last.at_ms is not None:
         last_success = {
@@ -81,7 +84,7 @@ def _stored_fields(backends: Backends) -> dict[str, Any]:
         "lease_holder": lease_holder(store),
         "owner": str(owner) if owner else None,
         "markers": store.description,
-        "queue": backends.queue.description if backends.settings.names_a_queue else None,
+        "queue": backends.queue.description if names_its_queue else None,
     }
 
 

@@ -8,7 +8,7 @@ import dagster as dg
 
 from crawl_pipeline.orchestration.dagster_internals import read_values, write_values
 from crawl_pipeline.state.copy import COPIED, merged
-from crawl_pipeline.state.owner import Owner, RunClaim
+from crawl_pipeline.state.owner import RunClaim
 from crawl_pipeline.state.records import Record
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.errors import ServiceError
@@ -22,16 +22,15 @@ class DagsterCopy:
     def __init__(
         self, instance: dg.DagsterInstance, prefix: str | None, claim: RunClaim, store: StateStore
     ) -> None:
-        self._instance, self._address = instance, store.address
+        self._instance = instance
         name = [prefix, claim.environment, claim.queue]
         scheduler = _digest([*name, claim.is_emulator, store.namespace])
         # On MySQL only the first 64 characters of a key are unique, so these are no longer.
         self._keys = {m.key: f"{_FOLDER}/{m.key.partition(':')[2]}/{scheduler}" for m in COPIED}
-        self._address_key = f"{_FOLDER}/address/{scheduler}"
         # Release 0.2.0 kept a copy for each address. It is read, and never written.
         at_address = _digest([*name, store.address])
         self._released_keys = {m.key: f"{_FOLDER}/{at_address}/{m.key}" for m in COPIED}
-        self._all_keys = {*self._keys.values(), self._address_key, *self._released_keys.values()}
+        self._all_keys = {*self._keys.values(), *self._released_keys.values()}
 
     def read(self) -> list[Record]:
         return self._records(self._values())
@@ -45,11 +44,10 @@ class DagsterCopy:
         unsaved, cause = [], None
         for key in dict.fromkeys(record.key for record in records):
             (record,) = merged(each for each in (*copied, *records) if each.key == key)
-            wanted = {self._address_key: self._address} if isinstance(record, Owner) else {}
-            wanted[self._keys[key]] = record.model_dump_json()
-            changed = {name: text for name, text in wanted.items() if values.get(name) != text}
+            text = record.model_dump_json()
             try:
-                write_values(self._instance, changed)
+                if text != values.get(self._keys[key]):
+                    write_values(self._instance, {self._keys[key]: text})
             except Exception as error:
                 # One record that is too large must not keep the others out of the copy.
                 unsaved.append(record)
@@ -59,13 +57,6 @@ class DagsterCopy:
 
     def discard(self) -> None:
         write_values(self._instance, dict.fromkeys(self._values(), ""))
-
-    def owner_of_this_store(self) -> Owner | None:
-        values = self._values()
-        # A copy with no address is one of 0.2.0, which is found only at its own address.
-        if (values.get(self._address_key) or self._address) != self._address:
-            return None
-        return next((each for each in self._records(values) if isinstance(each, Owner)), None)
 
     def _values(self) -> Mapping[str, str]:
         return read_values(self._instance, self._all_keys)

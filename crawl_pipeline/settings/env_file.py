@@ -64,7 +64,7 @@ def read_env_file(path: Path, overrides: Mapping[str, str]) -> Reading:
     mistakes: list[tuple[_Line, _Mistake | None]] = []
     unreadable_lines = []
     for line in _lines(text, path):
-        if mistake := _malformed_limit(line) or _mistake_in_limit(line, earlier, known):
+        if mistake := _malformed_limit(line) or _mistake_in_value(line, earlier, known):
             mistakes.append((line, mistake))
         elif line.name is None:
             unreadable_lines.append(_syntax_error(line, path))
@@ -98,7 +98,8 @@ def _lines(text: str, path: Path) -> Iterator[_Line]:
         line = _Line(number, statement.rstrip(), binding.key, binding.value)
         # An unclosed quote may run on over other settings, and then no command can trust the file.
         # Nor can one if the broken line is itself about the store.
-        is_about_the_store = _shown_name(line) in StoreSettings.names()
+        has_value = re.search("[=:]", line.text)
+        is_about_the_store = has_value and _shown_name(line) in StoreSettings.names()
         if "\0" in original or (binding.error and ("\n" in line.text or is_about_the_store)):
             raise SettingsError(_syntax_error(line, path))
         if binding.key or binding.error:
@@ -129,13 +130,14 @@ def _near_miss(line: _Line, given: set[str]) -> _Mistake | None:
     return None
 
 
-def _mistake_in_limit(
+def _mistake_in_value(
     line: _Line, earlier: Mapping[str, _Line], known: Mapping[str, str]
 ) -> _Mistake | None:
     name, value = line.name, line.value or ""
-    for limit in sorted(LIMITS):
-        if f"{limit}=" in value:
-            return _Mistake(limit, f"has {limit} inside a value. Put it on a line of its own.")
+    # A shell takes `export A=1 B=2` for two variables, and dotenv for one.
+    for other in sorted(LIMITS | _STORE_AND_OWNER):
+        if (f"{other}=" if other in LIMITS else f" {other}=") in value:
+            return _Mistake(other, f"has {other} inside a value. Put it on a line of its own.")
     if name not in LIMITS:
         return None
     if name in earlier and earlier[name].value != value:

@@ -28,9 +28,6 @@ class Copy(Protocol):
 
     def discard(self) -> None: ...
 
-    def owner_of_this_store(self) -> Owner | None:
-        """Return the copied owner, if it was last copied from the store that is now in use."""
-
 
 def merged(records: Iterable[Record]) -> list[Record]:
     """Merge the records of each kind into one."""

@@ -28,6 +28,8 @@ class Owner(Record, frozen=True):
     is_adopted: bool
     # None if the queue is not on Pub/Sub. Also None in a record of 0.2.0, which then fits both.
     is_emulator: bool | None = None
+    # For an adoption, the `since_ms` of the owner that it replaced.
+    replaced_ms: EpochMs | None = None
 
     @property
     def has_own_queues(self) -> bool:
@@ -185,6 +187,7 @@ def take_ownership(store: StateStore, claim: RunClaim, now_ms: int, *, adopt: bo
             since_ms=after(owner.since_ms if owner else 0, now_ms),
             is_adopted=adopt,
             is_emulator=claim.is_emulator,
+            replaced_ms=owner.since_ms if owner else None,
         )
         Owner.update(store, lambda _: new_owner)
         return

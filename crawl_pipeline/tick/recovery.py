@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from crawl_pipeline.state.copy import COPIED, STOPS, Copy, restore
 from crawl_pipeline.state.last_tick import Incident, LastTick
-from crawl_pipeline.state.owner import Claim, check_claim, read_owner
+from crawl_pipeline.state.owner import Claim, Owner, check_claim, read_owner
 from crawl_pipeline.state.records import Record
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import timestamp
@@ -13,14 +13,13 @@ from crawl_pipeline.tick.backends import Backends
 
 
 def check_owner(backends: Backends) -> None:
-    """Raise if the store is another scheduler's.
-
-    The copy overrules a store's owner only in the store that it was copied from. There, a stale
-    replica may have missed an adoption. Anywhere else, the store may really be someone else's.
-    """
+    """Raise if the store is another scheduler's."""
     owner = read_owner(backends.store)
     if owner and not backends.claim.fits(owner) and backends.copy:
-        owner = owner.merged_with(backends.copy.owner_of_this_store() or owner)
+        # A stale replica may still have the very owner that this scheduler has since adopted from.
+        for record in backends.copy.read():
+            if isinstance(record, Owner) and record.replaced_ms == owner.since_ms:
+                return
     check_claim(backends.claim, owner, backends.store)
 
 

@@ -155,7 +155,9 @@ def _error(plan: TickPlan, delivery: Delivery, findings: Findings) -> str | None
         outcome = f"{counted(sent, 'job')} sent and {unsent:,} unsent."
         if maybe_arrived := delivery.maybe_arrived.total():
             outcome += f" Of those, {maybe_arrived:,} may have arrived, and so count as spent."
-        if unsent and plan.options.force:
+        if plan.options.force and not sent:
+            outcome += " Once that is fixed, force it again."
+        elif unsent and plan.options.force:
             outcome += " Forcing it again sends every job, including those already sent."
         elif unsent and not plan.options.is_backfill:
             outcome += " The next tick sends the rest."

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from crawl_pipeline.settings import load_usable
 from crawl_pipeline.settings.groups import QueueSettings
+from crawl_pipeline.settings.names import meant_name
 from crawl_pipeline.settings.store import StoreSettings
 from crawl_pipeline.state import open_store
 from crawl_pipeline.state.last_tick import LastTick
@@ -14,7 +15,7 @@ from crawl_pipeline.state.stops import Order, change_pause, lifting, read_pause
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import HOUR_MS, duration
 from crawl_pipeline.support.errors import ServiceError, SettingsError
-from crawl_pipeline.support.wording import printable
+from crawl_pipeline.support.wording import printable, quoted
 
 # These choose only among SQLite files, and so do not matter once Redis is named.
 _LOCAL_ONLY = {"CRAWL_PIPELINE_HOME", "PUBSUB_EMULATOR_HOST"}
@@ -29,13 +30,20 @@ def open_store_to_stop(
     if errors := [f.message for f in faults if not has_redis or set(f.variables) - _LOCAL_ONLY]:
         raise SettingsError("\n".join(errors))
     store = open_store(settings)
-    if unreadable_lines and not has_redis and store.get(LEDGER_KEY) is None:
+    names = StoreSettings.names()
+    mistyped = [
+        f"{quoted(name)} is not a setting, and may be meant as {meant}"
+        for name in sorted(variables.keys() - names)
+        if (meant := meant_name(name, names)) in names
+    ]
+    if (doubts := [*unreadable_lines, *mistyped]) and not has_redis and not store.get(LEDGER_KEY):
         store.close()
         raise SettingsError(
-            f"{unreadable_lines[0]}. It may hide the store, since no Redis is named and no tick "
-            f"has used {store.description}. Nothing was changed. Fix that line, or set REDIS_URL."
+            f"{doubts[0]}. It may hide the store, since no Redis is named and no tick "
+            f"has used {store.description}. Nothing was changed. Fix it, or set REDIS_URL."
         )
     warnings = [f"{line}. It is ignored here, but fails every tick." for line in unreadable_lines]
+    warnings += [] if has_redis else [f"{doubt}." for doubt in mistyped]
     _, of_owner = load_usable(QueueSettings, variables)
     return store, warnings + list(dict.fromkeys(fault.message for fault in faults + of_owner))
 

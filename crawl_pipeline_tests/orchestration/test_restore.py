@@ -213,13 +213,18 @@ def test_an_adoption_survives_a_replica_that_never_saw_it(in_memory, redis, env)
 
 
 @pytest.mark.usefixtures("ticked")
-def test_another_scheduler_that_finds_redis_empty_does_not_keep_it(in_memory, redis, env):
-    ours = json.loads(redis.client.get("crawl-pipeline:owner"))["environment"]
+def test_another_scheduler_that_finds_redis_empty_keeps_it_until_it_is_adopted(
+    in_memory, redis, env, cli
+):
+    cli("block", "host1.example")
+    tick(in_memory)
     redis.client.flushall()
     env(ENVIRONMENT="stage")
     tick(in_memory)
-    env(ENVIRONMENT=ours)
-    assert "the owner" in tick(in_memory).checks["store_intact"]
+    # Nothing tells this from an address that now leads to a Redis of stage's own.
+    env(ENVIRONMENT=None)
+    assert "belongs to ENVIRONMENT=stage" in tick(in_memory)
+    assert tick(in_memory, adopt=True).by_block == {"host1.example": 2}
     env(ENVIRONMENT="stage")
     assert "these settings name ENVIRONMENT=stage" in tick(in_memory)
 
@@ -272,7 +277,7 @@ def test_the_keys_differ_in_the_64_characters_that_mysql_indexes(in_memory, cli)
     cli("block", "host1.example")
     tick(in_memory)
     keys = [key for key in copy_rows(in_memory) if key.startswith("crawl_pipeline/copy/")]
-    assert len(keys) > len(COPIED)
+    assert len(keys) == len(COPIED)
     assert max(map(len, keys)) <= 64
 
 
@@ -388,3 +393,12 @@ def test_after_a_restore_an_edited_list_is_not_sent_again(in_memory, redis, is_f
     report = tick(in_memory)
     assert report.counts["pages"].published < 30
     assert "had lost 9" in report.checks["store_intact"]
+
+
+def test_a_tick_that_fails_on_a_shell_line_copies_the_pause(redis, pubsub, cli):
+    write_list(pages(3))
+    Path(".env").write_text("set -a")
+    assert (cli("pause").exit_code, cli("tick").exit_code) == (0, 2)
+    Path(".env").unlink()
+    redis.client.flushall()
+    assert json.loads(cli("tick", "--json").stdout)["paused"]

@@ -217,7 +217,16 @@ def stops_in_force(cli):
 
 
 @pytest.mark.parametrize("stop", STOPS)
-@pytest.mark.parametrize("line", ["source ../shared.env", "set -a", ". ./hunter2", "[ -f x ] && y"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "source ../shared.env",
+        "set -a",
+        "export REDIS_URL ENVIRONMENT",
+        ". ./hunter2",
+        "[ -f x ] && y",
+    ],
+)
 @pytest.mark.parametrize("store", ["redis", "used sqlite", "unused sqlite"])
 def test_a_shell_line_stops_a_tick_but_not_a_stop_unless_it_may_hide_the_store(
     request, cli, stop, line, store
@@ -229,9 +238,9 @@ def test_a_shell_line_stops_a_tick_but_not_a_stop_unless_it_may_hide_the_store(
         run_tick(listed)
     Path(".env").write_text(f"PACING=even\n{line}\n")
     result, is_known = cli(*stop), store != "unused sqlite"
-    assert (result.exit_code, "line 2 must be" in result.stderr) == (0 if is_known else 2, True)
+    assert (result.exit_code, "line 2 " in result.stderr) == (0 if is_known else 2, True)
     assert "hunter2" not in result.output
-    with pytest.raises(SettingsError, match="line 2 must be"):
+    with pytest.raises(SettingsError, match=r"line 2 .*must be"):
         run_tick(listed)
     assert stops_in_force(cli) == is_known
 
@@ -275,6 +284,17 @@ def test_an_unset_variable_in_the_owners_settings_stops_a_tick_but_not_a_pause(
         load(Settings)
     result = cli("pause")
     assert (result.exit_code, f"takes {name} from" in result.stderr) == (0, True)
+    assert (cli("resume").exit_code, cli("unblock", "a.example").exit_code) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "line", ["export ENVIRONMENT=prod REDIS_URL={}", "REDIS_URL:{}", "REDIS_ULR={}", "REDIS_URL {}"]
+)
+def test_a_line_that_fails_to_name_redis_does_not_pause_a_new_sqlite_file(cli, line):
+    Path(".env").write_text(line.format("redis://:hunter2@127.0.0.1:1"))
+    result = cli("pause")
+    assert (result.exit_code, "REDIS_URL" in result.stderr) == (2, True)
+    assert ("hunter2" in result.output, Path(".crawl-pipeline").exists()) == (False, False)
 
 
 def test_a_store_that_the_shell_names_replaces_one_with_an_unset_variable(cli, redis):

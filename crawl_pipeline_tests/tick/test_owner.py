@@ -162,7 +162,8 @@ def test_a_command_does_not_infer_the_topic(redis, pubsub, env, cli, command):
     env(ENVIRONMENT="prod", PROJECT_ID="news", CRAWL_ARTICLE_DISCOVERY_TOPIC="pages")
     run_tick(write_list(pages(1)))
     env(CRAWL_ARTICLE_DISCOVERY_TOPIC=None)
-    assert cli(*command).exit_code == 0
+    result = cli(*command)
+    assert (result.exit_code, PROD_TOPIC in result.output) == (0, False)
 
 
 @pytest.mark.parametrize("has_redis", [True, False])
