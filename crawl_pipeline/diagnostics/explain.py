@@ -142,7 +142,9 @@ def _fault_in_sending(problems: list[HealthProblem]) -> str | None:
 
 def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = False) -> str:
     lines = [f"PAUSED. {Pause(**result['paused'])}"] if result["paused"] else []
-    lines += [f"BLOCKED. {block_in_words(t, Stop(**stop))}" for t, stop in result["blocks"].items()]
+    # A publisher's block may cover only a part of it. Its states say how much.
+    label = "" if "publisher" in result else "BLOCKED. "
+    lines += [label + block_in_words(t, Stop(**stop)) for t, stop in result["blocks"].items()]
     if result["listed"]:
         for entry in (result, *result["also"]):
             fields = _fields(entry, is_paused=bool(result["paused"]))
@@ -151,6 +153,8 @@ def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = F
             noun = entry["kind"].replace("_", " ")
             lines.append(f"{printable(result['url'])} is listed as a {noun}.")
             lines += [f"{name + ':':14} {value}" for name, value in fields.items() if value]
+        if "/" in result["url"] and (host := _host_named(result["url"])):
+            lines.append(f"This is the home page alone. For the publisher, explain {host}.")
     else:
         publisher = result.get("publisher")
         is_known_host = publisher and "/" not in result["url"] and any(map(publisher.get, KINDS))

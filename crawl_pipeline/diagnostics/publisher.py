@@ -15,6 +15,7 @@ from crawl_pipeline.state.ledger import OTHERS, DamagedLedgerError, Ledger
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, YEAR_9999_MS, timestamp, to_date
 from crawl_pipeline.support.wording import counted, masked, printable, quoted
+from crawl_pipeline.tick.blocking import other_subdomains
 from crawl_pipeline.tick.plan import TickPlan
 
 _DAYS = 7
@@ -36,6 +37,7 @@ def describe_publisher(
     return {
         "host": host,
         **{kind: len(own[kind]) for kind in KINDS},
+        "note": other_subdomains(host, [item.url for kind in KINDS for item in listed[kind]]),
         "states": _states(own, plan),
         "last_job": _last_job([*own["pages"], *own["live_articles"]], store, now_ms),
         "jobs_by_day": list(_jobs_by_day(covers, Ledger(store), now_ms)),
@@ -111,6 +113,7 @@ def publisher_in_words(publisher: Mapping[str, Any]) -> list[str]:
         "Blocks": "; ".join(map(_limit_in_words, publisher["blocks"])) or "none",
         "Throttles": "; ".join(map(_limit_in_words, publisher["throttles"])) or "none",
         "Jobs (UTC)": ", ".join(map(_day_in_words, reversed(publisher["jobs_by_day"]))),
+        "Note": publisher["note"],
     }
     return [
         f"{printable(publisher['host'])} has {amounts} listed, subdomains included.",

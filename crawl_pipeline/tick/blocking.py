@@ -14,7 +14,7 @@ from crawl_pipeline.sources.stored_blocks import (
 from crawl_pipeline.state.owner import Claim, require_owner
 from crawl_pipeline.state.stops import Order, change_blocks, lifting, read_blocks
 from crawl_pipeline.state.store import StateStore
-from crawl_pipeline.support.wording import counted, printable
+from crawl_pipeline.support.wording import counted, listed, printable
 from crawl_pipeline.tick.load import Inputs
 
 
@@ -42,6 +42,8 @@ class BlockChange:
             else:
                 hint = _near_matches_in_words(target, urls)
                 self.warnings.append(f"{printable(target)} stops no listed item.{hint}")
+            if not self.is_lift and (left_out := other_subdomains(target, urls)):
+                self.warnings.append(left_out)
 
     def cannot_count_items(self, cause: Exception) -> None:
         if not self.is_lift:
@@ -87,6 +89,19 @@ def unblock_publishers(
             change.warnings.append(f"{printable(target)} had no block of its own in the store.")
     change.lines += [f"Still in force: {block_in_words(t, stop)}" for t, stop in in_force.items()]
     return change
+
+
+def other_subdomains(host: str, urls: Sequence[str]) -> str | None:
+    """Say what www.example.com leaves out of example.com, since people take them for the same."""
+    if (domain := host.removeprefix("www.")) == host:
+        return None
+    own, wider = (rules_by_url((rule_for_target(name),)) for name in (host, domain))
+    if not (hosts := [site_of(url) for url in urls if wider(url) and not own(url)]):
+        return None
+    return (
+        f"{printable(host)} leaves out {counted(len(hosts), 'listed item')} on "
+        f"{listed(sorted(set(hosts)))}. Give {printable(domain)} to cover those too."
+    )
 
 
 def _near_matches_in_words(target: str, urls: list[str]) -> str:

@@ -88,3 +88,16 @@ def test_a_url_that_has_left_the_list_still_has_its_last_job(cli, explain, now, 
     )
     assert answer["last_enqueued"] in cli("explain", url).stdout
     assert explain(f"{url}/never")["last_enqueued"] is None
+
+
+@pytest.mark.parametrize("command", ["block", "explain"])
+def test_a_www_address_names_the_subdomains_that_it_leaves_out(cli, now, command):
+    hint = 'leaves out 1 listed item on "sport.gazette.example". Give gazette.example to cover'
+    assert hint in cli(command, "https://www.gazette.example/").output
+    assert "leaves out" not in cli(command, "gazette.example").output
+
+
+def test_a_listed_home_page_is_explained_as_a_page_and_points_to_its_host(cli):
+    write_list([page("https://gazette.example/")])
+    printed = cli("explain", "https://gazette.example/").stdout
+    assert ("listed as a page" in printed, "explain gazette.example." in printed) == (True, True)
