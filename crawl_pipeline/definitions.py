@@ -47,9 +47,11 @@ def build_definitions(
 def definitions_of(scope: Scope, queues: object = DEFAULT_QUEUES) -> dg.Definitions:
     """What `build_definitions` and the component share. It is not public."""
     source = scope.source
-    # An import opens no file. Whatever starts Dagster has put `.env` into the environment.
+    # Importing this module must open no file, so `.env` is not read here. Whatever starts Dagster
+    # has already put it into the environment.
     given = source.read_without_files() if source.is_environment else source.read_what_it_can()
-    # A bad setting fails each run, which names it. A location that did not load would be idle.
+    # Load in spite of a bad setting, so that each run fails and names it. A code location that did
+    # not load would start no runs at all.
     usable, _ = load_usable(Settings, given)
     features, is_dev = enabled_features(usable), usable.queue.environment == "dev"
 

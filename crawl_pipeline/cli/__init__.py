@@ -92,7 +92,8 @@ def main(context: click.Context, env_file: Path | None) -> None:
         context.with_resource(using_env_file(env_file))
     # A list is up to millions of objects, which the collector would otherwise rescan many times.
     gc.set_threshold(100_000)
-    # Both unwind, so the lease is released. A shell's `&` leaves SIGINT ignored.
+    # Make both signals raise KeyboardInterrupt, so that the lease is released. SIGINT needs setting
+    # too, because a shell's `&` leaves it ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

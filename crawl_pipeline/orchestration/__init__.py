@@ -1,1 +1,1 @@
-"""The Dagster side: thin ops over the steps of a tick, and all that keeps them running."""
+"""Dagster's parts: thin ops over the steps of a tick, and the jobs, schedules and checks."""

@@ -65,7 +65,7 @@ def add_finish_hint(failure: dg.Failure, run: dg.DagsterRun) -> dg.Failure:
 
 
 def pin_cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
-    """Return when this work was first asked for, and keep it on the run for its retries."""
+    """Return when the backfill was first requested, and tag the run with it for its retries."""
     cutoff_ms = _cutoff_ms(instance, run)
     tag_run(instance, run.run_id, {CUTOFF_TAG: str(cutoff_ms)})
     return cutoff_ms
@@ -82,7 +82,7 @@ def _cutoff_ms(instance: dg.DagsterInstance, run: dg.DagsterRun) -> int:
             return _to_ms(earliest[0].create_timestamp.timestamp())
 
     # A retry after the backfill has ended lacks the backfill's tag, so use its parent's cutoff.
-    # A new run must not, even if someone copied the tag to it.
+    # A run with no parent must not use the tag, even if someone copied it there.
     if run.parent_run_id:
         ancestors = list(filter(None, map(instance.get_run_by_id, _ancestor_ids(run))))
         for relative in [*ancestors, run]:

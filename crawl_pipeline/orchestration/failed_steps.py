@@ -20,7 +20,10 @@ from crawl_pipeline.tick.recovery import save_copy, save_stops
 def checked(
     context: dg.OpExecutionContext, step: Callable[[], Result]
 ) -> Generator[object, None, Result]:
-    """Run a step. If it fails in a tick, record that. A run by hand fails only itself."""
+    """Run one step of a tick or a backfill, and record what its failure means.
+
+    Only an unfiltered, unforced tick fails the queues' checks. Every real run saves the copy.
+    """
     try:
         return guarded(context, step)
     except BaseException as error:

@@ -47,7 +47,8 @@ def guarded(context: dg.OpExecutionContext, step: Callable[[], Result]) -> Resul
         if masked(str(error)) == str(error):
             _report(context, error)
             raise
-        # It quotes a URL's password, which its traceback would put into the history.
+        # The error's text quotes a URL's password, and its traceback would put that into the run
+        # history.
         expected = ServiceError(f"{type(error).__name__}: {masked(str(error))}")
     # Raise outside the handlers: the UI shows chained errors, and a library's may quote a secret.
     raise failure(context, expected)

@@ -31,7 +31,7 @@ _QUIET_CONSOLE: dict[str, Any] = {"loggers": {"console": {"config": {"log_level"
 
 @dataclass(frozen=True)
 class JobSpec:
-    """The defaults are for a job that writes no markers, and so waits for no tick."""
+    """Describes a job. The defaults suit one that writes no markers, and so waits for no tick."""
 
     name: str
     description: str
@@ -54,7 +54,8 @@ class JobSpec:
             description=self.description,
             config={**config, **_QUIET_CONSOLE} if isinstance(config, Mapping) else config,
             tags=tags,
-            # One process and no stored outputs: three times faster, and no plan can be replayed.
+            # Run in one process, and store no outputs. That is three times faster, and an old plan
+            # can never be replayed.
             executor_def=dg.in_process_executor,
             resource_defs={"io_manager": outputs_in_memory, "scope": scope, **self.resources},
         )
@@ -65,7 +66,7 @@ class JobSpec:
 
 
 def tick_job(scope: Scope, queues: object = DEFAULT_QUEUES) -> dg.JobDefinition:
-    # Spelled out, so that the Launchpad opens with the options in view.
+    # The defaults are written out, so that the Launchpad opens with the options in view.
     defaults = {name: field.default_value for name, field in ops.TICK_CONFIG.items()}
     return JobSpec(
         "crawl_tick",
@@ -79,7 +80,8 @@ def tick_job(scope: Scope, queues: object = DEFAULT_QUEUES) -> dg.JobDefinition:
 
 def backfill_job(scope: Scope, queues: object) -> dg.JobDefinition:
     def config_for(key: str) -> dict[str, Any]:
-        # No op's config here: choosing a partition would overwrite what was typed in the Launchpad.
+        # This has no config for the ops, since choosing a partition would then overwrite what was
+        # typed in the Launchpad.
         return {"resources": {"partition": {"config": {"key": key}}}, **_QUIET_CONSOLE}
 
     partitions = dg.DynamicPartitionsDefinition(name=scope.name(backfill.PARTITIONS_NAME))

@@ -35,7 +35,8 @@ def learning_definitions(
         name=scope.name("learn_yields_schedule"),
         description=f"Takes in the workers' events every {EVERY_MINUTES} minutes.",
         job=job,
-        # Between the ticks of a scheduler that runs every five minutes.
+        # It starts at minute 2, so that it falls between the ticks of a scheduler that runs every
+        # five minutes.
         cron_schedule=f"2-59/{EVERY_MINUTES} * * * *",
         execution_timezone="UTC",
         tags={"dagster/priority": "-1"},
@@ -59,7 +60,7 @@ def record_yields(
             yields, warnings = {}, [f"The events are stored, but yields cannot be shown: {error}"]
     shown = {"recorded": counts.recorded, "bad": counts.bad, "late": counts.late, **yields}
     yield dg.Output(None, metadata=shown)
-    # After the output and its tables, since the UI opens a run at the end of its log.
+    # Log after the output and its tables, since the UI opens a run at the end of its log.
     for warning in counts.warnings + warnings:
         context.log.warning(warning)
     context.log.info(f"Recorded {counted(counts.recorded, 'event')}")

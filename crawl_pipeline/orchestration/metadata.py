@@ -51,7 +51,8 @@ def of_outcome(report: Report) -> dict[str, Any]:
         "warnings": table(("warning",), [(warning,) for warning in report.warnings]),
     }
     return {
-        # The UI cuts the list short, and a run opens on the rows just before the cut.
+        # The order matters. The UI shows only the first rows, and opens a run on the last of those,
+        # so the most useful numbers go there.
         "dry_run": report.dry_run,
         **_numbers(report, "failed", "published"),
         "summary": report.summary,

@@ -65,7 +65,8 @@ def compute_due_items(context: dg.OpExecutionContext, inputs: Inputs) -> Iterato
     plan = yield from checked(
         context, lambda: tick.plan_tick(inputs, _options(context), backends, _findings(context))
     )
-    # Under the lease, since two runs that add the same partition would collide.
+    # Update the backfill's partitions here, under the lease, since two runs that add the same
+    # partition would collide.
     if not plan.options.dry_run:
         backfill.sync_partitions(context.instance, context.resources.scope, inputs.items["pages"])
     yield dg.Output(plan, metadata=metadata.of_plan(plan, backends.store.description))
@@ -87,7 +88,7 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
         yield from outcome_events(context.resources.scope, plan, report)
     if not report.error:
         yield dg.Output(report, metadata=metadata.of_outcome(report))
-    # After the output and its tables, since the UI opens a run at the end of its log.
+    # Log after the output and its tables, since the UI opens a run at the end of its log.
     _log(context, report, plan.options)
     if report.error:
         failed = failure(context, ServiceError(report.error), report, metadata.of_outcome(report))

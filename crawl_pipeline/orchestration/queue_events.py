@@ -15,7 +15,11 @@ _PLOTTED = ("published", "late_seconds", "deferred", "failed")
 
 
 def outcome_events(scope: Scope, plan: TickPlan, report: Report) -> Iterator[object]:
-    """Runs with nothing due count too, so a queue stays fresh between bursts, and plots show 0."""
+    """Yield each queue's figures and checks.
+
+    A run with nothing due records them too, so that a queue stays fresh between bursts and its
+    plots show 0.
+    """
     blocks = blocks_table(plan.inputs.rules, plan.stored.blocks, plan.planned_at_ms)
     for kind in KINDS:
         # An observation keeps a failure in the plots, and does not make the queue fresh.

@@ -52,7 +52,7 @@ class BackendsResource(dg.ConfigurableResource[None]):
 
 @dg.io_manager(description="Passes outputs in memory, so that a stale plan is never replayed.")
 def outputs_in_memory(context: dg.InitResourceContext) -> dg.IOManager:
-    """Like `mem_io_manager`, whose error for a partial re-execution advises storing the outputs."""
+    """Like `mem_io_manager`, but with our own advice when a run is re-executed in part."""
     instance, run = context.instance, context.run
 
     class Outputs(InMemoryIOManager):

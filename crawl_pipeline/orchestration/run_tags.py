@@ -31,7 +31,7 @@ def config_at(run: dg.DagsterRun, *path: str) -> Mapping[str, Any]:
 
 
 def requested_options(run: dg.DagsterRun) -> RunOptions:
-    """Read a tick's or backfill's config. A run can fail before the op that takes it."""
+    """Read the options from the run itself, since it can fail before the op that takes them."""
     config = config_at(run, "ops", "compute_due_items", "config")
     # An empty list must not read as no filter. Like "", it matches nothing.
     filters = ["" if config.get(name) == [] else config.get(name) for name in FILTERS]
@@ -65,7 +65,7 @@ def tag_start(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
 
 
 def tag_sending(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
-    """This stays on a run that is cancelled or killed before it has counted."""
+    """Set `sent` to unknown. It stays so if the run is cancelled or killed while it sends."""
     tag_run(instance, run.run_id, {SENT_TAG: "unknown"})
 
 
@@ -83,7 +83,10 @@ def tag_refusal(instance: dg.DagsterInstance, run: dg.DagsterRun, error: Excepti
 
 
 def reset_inherited_counts(instance: dg.DagsterInstance, scope: Scope) -> None:
-    """Correct re-executed runs that ended in the queue. Dagster cannot remove a run's tag."""
+    """Correct the tag `sent` of re-executed runs that ended before they started.
+
+    Such a run inherits its parent's tag, and Dagster has no way to remove one.
+    """
     ended = [dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE]
     ours = dg.RunsFilter(tags=scope.tag(WRITER_TAG), statuses=ended)
     for record in instance.get_run_records(ours, limit=100):

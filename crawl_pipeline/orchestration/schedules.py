@@ -43,7 +43,8 @@ def _tick_unless_busy(instance: dg.DagsterInstance, scope: Scope) -> dg.RunReque
     # Ignore older runs, which are dead, and runs dated far ahead by a clock that was later reset.
     recent = dg.RunsFilter(
         job_name=scope.name("crawl_tick"),
-        # A run by hand may send nothing, so the tick queues up behind it.
+        # Count only the schedule's own runs. One launched by hand may send nothing, so the tick is
+        # queued behind it and not skipped.
         tags={**scope.tag(WRITER_TAG), SCHEDULE_TAG: scope.name("crawl_tick_schedule")},
         statuses=_UNFINISHED,
         created_after=now - limit,

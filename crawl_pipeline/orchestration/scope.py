@@ -21,7 +21,10 @@ SPEND_TAG = "crawl_pipeline/spend"
 
 @dataclass(frozen=True)
 class Scope:
-    """Ops get it as the resource `scope`, and not as config, which the UI would show in clear."""
+    """A set's prefix, and where its settings come from.
+
+    Ops get it as the resource `scope`. As config, the UI would show its secrets.
+    """
 
     prefix: str | None = None
     # It is read again for each run.

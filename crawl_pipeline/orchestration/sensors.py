@@ -1,4 +1,4 @@
-"""A sensor that keeps the UI true when no run starts."""
+"""A sensor that keeps the checks in the UI up to date while no run starts."""
 
 from collections.abc import Iterator
 

@@ -40,7 +40,7 @@ class Destination(Protocol):
     """Where a scheduler's jobs go. Nothing connects until it is opened."""
 
     description: str
-    # What the store's owner is recorded under.
+    # The name that the record of the store's owner holds.
     name: str
     # None if the queue is not on Pub/Sub.
     is_emulator: bool | None

@@ -1,4 +1,7 @@
-"""Publishing to Pub/Sub in whole requests: the batching client spends its time on futures."""
+"""Publishing to Pub/Sub in whole requests.
+
+Google's batching client is several times slower, since it makes a future for each message.
+"""
 
 import time
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ def _within_marker_lifetime(minutes: float) -> float:
 
 
 def _cap(text: str) -> int:
-    """Take 171,000, as our own messages write it, and 5e+06, as Helm writes a large number."""
+    """Read a cap. Our messages write 171,000, and Helm writes a large number as 5e+06."""
     plain = re.sub(r"[,_ ](?=\d{3}\b|\d{3}_)", "", text)
     # Much of the world means 171000 by 171.000, so that must not be read as 171.
     is_number = re.fullmatch(r"\+?\d+(\.0|(\.\d+)?[eE]\+?\d+)?", plain)

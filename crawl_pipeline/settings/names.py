@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from crawl_pipeline.support.wording import quoted
 
-# Without one of these, more is sent than was meant. So a mistake in one fails the run.
+# If one of these were ignored, more would be sent than was meant. So a mistake in one fails the
+# run.
 LIMITS = frozenset(
     {"MAX_JOBS_PER_DAY", "MAX_JOBS_PER_MONTH", "CADENCE_RULES_PATH", "PUBLISHER_PAGE_LIMIT"}
 )

@@ -17,7 +17,8 @@ def open_store(settings: StoreSettings) -> StateStore:
 
     from crawl_pipeline.state.sqlite_store import SqliteStore
 
-    # Likewise, what went to the outbox has not gone to the emulator.
+    # The emulator has a file of its own, because a job that went to the outbox has not gone to the
+    # emulator.
     is_emulator = settings.pubsub_emulator_host and not is_outbox_chosen
     name = "emulator-markers.sqlite3" if is_emulator else "markers.sqlite3"
     return SqliteStore(settings.crawl_pipeline_home / name)

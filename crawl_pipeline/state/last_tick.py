@@ -33,7 +33,7 @@ class MarkerCount(BaseModel, frozen=True, defer_build=True):
 
 
 class MarkerLoss(BaseModel, frozen=True, defer_build=True):
-    """The sum of some losses that followed each other, and the time of the last."""
+    """Markers that were lost in several ticks close together, and the time of the latest loss."""
 
     at_ms: EpochMs
     markers: int
@@ -62,16 +62,18 @@ class LastTick(Record, frozen=True):
     pages: int = 0
     live_articles: int = 0
 
-    # When the last tick made its plan, and when the last one that did not fail on each queue did.
+    # When the last unfiltered tick made its plan. A tick has served a queue if it was not paused
+    # and did not fail on that queue, and `served_at_ms` has the last such time for each queue.
     planned_at_ms: EpochMs = 0
     served_at_ms: dict[Kind, EpochMs] = Field(default_factory=dict)
-    # In the last hour: the largest numbers of pages, under their stored name, and the smallest.
+    # The largest numbers of pages in the last hour, and the smallest numbers of each kind of item.
+    # The first field keeps the name under which it was first stored.
     list_sizes: SizeHistory = Field(default_factory=list)
     smallest_sizes: dict[Kind, SizeHistory] = Field(default_factory=dict)
     marker_counts: dict[Kind, MarkerCount] = Field(default_factory=dict)
 
     problems: list[HealthProblem] = Field(default_factory=list)
-    # A queue's error stands until that queue acknowledges a job, whichever run met it.
+    # A queue's error stays until that queue acknowledges a job, whatever kind of run met the error.
     queue_errors: dict[Kind, str] = Field(default_factory=dict)
     # What to do once a queue's error is fixed. That depends on the kind of run that met it.
     queue_remedies: dict[Kind, str] = Field(default_factory=dict)
@@ -116,7 +118,8 @@ class LastTick(Record, frozen=True):
         last = cls.parse(stored) or cls()
         if last.at_ms is None or "served_at_ms" in last.model_fields_set:
             return last
-        # Earlier releases recorded only successful ticks, and some of them fewer sizes.
+        # A record from an earlier release has only the last successful tick, and may lack the
+        # smallest sizes. Fill those in from what it does have.
         served_at_ms = dict.fromkeys(KINDS, last.planned_at_ms or last.at_ms)
         smallest = last.smallest_sizes or {"pages": last.list_sizes[-1:]}
         return last.model_copy(update={"served_at_ms": served_at_ms, "smallest_sizes": smallest})

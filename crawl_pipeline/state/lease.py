@@ -27,14 +27,17 @@ def lease_holder(store: StateStore, key: str = LEASE_KEY) -> str | None:
 
 
 class Lease:
-    """Renews itself in the background from `acquire` until `close`. Each key is its own lease."""
+    """It renews itself in the background from `acquire` until `close`.
+
+    Ticks share one key. Learning has a lease of its own, under another key.
+    """
 
     def __init__(self, store: StateStore, run_id: str | None = None, key: str = LEASE_KEY) -> None:
         self._store = store
         self._key = key
         self._work, caller = ("tick", "run_tick") if key == LEASE_KEY else ("run", "a run")
         self._lifetime_ms = round(LIFETIME_SECONDS * SECOND_MS)
-        # The token doubles as the holder's name.
+        # The token is also shown in messages, as the holder's name.
         self._token = (
             f"{f'run {run_id}' if run_id else caller} "
             f"(process {os.getpid()} on {socket.gethostname()}, lease {uuid.uuid4().hex[:12]})"

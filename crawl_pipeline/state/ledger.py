@@ -47,7 +47,8 @@ class Totals(Record, frozen=True):
 
     def adding(self, jobs: int, today: date) -> Self:
         days = self.days.copy()
-        # By count and not by age, so that a clock far ahead cannot erase the history.
+        # Old days are dropped by their number and not by their age, so that a clock that is far
+        # ahead cannot erase the history.
         while today not in days and len(days) > KEPT_DAYS:
             del days[min(days)]
         days[today] = max(0, days.get(today, 0) + jobs)
@@ -82,7 +83,8 @@ class Ledger:
 
     def __init__(self, store: StateStore) -> None:
         self._store = store
-        # What a run knows for certain, even if the store loses it a moment later.
+        # The totals that this run last wrote. They are still known if the store loses them a moment
+        # later.
         self.last_written: Totals | None = None
 
     def totals(self, now_ms: int) -> Totals:
@@ -93,7 +95,7 @@ class Ledger:
         return self._breakdown(self._store.get(breakdown_key(day)), day)
 
     def add(self, jobs: int, now_ms: int, check: Callable[[Totals], None] | None = None) -> None:
-        """Add to the day's total. Atomically with that, `check` may refuse by raising."""
+        """Add to the day's total. `check` runs in the same atomic step, and may raise to refuse."""
 
         def change(stored: bytes | None) -> Totals:
             totals = self._totals(stored, now_ms)
@@ -137,7 +139,11 @@ class Ledger:
 
 
 def _merge(rows: dict[str, float], added: Mapping[str, float]) -> None:
-    """A name keeps its row all day, so every named row is exact. The largest get a row first."""
+    """Add jobs to a day's rows. Once there are MAX_ROWS, new names share the row OTHERS.
+
+    A name that has a row keeps it all day, so its figure is exact. The names with the most jobs are
+    given a row first.
+    """
     for name in sorted(added, key=added.__getitem__, reverse=True):
         row = name[:MAX_NAME_CHARACTERS]
         if row not in rows and len(rows) >= MAX_ROWS:

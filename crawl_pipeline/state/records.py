@@ -12,7 +12,7 @@ EpochMs = Annotated[int, Field(ge=0, lt=YEAR_9999_MS)]
 
 
 class Record(BaseModel, frozen=True, defer_build=True):
-    """It has no expiry, because a full Redis evicts the keys that have one first."""
+    """A record never expires, because a full Redis first evicts the keys that have an expiry."""
 
     key: ClassVar[str]
     # Its name in messages.
@@ -31,7 +31,8 @@ class Record(BaseModel, frozen=True, defer_build=True):
     @classmethod
     def update(cls, store: StateStore, change: Callable[[bytes | None], Self]) -> Self:
         """Replace the record atomically, and return the new one."""
-        # There is one for each try, and the last is the one that was stored.
+        # The store calls `change` again if another writer came first. The last result is the one
+        # that was stored.
         attempts = []
 
         def encoded_change(stored: bytes | None) -> bytes:
@@ -51,5 +52,5 @@ class Record(BaseModel, frozen=True, defer_build=True):
 
 
 def after(earlier_ms: int, now_ms: int) -> int:
-    """Return the time of a change. It is later than the one before, even if the clocks disagree."""
+    """Return the time for a change: now, or just after the earlier one if clocks disagree."""
     return max(earlier_ms + 1, now_ms)

@@ -89,7 +89,10 @@ _ADVICE = {
 
 
 class _Packer:
-    """The client's own encodes each key in Python first, which takes a fifth of a large tick."""
+    """Packs commands with hiredis.
+
+    The client's own packer first encodes each key in Python, which takes a fifth of a large tick.
+    """
 
     def pack(self, command: str, *arguments: str | bytes | float) -> list[bytes]:
         parts: Any = (*command.split(), *arguments)
@@ -101,7 +104,7 @@ class RedisStore(StateStore):
 
     def __init__(self, *urls: str, prefix: str = "") -> None:
         """Several URLs are the seeds of a cluster, and differ only in host and port."""
-        # Values may be binary, so they are never decoded for us.
+        # Some values are binary, so the URL may not ask the client to decode them.
         self._url = re.sub(r"(?<=[?&])decode_responses=[^&]*", "", urls[0])
         self._seeds = [urlsplit(url) for url in urls]
         self.prefix = prefix
@@ -153,7 +156,8 @@ class RedisStore(StateStore):
 
     def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
         with self.connected() as client:
-            # With room for the lease but not for markers, each tick would repeat its first jobs.
+            # If Redis had room for the lease but not for markers, every tick would send its first
+            # jobs and then fail to mark them.
             if any(map(is_nearly_full, self._memory_of_each_server(client))):
                 raise exceptions.OutOfMemoryError("less than 1 MB of maxmemory is left")
             outcome: bytes = client.eval(_TAKE_LEASE, 1, self.prefix + key, token, lifetime_ms)
@@ -191,7 +195,8 @@ class RedisStore(StateStore):
     @contextmanager
     def connected(self) -> Iterator[Any]:
         """Provide the client, and turn its errors into a ServiceError."""
-        # A run that fails has several things to write, and must not wait for each in turn.
+        # After a timeout, fail at once for a few seconds. A failing run has several records to
+        # write, and must not wait for a timeout on each.
         if time.monotonic() < self._silent_until:
             raise ServiceError(self._timeout_message)
         try:

@@ -54,7 +54,8 @@ def _check_certificates(options: dict[str, Any]) -> None:
         if "ssl_ca_certs" in files:
             context.load_verify_locations(files["ssl_ca_certs"])
         if "ssl_certfile" in files:
-            # With no password at all, OpenSSL would ask the terminal for one.
+            # Pass an empty password if there is none. Otherwise OpenSSL would ask the terminal for
+            # one.
             password = options.get("ssl_password", "")
             context.load_cert_chain(files["ssl_certfile"], files.get("ssl_keyfile"), password)
     except OSError as error:

@@ -239,7 +239,7 @@ def change_blocks(store: StateStore, targets: Iterable[str], order: Order) -> Bl
 
 
 def _stored_pause(stored: str | bytes | None, now_ms: int) -> Pause | None:
-    """A damaged record is a pause, since someone may have meant one."""
+    """A damaged record counts as a pause, since someone may have meant to order one."""
     if stored is None:
         return None
     damage = f"the key {Pause.key} is damaged, which counts as a pause"

@@ -39,7 +39,7 @@ class StateStore(ABC):
 
     @abstractmethod
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
-        """A key of the wrong type reads as empty, and so as damaged and not as absent."""
+        """A key of the wrong type reads as an empty value, so it counts as damaged, not absent."""
 
     @abstractmethod
     def put_many(self, values: Mapping[str, str | bytes], lifetime_ms: int) -> None:
@@ -55,7 +55,7 @@ class StateStore(ABC):
 
     @abstractmethod
     def take_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
-        """Store the token, unless another is there. No lease can block for ever unrenewed."""
+        """Store the token unless another is there. A lease that nobody renews always expires."""
 
     @abstractmethod
     def renew_lease(self, token: str, lifetime_ms: int, key: str = LEASE_KEY) -> bool:
@@ -65,7 +65,7 @@ class StateStore(ABC):
     def close(self) -> None: ...
 
     def has_spare_room(self, size_bytes: int) -> bool:
-        """Whether this much optional data leaves ample memory for ticks. True if it is unknown."""
+        """Whether ticks would still have ample memory after storing this much. True if unknown."""
         return True
 
     def server_time_ms(self) -> int | None:

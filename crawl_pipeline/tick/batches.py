@@ -1,4 +1,4 @@
-"""From the items that are to go, to encoded batches of jobs."""
+"""Encoding the items that are to be sent as jobs, in batches."""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +14,8 @@ from crawl_pipeline.planning.items import Item
 from crawl_pipeline.settings.groups import PlanSettings
 from crawl_pipeline.support.clock import MINUTE_MS, Clock, timestamp
 
-# While a queue fails, or jobs cannot be marked, every tick pays for its first batch again.
+# The first batch is small, because every tick pays for it again while a queue fails or its jobs
+# cannot be marked.
 FIRST_BATCH_JOBS = 1
 BATCH_JOBS = 500
 
@@ -59,7 +60,10 @@ def _as_listed(article: Item) -> LiveArticle:
 
 
 def _whole_seconds(minutes: float) -> float:
-    """Workers multiply it by 60 for a Redis expiry, which must be whole in floating point too."""
+    """Round down to a number of minutes that is a whole number of seconds.
+
+    Workers multiply it by 60 for a Redis expiry, and Redis refuses a product that is not whole.
+    """
     seconds = max(1, math.floor(round(minutes * 60, 6)))
     # For example, 31 / 60 * 60 is 31.000000000000004.
     while seconds / 60 * 60 != seconds:

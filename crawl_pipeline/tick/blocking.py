@@ -29,7 +29,10 @@ class BlockChange:
     warnings: list[str] = field(default_factory=list)
 
     def count_items(self, inputs: Inputs, store: StateStore) -> None:
-        """Add how many listed items each block covers. This is apart, since the list may be bad."""
+        """Say how many listed items each block covers.
+
+        This is a step of its own, because the block must hold even if the list cannot be loaded.
+        """
         urls = [item.url for of_kind in inputs.stored_items(store).values() for item in of_kind]
         for target in self.targets:
             rules_for = rules_by_url((rule_for_target(target),))

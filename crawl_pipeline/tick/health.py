@@ -15,7 +15,8 @@ from crawl_pipeline.support.clock import HOUR_MS, minutes_to_ms, timestamp
 from crawl_pipeline.support.errors import ExpectedError
 from crawl_pipeline.tick.backends import Backends
 
-# The UI shows a description above a failure too, where "All is well" would read as the result.
+# Each description says when the check fails. The UI shows it above a failure too, where words such
+# as "All is well" would read as the result.
 _CHECKS = {
     "published": DeclaredCheck(KINDS, "Fails from a failure to send until a job is acknowledged."),
     "list_valid": DeclaredCheck(KINDS, "Fails if the list, the rules or a setting is bad."),
@@ -33,7 +34,7 @@ _CAP_CHECK = DeclaredCheck(KINDS, "Warns while a cap slows this queue, and fails
 _CANNOT_SEND = "The tick cannot send what is due. The check `published` has the cause."
 NEXT_TICK_SENDS = "Once that is fixed, the next tick sends what is due."
 
-# The checks that a tick decides even if it fails before it has a plan.
+# The checks that still get a result when a tick fails before it has a plan.
 FAILURE_CHECKS = ("list_valid", "published", "on_time")
 
 
@@ -112,14 +113,18 @@ def unknown_results(checks: Mapping[str, DeclaredCheck], cause: str) -> list[Hea
 
 
 def record_failure(backends: Backends, problems: list[HealthProblem]) -> None:
-    """The caller reports the failure anyway, so this gives up if the store is the cause."""
+    """Store the problems of a failed tick.
+
+    If the store itself is what failed, this gives up quietly, since the caller reports the error.
+    """
 
     def with_failure(last: LastTick) -> LastTick:
         others = [problem for problem in last.problems if problem.check not in FAILURE_CHECKS]
         return last.model_copy(update={"problems": others + problems})
 
     with suppress(ExpectedError):
-        # A store with no owner may never have been used, and a bad list must not start one.
+        # Write only to a store that has an owner. One with none may never have been used, and a
+        # tick that fails on a bad list must not create it.
         if require_owner(backends.store, backends.claim):
             LastTick.change(backends.store, with_failure)
 
@@ -164,9 +169,10 @@ def _queue_takes_nothing(
 def _no_tick_succeeds(
     last: LastTick, kind: Kind, now_ms: int, max_age_minutes: float
 ) -> str | None:
-    # A paused tick succeeds and serves no queue. A failed one may still serve one of them.
+    # Either time shows that ticks are running. A paused tick succeeds without sending, and a tick
+    # that fails on one queue may still send on the other.
     times_ms = [ms for ms in (last.at_ms, last.served_at_ms.get(kind)) if ms is not None]
-    # abs(): a time in the future must not hide a dead scheduler.
+    # Use the absolute difference, so that a time in the future cannot hide a dead scheduler.
     if any(abs(now_ms - ms) <= minutes_to_ms(max_age_minutes) for ms in times_ms):
         return None
     span = "minute" if max_age_minutes == 1 else f"{max_age_minutes:g} minutes"

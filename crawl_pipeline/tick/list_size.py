@@ -14,7 +14,7 @@ from crawl_pipeline.support.clock import HOUR_MS
 from crawl_pipeline.support.wording import counted
 
 MAX_SHRINK = 0.2
-# A short list may double without costing much.
+# Growth by fewer items than this is ignored, since a short list may double without costing much.
 MIN_GROWTH = 500
 _MAX_ENTRIES = 120
 

@@ -77,7 +77,7 @@ class Inputs:
         return Planner(self.items["pages"], self.policy("pages"))
 
     def planner(self, kind: Kind, items: Items | None = None) -> Planner:
-        """Return one for these items, or else for the list's own."""
+        """Return a planner for these items, or else for those of the list."""
         wanted = (items or self.items)[kind]
         return self.pages if wanted is self.items["pages"] else Planner(wanted, self.policy(kind))
 
@@ -131,7 +131,7 @@ def load_inputs(
     check_clients(settings, features)
     rules = load_rules(settings.plan, now_ms)
     loaded = read_list(settings.plan.publishers_path)
-    # Built here, so that its time and any lack of memory count as loading.
+    # Build the items now, so that the time this takes, and any lack of memory, count as loading.
     _ = loaded.items
     return Inputs(settings, features, loaded, rules, time.perf_counter() - started)
 

@@ -46,7 +46,8 @@ def warnings(
     found += [problem.message for problem in cap_problems(plan) if problem.severity != "warning"]
     for kind, decided in plan.decisions.items():
         found.append(_bad_markers(kind, decided))
-        # In an ordinary tick a stop is routine. Someone who asked for these needs to be told.
+        # In an ordinary tick, items that a block or a pause rule stops are routine. Someone who
+        # asked for them by hand needs to be told.
         if plan.options.kind != "scheduled":
             found += _stopped_items(kind, decided)
     if plan.options.selection.only_live_articles and not plan.listed["live_articles"]:

@@ -1,4 +1,7 @@
-"""Earlier releases kept the markers of a set with its own queues where the outbox keeps its own."""
+"""Moving the markers of a set with its own queues, which an earlier release stored elsewhere.
+
+It kept them where the outbox keeps its own: under the key prefix `outbox:`.
+"""
 
 import math
 from contextlib import closing, suppress
@@ -14,13 +17,14 @@ from crawl_pipeline.tick.backends import Backends
 
 
 def copy_outbox_markers(items: Items, backends: Backends, run: RunAccess) -> None:
-    """Copy each marker that is later than the plain one. A dry run only warns of them."""
+    """Copy each old marker that is later than the current one. A dry run only warns of them."""
     store, keys = backends.store, [item.key for of in items.values() for item in of]
     earlier: list[float | None] = []
     old = open_store(backends.settings.store.model_copy(update={"job_sink": "outbox"}))
     # If the ACL denies those keys, no earlier release could have written them either.
     with closing(old), suppress(AccessDeniedError):
-        # Those releases had no ledger, so markers beside one are a trial's, and reached no worker.
+        # That release had no ledger. So markers with a ledger beside them come from a trial with
+        # the outbox, whose jobs reached no worker, and are not copied.
         if old.address != store.address and old.get(LEDGER_KEY) is None:
             earlier = old.read(keys)
     if not any(earlier):

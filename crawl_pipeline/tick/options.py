@@ -21,7 +21,7 @@ class RunOptions:
 
     @property
     def kind(self) -> RunKind:
-        """The kind in the ledger and the metrics. A dry run has that of the run that it shows."""
+        """The kind in the ledger and the metrics. A dry run has the kind that a real one would."""
         if self.is_backfill:
             return "backfill"
         if self.force or self.selection != EVERYTHING:
@@ -30,7 +30,7 @@ class RunOptions:
 
     @property
     def label(self) -> str:
-        """The kind in the UI's list of runs, which tells more of them apart."""
+        """The kind in the UI's list of runs, which draws finer distinctions than `kind`."""
         if self.dry_run:
             return "dry run"
         if self.kind != "manual":
@@ -46,7 +46,7 @@ class RunOptions:
 
     @property
     def covers_everything(self) -> bool:
-        """Only such a run shows that the scheduler is doing its job."""
+        """Whether it is an unfiltered tick. Only such a run counts for the scheduler's health."""
         return self.selection == EVERYTHING and not self.is_backfill
 
     @property
@@ -59,5 +59,6 @@ class RunOptions:
         return math.inf if self.force else self.backfill_cutoff_ms
 
 
-# What a tick would do now, from what is stored alone.
+# The options with which `status`, `explain` and `doctor` ask what a tick would do now. They read
+# the store, and call no other service.
 LOOK_ONLY = RunOptions(dry_run=True, may_call_services=False)

@@ -61,7 +61,7 @@ class TickPlan:
         return loss_warning(self.marker_loss, self.planned_at_ms, interval_ms)
 
     def next_due(self, item: Item, kind: Kind) -> NextDue | None:
-        """Return None if no tick will send the item, or none before `resume`."""
+        """Return None if no tick will ever send the item, or if a pause has no end."""
         decided, pause = self.decisions[kind], self.stored.pause
         if pause:
             if pause.until is None:
@@ -88,7 +88,8 @@ def make_plan(
     if not last.served_at_ms and isinstance(backends.queue, OwnQueue):
         copy_outbox_markers(listed, backends, run)
 
-    # A cap, a budget and the workers are shared by the whole list, so read it whatever the filters.
+    # Read the markers of the whole list, even in a filtered run. The cap, learning's budget and the
+    # throttles are shared by all items.
     planners = {kind: inputs.planner(kind, listed) for kind in KINDS}
     markers = {kind: store.read([item.key for item in listed[kind]]) for kind in KINDS}
     now_ms = backends.clock()

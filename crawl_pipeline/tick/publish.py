@@ -39,7 +39,10 @@ class Delivery:
 
 
 def publish_and_mark(plan: TickPlan, backends: Backends, findings: Findings) -> Delivery:
-    """Each topic stops at its own first failure. A batch in flight is still awaited and marked."""
+    """Send the plan. Each queue stops at its first failure, and the other goes on.
+
+    A batch that is already in flight is still awaited, and marked if it is acknowledged.
+    """
     delivery = Delivery()
     pending = {
         kind: batches(kind, decisions, backends.settings.plan, backends.clock)
@@ -61,7 +64,7 @@ def publish_and_mark(plan: TickPlan, backends: Backends, findings: Findings) -> 
         try:
             queue.close()
         except ServiceError as error:
-            # Each job was safely held before it was marked, so nothing is lost.
+            # The queue had acknowledged each job before it was marked, so nothing is lost.
             findings.warnings.append(str(error))
     return delivery
 
@@ -139,7 +142,7 @@ class _Sender:
     def _attempt(
         self, batch: Batch, may_have_arrived: threading.Event, refusals: Refusals
     ) -> Iterator[None]:
-        """Every request starts here, so a resend also needs the lease, and is counted."""
+        """Wrap each request, a retry too, so that it needs the lease and is counted."""
         self._backends.lease.confirm()
         with self._backends.meter.attempt(batch.kind, batch.items, refusals):
             try:
@@ -159,7 +162,8 @@ class _Sender:
             else:
                 self._delivery.failures.setdefault(kind, error)
             self._pending.pop(kind, None)
-            # A failed batch may have arrived and has no markers, so it still counts as in flight.
+            # A failed batch may have arrived, and has no markers. It keeps its place among those in
+            # flight, so that the limit on repeated jobs still holds.
             self._failed_batches += 1
         else:
             # The small first batch showed that marking works, so pages may go at full speed.

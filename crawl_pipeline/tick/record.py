@@ -80,7 +80,10 @@ def cap_problems(plan: TickPlan) -> list[HealthProblem]:
 
 
 def with_own_cap(problems: list[HealthProblem], plan: TickPlan) -> list[HealthProblem]:
-    """Judge by the cap that the command was given, if any, so that a new one can be previewed."""
+    """Replace the stored result of `within_cap` with that of the command's own cap, if any.
+
+    This lets an operator preview a new cap with `status`.
+    """
     if not plan.inputs.settings.spend.has_cap or plan.stored.pause:
         return problems
     return [problem for problem in problems if problem.check != "within_cap"] + cap_problems(plan)
@@ -122,7 +125,8 @@ def _remedy(plan: TickPlan, maybe_arrived: int) -> str:
 
 
 def _served(plan: TickPlan, delivery: Delivery, findings: Findings) -> dict[Kind, int]:
-    # A paused tick is healthy but serves no queue, so that pacing later sees an outage.
+    # A paused tick is healthy, but does not count as having served a queue. Pacing then treats the
+    # pause as an outage, and avoids a burst after it.
     if plan.stored.pause:
         return {}
     failed = set(delivery.failures)

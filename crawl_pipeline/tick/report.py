@@ -31,7 +31,7 @@ class Report:
     selection: str
     list_path: str | None
     list_sha256: str | None
-    # The description of the store that holds them.
+    # The description of the store that holds the markers.
     markers: str
     queue: str
     paused: Pause | None
@@ -146,7 +146,8 @@ def _largest(groups: Counter[str]) -> dict[str, int]:
 def _error(plan: TickPlan, delivery: Delivery, findings: Findings) -> str | None:
     failures: list[str] = [*findings.errors]
     causes = [*delivery.failures.values()]
-    # An unforced tick that is stopped has done its job. Someone asked for the others in full.
+    # An ordinary tick that a pause or a cap stops part way has not failed. A forced run or a
+    # backfill has, since someone asked for all of its jobs.
     if delivery.stopped and plan.options.is_resend:
         causes.append(delivery.stopped)
     if causes:

@@ -71,7 +71,8 @@ class _Tally:
 
     items: Items = field(default_factory=lambda: {kind: [] for kind in KINDS})
     unacknowledged: int = 0
-    # Sent without a reservation, because the ledger could not be written and no cap is set.
+    # Jobs that were sent without being counted first, because the ledger could not be written and
+    # no cap is set.
     unreserved: int = 0
     last_ms: int = 0
 

@@ -49,7 +49,7 @@ def open_store_to_stop(
 
 
 def pause_sending(store: StateStore, order: Order) -> str:
-    """It may be urgent, so it works on any owner's store. Return what to tell the operator."""
+    """Pause, and return what to tell the operator. It may be urgent, so any owner will do."""
     earlier = read_pause(store, order.time_ms)
     pause = change_pause(store, order)
     # Even with no tick before `resume`, the time for which a queue has failed starts again.
@@ -91,7 +91,8 @@ def store_warnings(store: StateStore, claim: Claim, now_ms: int) -> list[str]:
 
 
 def _disuse(store: StateStore, now_ms: int) -> str | None:
-    # Every tick writes the ledger. A release that has no ledger does not obey a pause either.
+    # Every tick writes the ledger. A release that is too old to write one does not obey a pause
+    # either, so the warning fits that case too.
     if store.get(LEDGER_KEY) is None:
         return f"No tick has used {store.description}, or only one of an older release."
     if (at_ms := LastTick.read(store).at_ms) is None:

@@ -33,7 +33,7 @@ def open_the_day(backends: Backends, *, is_paused: bool) -> None:
 
 
 def _check_clock(backends: Backends) -> None:
-    """A wrong date would get a fresh cap."""
+    """Refuse a clock that is far from Redis's, since a wrong date would get a fresh cap."""
     if not backends.settings.spend.has_cap or backends.clock is not system_clock:
         return
     theirs_ms, ours_ms = backends.store.server_time_ms(), backends.clock()
