@@ -20,7 +20,9 @@ _AS_TEXT = dg.Resolver(render_templates, inject_before_resolve=False)
 class CrawlScheduler(dg.Component, dg.Model, dg.Resolvable):
     """Schedules a news crawl: publishes a job to Pub/Sub for each page that is due."""
 
-    prefix: str | None = Field(None, description="Keeps this set's names apart from another's.")
+    prefix: Annotated[Any, _AS_TEXT] = Field(
+        None, description="Keeps this set's names apart from another's."
+    )
     env_file: Annotated[Any, _AS_TEXT] = Field(
         None,
         description="A file in the format of .env, relative to the project's root. It takes the "
@@ -40,9 +42,19 @@ class CrawlScheduler(dg.Component, dg.Model, dg.Resolvable):
             if not isinstance(self.settings, dict):
                 raise SettingsError("Under the component's settings, write each as NAME: value.")
             settings = {name: as_in_env_file(name, value) for name, value in self.settings.items()}
-        if self.env_file is not None:
-            path = as_in_env_file("env_file", self.env_file)
-            if isinstance(path, Fault):
-                raise SettingsError(path.message)
+        if path := _attribute("env_file", self.env_file):
             env_file = root / Path(path).expanduser()
-        return definitions_of(Scope(self.prefix, Source(settings, env_file, root)))
+        prefix = _attribute("prefix", self.prefix)
+        return definitions_of(Scope(prefix, Source(settings, env_file, root)))
+
+
+def _attribute(name: str, value: object) -> str | None:
+    """Without its prefix or its file the set would be another one, so it must not load."""
+    if value is None:
+        return None
+    text = as_in_env_file(name, value)
+    if isinstance(text, Fault):
+        raise SettingsError(text.message)
+    if not text.strip():
+        raise SettingsError(f"The component's {name} is empty. Give it a value, or leave it out.")
+    return text

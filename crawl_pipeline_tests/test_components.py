@@ -62,6 +62,8 @@ def test_a_key_that_the_template_has_parsed_is_still_read(corpus):
         ("ENVIRONMENT: crawl-{{ env.X }}", None, 'ENVIRONMENT takes "X", which is not set'),
         ("ENVIRONMENT: \"{{ 'crawl-' ~ env.X }}\"", None, 'ENVIRONMENT takes "X"'),
         ("CORPUS_SCHEDULED_SURFACE_GUIDS: [A, '{{ env.X }}']", None, 'GUIDS takes "X"'),
+        ("ENVIRONMENT: no", None, "ENVIRONMENT must be text.*in quotes"),
+        ("MAX_JOBS_PER_DAY: []", None, "MAX_JOBS_PER_DAY is an empty list"),
         ("REDIS_URL: 'redis://:{%hunter2@a'", None, "REDIS_URL is not a valid template"),
     ],
 )
@@ -109,6 +111,20 @@ def test_paths_start_from_the_projects_root(tmp_path, monkeypatch, attributes):
     assert (len(outbox()), list(Path("below").iterdir())) == (3, [])
 
 
-def test_an_env_file_with_an_unset_name_is_not_taken_for_none():
-    with pytest.raises(SettingsError, match='env_file takes "UNSET"'):
-        component_defs(env_file="{{ env.UNSET }}")
+def test_from_a_subfolder_the_env_of_the_projects_root_still_holds(tmp_path, monkeypatch):
+    write_list(pages(3))
+    Path(".env").write_text("PUBLISHER_PAGE_LIMIT=1")
+    Path("below").mkdir()
+    monkeypatch.chdir("below")
+    result = component_defs(tmp_path).resolve_job_def("prod_crawl_tick").execute_in_process()
+    assert result.output_for_node("publish_jobs").counts["pages"].published == 1
+
+
+@pytest.mark.parametrize("attribute", ["env_file", "prefix"])
+@pytest.mark.parametrize(
+    ("value", "refusal"),
+    [("a_{{ env.UNSET }}", 'takes "UNSET"'), ("{{ env('UNSET', '') }}", "is empty")],
+)
+def test_an_attribute_with_an_unset_variable_is_refused(attribute, value, refusal):
+    with pytest.raises(SettingsError, match=f"{attribute} {refusal}"):
+        component_defs(**{attribute: value})

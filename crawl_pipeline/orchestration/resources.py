@@ -65,7 +65,7 @@ def outputs_in_memory(context: dg.InitResourceContext) -> dg.IOManager:
                 # The first op was skipped, so replace the tags copied from the parent run here.
                 tag_start(instance, run)
             if BACKFILL_TAG in run.tags:
-                choice = 'In the backfill\'s menu, choose "Re-execute"'
+                choice = 'Open this run\'s backfill, and in its menu choose "Re-execute"'
             else:
                 choice = 'In the menu beside Re-execute, choose "All steps in root run"'
             raise dg.Failure(

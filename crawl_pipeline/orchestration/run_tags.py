@@ -78,7 +78,7 @@ def tag_refusal(instance: dg.DagsterInstance, run: dg.DagsterRun, error: Excepti
     if isinstance(error, PausedError):
         tag_run(instance, run.run_id, {SENT_TAG: _PAUSED})
     elif isinstance(error, NoRoomError):
-        sent = "nothing (too little of the cap left)" if error.jobs_left else _CAP_USED_UP
+        sent = "nothing (cap too low)" if error.jobs_left else _CAP_USED_UP
         tag_run(instance, run.run_id, {SENT_TAG: sent})
 
 

@@ -14,6 +14,8 @@ from crawl_pipeline.state.ledger import UNATTRIBUTED
 from crawl_pipeline.support.clock import DAY_MS, SECOND_MS, midnight_ms, to_date, to_datetime
 from crawl_pipeline.support.wording import printable
 from crawl_pipeline.tick.backends import Backends
+from crawl_pipeline.tick.batches import BATCH_JOBS
+from crawl_pipeline.tick.publish import MAX_IN_FLIGHT
 from crawl_pipeline.tick.spending import caps_of
 
 # Each run checks the records of this many days before today.
@@ -69,7 +71,7 @@ class SpendHistory:
         price = stored.price if has_ended and stored.price is not None else self._price
         counted = self._ledger_record(stored.day, price)
         cap = stored.cap if has_ended else counted.cap
-        if counted.detail > stored.detail:
+        if counted.detail > stored.detail or _was_refunded(stored, counted):
             return replace(counted, cap=cap)
         # Once Redis has lost a day, Dagster has its only record, so a poorer one never replaces it.
         record = replace(stored.at_price(price), cap=cap)
@@ -109,6 +111,13 @@ class SpendHistory:
     def _latest(self, wanted: dg.AssetRecordsFilter) -> dg.AssetMaterialization | None:
         records = self._instance.fetch_materializations(wanted, limit=1).records
         return records[0].asset_materialization if records else None
+
+
+def _was_refunded(stored: DayRecord, counted: DayRecord) -> bool:
+    """A record may include batches in flight, and the ledger takes back any that is refused."""
+    if stored.jobs is None or counted.jobs is None:
+        return False
+    return 0 < stored.jobs - counted.jobs <= min(stored.unattributed, MAX_IN_FLIGHT * BATCH_JOBS)
 
 
 def _values(event: dg.AssetMaterialization) -> dict[str, Any]:

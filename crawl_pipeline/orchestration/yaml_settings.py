@@ -81,6 +81,10 @@ def as_in_env_file(name: str, value: object) -> str | Fault:
     if isinstance(value, float) and name in Settings.names_of_type(int):
         # YAML has read 171.000 as 171.0, so what was typed is no longer known.
         cause = f"must be a whole number, and YAML read it as {value}. Put it in quotes"
+    elif isinstance(value, bool) and name in Settings.names_of_type(str) - {"OTEL_SDK_DISABLED"}:
+        cause = f"must be text, and YAML read it as {str(value).lower()}. Put it in quotes"
+    elif value == []:
+        cause = "is an empty list. Give it a value, or leave it out"
     else:
         try:
             return _text(value)

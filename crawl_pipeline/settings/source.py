@@ -39,7 +39,8 @@ class Source:
 
     settings: Mapping[str, object] | None = field(default=None, repr=False)
     env_file: Path | None = None
-    # Where relative paths start, other than those of `env_file`. None is the current folder.
+    # Where `.env` is, and where relative paths start, other than those of `env_file`. None is the
+    # current folder.
     folder: Path | None = None
 
     @property
@@ -58,7 +59,7 @@ class Source:
         """Like `read`, but return the lines that cannot be read, and raise for none of them."""
         given = self.read_without_files()
         named_file = _chosen_env_file.get() if self.is_environment else self.env_file
-        path = named_file or Path(".env").absolute()
+        path = named_file or (self.folder or Path.cwd()) / ".env"
         in_file: dict[str, str | Fault] = {}
         unreadable_lines: list[str] = []
         if named_file or (self.is_environment and path.exists() and not path.is_dir()):

@@ -84,8 +84,8 @@ def store_warnings(store: StateStore, claim: Claim, now_ms: int) -> list[str]:
     if problem := _disuse(store, now_ms):
         warnings.append(
             f"{problem} A scheduler on another store is neither stopped nor counted here. Run this "
-            "with the scheduler's REDIS_URL, JOB_SINK, PUBSUB_EMULATOR_HOST and "
-            "CRAWL_PIPELINE_HOME."
+            "with the scheduler's --env-file, or with its REDIS_URL, JOB_SINK, "
+            "PUBSUB_EMULATOR_HOST and CRAWL_PIPELINE_HOME."
         )
     return warnings
 

@@ -340,7 +340,7 @@ def test_the_list_of_runs_tells_a_paused_or_capped_tick_from_an_idle_one(instanc
     [
         ("pause", "nothing (paused)"),
         (10, "nothing (cap used up)"),
-        (15, "nothing (too little of the cap left)"),
+        (15, "nothing (cap too low)"),
     ],
 )
 def test_a_refused_forced_run_or_backfill_names_the_cause_in_its_tag(

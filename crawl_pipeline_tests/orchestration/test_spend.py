@@ -9,11 +9,12 @@ from crawl_pipeline.definitions import build_definitions, defs
 from crawl_pipeline.orchestration.metadata import table
 from crawl_pipeline.orchestration.scope import Scope
 from crawl_pipeline.orchestration.spend import spend_asset
-from crawl_pipeline.state.ledger import breakdown_key
+from crawl_pipeline.state.ledger import Ledger, breakdown_key
 from crawl_pipeline.support.clock import fixed_clock
 from crawl_pipeline_tests.support.jobs import crawl_tick
 from crawl_pipeline_tests.support.runs import evaluate, with_config
 from crawl_pipeline_tests.support.samples import START, outbox, page, write_list
+from crawl_pipeline_tests.support.spending import opened_store
 
 LIST = [page("a", "US/news", "GB/news"), page("b", "US/news")]
 SPEND = dg.AssetKey("crawl_spend")
@@ -273,3 +274,11 @@ def test_another_owners_ledger_is_not_recorded(instance, env):
     env(ENVIRONMENT="dev")
     with pytest.raises(dg.Failure, match="belongs to"):
         materialize(instance, "2026-01-31")
+
+
+def test_a_batch_that_was_in_flight_and_then_refused_leaves_the_record(hourly_run):
+    run_tick(write_list(LIST), now=START)
+    for jobs, recorded in ((500, 502), (-500, 2)):
+        with opened_store() as store:
+            Ledger(store).add(jobs, fixed_clock(START)())
+        assert hourly_run(START)[str(START.date())]["jobs"] == recorded
