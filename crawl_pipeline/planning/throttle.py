@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from crawl_pipeline.contracts.items import Kind
 from crawl_pipeline.planning.decisions import Decisions, Turn, Verdict
+from crawl_pipeline.planning.pacing import NEVER_SENT
 from crawl_pipeline.planning.planner import Planner
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
@@ -25,7 +26,9 @@ class _Waiting(NamedTuple):
     """A due item under a throttle. These sort into the order in which they take their turns."""
 
     queue_failed_at_ms: float
-    due_at_ms: float
+    waiting_since_ms: float
+    # Pages win a tie, because a stream of new articles would otherwise starve a new page.
+    is_article: bool
     key: str
     kind: Kind
     place: int
@@ -82,8 +85,8 @@ def take_turns(
     chosen: dict[Kind, list[int]] = {kind: [] for kind in admitted}
     capped: dict[Kind, list[int]] = {kind: [] for kind in admitted}
     turns: dict[Kind, dict[int, Turn]] = {kind: {} for kind in admitted}
-    for _, due_at_ms, _, kind, index in sorted(_waiting(admitted, failed_at_ms)):
-        throttles = admitted[kind].throttles[index]
+    for *_, kind, index in sorted(_waiting(admitted, opens_ms, failed_at_ms)):
+        throttles, due_at_ms = admitted[kind].throttles[index], admitted[kind].due_at[index]
         # Where the cap has room for only some items, the stalest go, throttled or not.
         jobs_ahead = bisect_left(others_due_at[kind], due_at_ms) + len(chosen[kind])
         if jobs_ahead >= limits.get(kind, math.inf):
@@ -109,16 +112,40 @@ def take_turns(
 
 
 def _waiting(
-    admitted: Mapping[Kind, Decisions], failed_at_ms: Mapping[Kind, int]
+    admitted: Mapping[Kind, Decisions],
+    opens_ms: Mapping[Rule, float],
+    failed_at_ms: Mapping[Kind, int],
 ) -> Iterator[_Waiting]:
+    rounds_ms = _rounds_ms(admitted, opens_ms)
     for kind, decided in admitted.items():
         failed_ms, now_ms = failed_at_ms.get(kind, -math.inf), decided.now_ms
         if abs(now_ms - failed_ms) >= RETRY_FAILING_QUEUE_TICKS * decided.policy.tick_ms:
             failed_ms = -math.inf
         for index in decided.throttles.keys() & decided.due_at.keys():
             if decided.own_tick_ms.get(index, now_ms) <= now_ms:
-                key = decided.items[index].key
-                yield _Waiting(failed_ms, decided.due_at[index], key, kind, index)
+                key, since_ms = decided.items[index].key, decided.due_at[index]
+                if since_ms == NEVER_SENT:
+                    # If new items always came first, a stream of them would take every turn.
+                    since_ms = now_ms - max(rounds_ms[each] for each in decided.throttles[index])
+                yield _Waiting(failed_ms, since_ms, kind == "live_articles", key, kind, index)
+
+
+def _rounds_ms(
+    admitted: Mapping[Kind, Decisions], opens_ms: Mapping[Rule, float]
+) -> dict[Rule, float]:
+    """Return how long each throttle takes to give all of its items one turn.
+
+    Turns can come more slowly than the gap allows, as when ticks are skipped. So a turn counts as
+    the time since the last job, if that is longer than the gap.
+    """
+    any_queue = next(iter(admitted.values()))
+    policy, rounds_ms = any_queue.policy, {}
+    sizes = Counter(t for of in admitted.values() for each in of.throttles.values() for t in each)
+    for throttle, items in sizes.items():
+        last_job_ms = opens_ms[throttle] - policy.shortest_gap_ms(throttle)
+        gap_ms = policy.gap_ticks(throttle) * policy.tick_ms
+        rounds_ms[throttle] = items * max(gap_ms, any_queue.now_ms - last_job_ms)
+    return rounds_ms
 
 
 class _Line:

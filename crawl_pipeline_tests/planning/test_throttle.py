@@ -292,3 +292,42 @@ def test_the_forecast_agrees_with_the_ticks(throttles, rules, paced):
 def test_the_forecast_knows_when_a_throttle_ends():
     crawl = Crawl([throttle(10, A, until_ms=MIDNIGHT + DAY // 2)], urls(A, 30))
     assert jobs_per_day_of_both(*crawl.planners.values(), MIDNIGHT) == pytest.approx(72 + 30 * 36)
+
+
+def send(crawl, minute, **state):
+    """Mark and record what a tick at this minute sends."""
+    now_ms = MIDNIGHT + minute * MINUTE
+    for kind, decided in crawl.plan(now_ms, **state).decisions.items():
+        for index in decided.sending_order:
+            crawl.markers[kind][index] = now_ms
+            crawl.jobs.append((minute, decided.items[index].url))
+
+
+@pytest.mark.parametrize("first_article_minute", [0, 70])
+def test_a_stream_of_new_articles_and_the_pages_both_get_turns(first_article_minute):
+    sent_ms, jobs = {}, []
+    for minute in range(0, 600, 5):
+        newest = range(minute // 9, minute // 9 + 6) if minute >= first_article_minute else []
+        articles = [f"https://{A}/story/{n}" for n in newest]
+        crawl = Crawl([throttle(10, A)], urls(A, 6), articles, tick_ms=5 * MINUTE)
+        crawl.markers = {k: [sent_ms.get(item.url) for item in crawl.items[k]] for k in KINDS}
+        for url in crawl.sent_at(MIDNIGHT + minute * MINUTE):
+            sent_ms[url] = MIDNIGHT + minute * MINUTE
+            jobs.append(url)
+    assert min(map(jobs.count, urls(A, 6))) >= 4
+    assert sum("story" in url for url in jobs) >= 25
+
+
+@pytest.mark.parametrize("minutes_between_runs", [2, 5])
+def test_a_new_item_gets_a_turn_within_a_round_even_if_ticks_are_skipped(minutes_between_runs):
+    crawl = Crawl([throttle(2, A)], urls(A, 40))
+    step_ms = minutes_between_runs * MINUTE
+    crawl.markers["pages"] = [None, *(MIDNIGHT - n * step_ms for n in range(1, 40))]
+    for turn in range(40):
+        send(crawl, turn * minutes_between_runs)
+    assert len(crawl.rounds(A)) == 40
+
+
+def test_a_cold_start_gives_every_item_one_turn_before_any_gets_two():
+    rounds = gazette().play(32 * 3).rounds("gazette")
+    assert list(rounds.values()) == [1] * 32
