@@ -172,6 +172,9 @@ def _admit(
     if due.own_tick_ms:
         due_at = {index: ms for index, ms in due_at.items() if index not in due.own_tick_ms}
     if _is_paced(planner, cap):
+        if released := due.just_released(due_at):
+            # The backlog of a throttle that has ended goes last, so that it delays nobody else.
+            due_at = due_at | dict.fromkeys(released, due.now_ms + planner.policy.tick_ms)
         admitted = planner.pace(due, due_at, since_ms)
     else:
         admitted = _stalest_first(due_at)

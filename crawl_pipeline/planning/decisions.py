@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -167,11 +167,9 @@ class Decisions:
     def _lateness_ms(self) -> list[float]:
         """How late each due item is. A throttle or a newly shortened interval makes none late."""
         late = [index for index, moment in self.due_at.items() if NEVER_SENT < moment < self.now_ms]
-        if throttles := tuple(
-            t for t in self.policy.throttles if t.is_active(self._a_round_ago_ms)
-        ):
-            throttles_for = rules_by_url(throttles)
-            late = [index for index in late if not throttles_for(self.items[index].url)]
+        if self.policy.throttles:
+            released = self.just_released(late)
+            late = [i for i in late if i not in self.throttles and i not in released]
         if not late:
             return []
         lateness_ms = []
@@ -181,6 +179,20 @@ class Decisions:
                 late_ms = self.now_ms - self.due_at[index] - shortened_ms
                 lateness_ms.append(min(late_ms, self.max_late_ms))
         return lateness_ms
+
+    def just_released(self, indexes: Iterable[int]) -> set[int]:
+        """Return those of the items whose throttle ended so recently that a backlog may remain."""
+        ended = tuple(each for each in self.policy.throttles if each.has_ended(self.now_ms))
+        if not ended:
+            return set()
+        ended_for, released = rules_by_url(ended), set()
+        for index in indexes:
+            # Pacing takes one of the item's intervals to send the backlog.
+            interval_ms = max(self.policy.interval_ms, self.cadences[index].interval_ms or 0)
+            then_ms = self.now_ms - interval_ms - OVERDUE_AFTER_TICKS * self.policy.tick_ms
+            if any(each.is_active(then_ms) for each in ended_for(self.items[index].url)):
+                released.add(index)
+        return released
 
     @property
     def _a_round_ago_ms(self) -> int:

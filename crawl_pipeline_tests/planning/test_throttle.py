@@ -331,3 +331,13 @@ def test_a_new_item_gets_a_turn_within_a_round_even_if_ticks_are_skipped(minutes
 def test_a_cold_start_gives_every_item_one_turn_before_any_gets_two():
     rounds = gazette().play(32 * 3).rounds("gazette")
     assert list(rounds.values()) == [1] * 32
+
+
+@pytest.mark.parametrize(("interval", "other_pages"), [(20, 10), (20, 200), (60, 30)])
+def test_the_backlog_of_an_ended_throttle_slows_no_other_publisher(interval, other_pages):
+    ending = throttle(3, A, until_ms=MIDNIGHT + 140 * MINUTE)
+    pages, rules = urls(A, 40) + others(other_pages), [Rule("all", interval * MINUTE)]
+    crawl = Crawl([ending], pages, rules=rules, paced=True).play(140 + 3 * interval)
+    assert max(max(crawl.gaps(url)) for url in others(other_pages)) <= interval + 1
+    assert len({url for at, url in crawl.jobs if A in url and 140 <= at <= 142 + interval}) == 40
+    assert crawl.overdue == 0
