@@ -134,7 +134,7 @@ def _cap_effects(
     for kind, planner in planners.items():
         proposed_ms = advice.mean_interval_ms if kind == "pages" else None
         days[kind] = RestOfDay(planner, snapshot.markers[kind], snapshot.now_ms, proposed_ms)
-    days["pages"].share_throttles_with(days["live_articles"])
+    days["pages"].share_throttles_with(days["live_articles"], snapshot.allowance.left)
     return fit_to_cap(snapshot.allowance, days)
 
 

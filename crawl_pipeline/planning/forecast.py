@@ -192,10 +192,18 @@ class RestOfDay:
             self._throttled[alike] = by_tick = Counter(tick_of(markers[i]) for i in indexes)
             self._unthrottled[alike.schedule] = self._unthrottled[alike.schedule] - by_tick
 
-    def share_throttles_with(self, other: "RestOfDay") -> None:
-        """Let each queue allow for the other's throttled items. Call it before asking for jobs."""
+    def share_throttles_with(self, other: "RestOfDay", jobs_left: int) -> None:
+        """Let each queue allow for the other's throttled items, if the cap has room for both.
+
+        A queue that the cap slows leaves its turns to the other. So under a tighter cap, each is
+        forecast as if it had the throttles to itself. Call this before asking for jobs.
+        """
         self._sharing = other._throttled_demands(NO_SLOWDOWN)
         other._sharing = self._throttled_demands(NO_SLOWDOWN)
+        if self._sharing and other._sharing and self.demand + other.demand > jobs_left:
+            self._sharing = other._sharing = ()
+            # The cached demands assumed that the throttles were shared.
+            del self.demand, other.demand
 
     @cached_property
     def demand(self) -> int:

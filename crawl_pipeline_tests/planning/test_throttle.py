@@ -341,3 +341,11 @@ def test_the_backlog_of_an_ended_throttle_slows_no_other_publisher(interval, oth
     assert max(max(crawl.gaps(url)) for url in others(other_pages)) <= interval + 1
     assert len({url for at, url in crawl.jobs if A in url and 140 <= at <= 142 + interval}) == 40
     assert crawl.overdue == 0
+
+
+def test_a_cap_below_a_shared_throttles_rate_is_spread_over_the_day():
+    pages, articles = urls(A, 24) + others(30), urls(f"live.{A}", 8)
+    crawl = Crawl([throttle(3, A)], pages, articles, tick_ms=3 * MINUTE).play(1_440, cap=400)
+    by_quarter = Counter(minute // 360 for minute, _ in crawl.jobs)
+    assert all(75 <= by_quarter[quarter] <= 135 for quarter in range(4)), by_quarter
+    assert 380 <= len(crawl.jobs) <= 400
