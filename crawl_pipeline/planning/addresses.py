@@ -19,7 +19,7 @@ from crawl_pipeline.support.wording import masked
 
 _MAX_NEAR_MATCHES = 5
 _MAX_COMPARED = 20_000
-# The limit of DNS. Longer hosts are not parsed, because Punycode takes quadratic time.
+# DNS allows no longer host. Longer ones are not parsed, because Punycode takes quadratic time.
 _MAX_HOST_CHARACTERS = 254
 
 # Nearly every URL is in normal form as it stands, and this is twenty times faster than the parser.
@@ -49,7 +49,7 @@ def site_of(url: str) -> str:
 
 
 def count_by_site(urls: Sequence[str]) -> Counter[str]:
-    """Count URLs by their site. No piece of a password is taken for a host."""
+    """Count URLs by site. They are masked first, so that no part of a password counts as a host."""
     return Counter(
         [plain[1] if (plain := _PLAIN_SITE.match(url)) else site_of(masked(url)) for url in urls]
     )

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from crawl_pipeline.support.clock import DAY_MS, midnight_ms, to_date
 
-# If no day in so many has room for a job, no later one has either.
+# How far ahead to look for a day with room for a job. This covers the next whole billing month, so
+# no later day can have room if none of these has.
 _DAYS_AHEAD = 63
 
 
 @dataclass(frozen=True)
 class Allowance:
-    # Today's cap, after the monthly spread and pro rata.
+    # The lower of the daily cap and today's share of the monthly cap.
     cap: int
     spent: int
     # The next midnight after which the caps allow a job.
@@ -40,7 +41,7 @@ class BillingMonth(NamedTuple):
         return midnight_ms(self.last) + DAY_MS
 
     def jobs(self, days: Mapping[date, int]) -> int:
-        """Days after today count too: they have jobs if the clock was set back."""
+        """Return the month's total, including days after today in case the clock was set back."""
         return sum(jobs for day, jobs in days.items() if self.first <= day <= self.last)
 
 
@@ -63,10 +64,11 @@ class Caps:
     def allowance(
         self, days: Mapping[date, int], ledger_start_ms: int, now_ms: int
     ) -> Allowance | None:
-        """`days` has the ledger's totals. Return None if no cap is set."""
+        """Return today's allowance, or None if no cap is set. `days` has the ledger's totals."""
         today, start_ms = to_date(now_ms), ledger_start_ms
         if to_date(start_ms) > today:
-            # The clock was wrong then, or is now. Start with the first day that has come.
+            # The ledger seems to start in the future, so the clock was wrong then or is wrong now.
+            # Count from its earliest day, or from today if that is earlier.
             start_ms = midnight_ms(min([today, *days]))
         if (cap := self._cap_on(today, days, start_ms)) is None:
             return None
@@ -85,7 +87,11 @@ class Caps:
         return self._cap_on(today, {}, midnight_ms(today))
 
     def month_limit(self, month: BillingMonth, ledger_start_ms: int) -> int | None:
-        """What was sent before the ledger began is unknown, so only the rest of a month counts."""
+        """Return the month's cap, or None if there is none.
+
+        Jobs sent before the ledger began are unknown, so the cap is reduced to the part of the
+        month that the ledger covers.
+        """
         if self.per_month is None:
             return None
         covered_ms = month.end_ms - max(month.start_ms, ledger_start_ms)

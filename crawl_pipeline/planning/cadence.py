@@ -37,7 +37,7 @@ class Match(NamedTuple):
     has_default: bool
 
     def cadences(self, default: Cadence) -> list[Cadence]:
-        """Return the candidates. The item takes the shortest."""
+        """Return the cadences that the item's contexts have. The item takes the shortest."""
         cadences = [self.by_rule] if self.by_rule else []
         return [*cadences, default] if self.has_default else cadences
 
@@ -59,7 +59,8 @@ class Period(NamedTuple):
     match: Match
 
 
-# An item's periods, in order. Only pause rules are named, so that many items have the same one.
+# An item's periods, in order. A rule that sets an interval is stored without its name, so that
+# items with the same intervals share one schedule.
 Schedule = tuple[Period, ...]
 
 
@@ -89,14 +90,18 @@ class Cadences:
             self.group_of_item, self.group_sizes = [0] * len(items), [len(items)]
 
     def matches_at(self, now_ms: int) -> list[Match]:
-        """Return a match for each group, as the same list whenever the same rules are active."""
+        """Return a match for each group.
+
+        The same list object is returned whenever the same rules are active, so that callers can
+        cache what they derive from it.
+        """
         inactive = frozenset(rule for rule in self._timed_rules if not rule.is_active(now_ms))
         if inactive not in self._matches:
             self._matches[inactive] = [_match(each, inactive) for each in self._rules_by_context]
         return self._matches[inactive]
 
     def schedules(self, times_ms: range) -> list[Schedule]:
-        """Return one for each group. It depends only on that group's own few rules."""
+        """Return a schedule for each group, worked out from only the rules that match it."""
         changes = {rule: change_ticks(rule, times_ms) for rule in self._timed_rules}
 
         @cache

@@ -47,7 +47,8 @@ def fit_to_cap(allowance: Allowance, days: Mapping[Kind, RestOfDay]) -> dict[Kin
 def _effect(day: RestOfDay, room: int, allowance: Allowance) -> CapEffect:
     demand, an_hour_on_ms = day.demand, day.now_ms + HOUR_MS
     if not room:
-        # In a day's last minutes nothing more may be due, and yet a month's cap lasts for days.
+        # Late in the day, nothing more may fall due before midnight. A spent monthly cap still
+        # stops the queue then, because it lasts into the following days.
         has_work = demand or (allowance.renews_ms > day.end_ms and day.has_running_items)
         is_stopped = has_work and allowance.renews_ms >= an_hour_on_ms
         return CapEffect(demand, 0, 0, stopped_until_ms=allowance.renews_ms if is_stopped else None)

@@ -1,4 +1,4 @@
-"""The one decision: markers, intervals, due, hold, throttle, pace and cap, in that order.
+"""Decides what a run sends: markers, intervals, due, hold, throttle, pace and cap, in order.
 
 Ticks of every kind, `simulate` and the replay all call `decide`. It writes nothing, and reads no
 service itself. The features' callbacks in `Advice` do read the store.
@@ -25,9 +25,10 @@ class Snapshot:
     """What the store held at one moment, as far as planning needs it."""
 
     now_ms: int
-    # One for each of a planner's items.
+    # For each queue, the marker of each of its planner's items, in the same order.
     markers: Mapping[Kind, Sequence[float | None]]
-    # For each queue, when the last tick that neither failed on it nor was paused made its plan.
+    # When each queue was last served. A tick serves a queue if sending is not paused and the tick
+    # does not fail on that queue. The time is when that tick made its plan.
     served_at_ms: Mapping[Kind, int] = field(default_factory=dict)
     allowance: Allowance | None = None
     is_paused: bool = False
@@ -40,9 +41,9 @@ class Snapshot:
 class ItemRequest:
     """Which items are asked for. The defaults ask for all that are due."""
 
-    # What the filters leave. None stands for every item.
+    # The items that pass the run's filters. None stands for every item.
     selected: Items | None = None
-    # If set, intervals are ignored, and all that was not sent since then is due.
+    # If this is set, intervals are ignored, and every item not sent since this time is due.
     resend_before_ms: float | None = None
     # For speed, a simulation names the items that may be due, given each item's cadence.
     candidates: Callable[[Kind, Sequence[Cadence]], Sequence[int]] | None = None
@@ -61,7 +62,7 @@ class Advice:
 @dataclass(frozen=True)
 class DecisionsAndCap:
     decisions: dict[Kind, Decisions]
-    # Empty with no cap, in a pause, and for a resend.
+    # The cap's effect on each queue. This is empty with no cap, in a pause, and for a resend.
     cap: dict[Kind, CapEffect] = field(default_factory=dict)
 
 
@@ -90,7 +91,7 @@ def decide(
     for kind, planner in planners.items():
         found = _selected(due[kind], kind, request).holding(held)
         if len(found.items) < len(planner.items):
-            # A filtered tick gets the share of what it selects.
+            # Pacing works out a filtered tick's share from the selected items alone.
             planner = Planner(found.items, planner.policy)
         own_tick_ms = own_ticks(found, snapshot.markers_lost_at_ms, snapshot.served_at_ms.get(kind))
         found = replace(found, own_tick_ms=own_tick_ms)
@@ -106,7 +107,11 @@ def decide(
 def _all_or_nothing(
     planners: Mapping[Kind, Planner], snapshot: Snapshot, request: ItemRequest
 ) -> dict[Kind, Decisions]:
-    """No feature is asked: none may slow a resend, or mistake a pause's silence for a fault."""
+    """Decide for a pause, which sends nothing, or for a resend, which must fit the cap whole.
+
+    The optional features are not asked. They must not slow a resend, and they could mistake the
+    lack of jobs during a pause for a fault.
+    """
     query = DueQuery(snapshot.now_ms, resend_before_ms=request.resend_before_ms)
     listed = {kind: of.find_due(snapshot.markers[kind], query) for kind, of in planners.items()}
     due = {kind: _selected(found, kind, request) for kind, found in listed.items()}
@@ -155,7 +160,7 @@ def _unthrottled(due: Decisions) -> dict[int, float]:
 
 
 def _stalest_first(due_at: Mapping[int, float]) -> list[int]:
-    """In this order no item starves if every tick is cut short."""
+    """Sort by due time, so that no item starves even if every tick is cut short."""
     return sorted(due_at, key=due_at.__getitem__)
 
 
@@ -182,6 +187,7 @@ def _admit(
     decided = replace(due, admitted=admitted)
 
     if cap and cap.is_slowed:
-        # The cap moves intervals from tick to tick, so only missed ticks make an item late.
+        # The cap changes intervals on every tick, which can make an item look late. So count an
+        # item as late only by the ticks that were missed.
         decided = replace(decided, max_late_ms=max(0, (since_ms or 0) - planner.policy.tick_ms))
     return decided.limited_to(cap.limit) if cap else decided

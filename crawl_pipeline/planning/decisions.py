@@ -33,7 +33,7 @@ class Verdict(IntEnum):
 
     @property
     def state(self) -> str:
-        """Its name in `explain` and in JSON."""
+        """The verdict's name in `explain` and in JSON."""
         renamed = {Verdict.PAUSE_RULE: "paused", Verdict.SENDING_PAUSED: "stopped"}
         return renamed.get(self, self.name.lower())
 
@@ -83,14 +83,14 @@ class Decisions:
     bad_markers: list[int]
     # The throttles in force, slowest first, for each item that has any.
     throttles: Mapping[int, tuple[Rule, ...]]
-    # Those of `due_at` that pacing lets through, in order. None stands for all.
+    # The indexes from `due_at` that this run sends, in order. None means that it sends them all.
     admitted: list[int] | None = None
     max_late_ms: float = math.inf
-    # For each item that lost its marker, the tick that it waits for.
+    # For each item that lost its marker, the time of its own tick. See own_tick.py.
     own_tick_ms: dict[int, int] = field(default_factory=dict)
     # While the cap stops the whole queue, when each of its capped items falls due.
     capped_due_at: list[float] = field(default_factory=list)
-    # One for each THROTTLED item.
+    # The estimated turn of each THROTTLED item.
     turns: dict[int, Turn] = field(default_factory=dict)
     # For each throttle, when an item that is not yet due could have its turn at the earliest.
     end_of_line_ms: dict[Rule, int] = field(default_factory=dict)
@@ -165,7 +165,11 @@ class Decisions:
 
     @cached_property
     def _lateness_ms(self) -> list[float]:
-        """How late each due item is. A throttle or a newly shortened interval makes none late."""
+        """How late each due item is.
+
+        A wait for a throttle does not count, and nor does lateness that comes from an interval
+        having just been shortened.
+        """
         late = [index for index, moment in self.due_at.items() if NEVER_SENT < moment < self.now_ms]
         if self.policy.throttles:
             released = self.just_released(late)
@@ -221,7 +225,7 @@ class Decisions:
         return Counter(cadence.rule or "" for own, cadence in columns if own == verdict)
 
     def turn_of(self, index: int) -> Turn | None:
-        """Return None if the item has no throttle, or if its turn is now."""
+        """Return the turn that the item waits for, or None if it has no throttle or goes now."""
         if index not in self.throttles or self.verdicts[index] == Verdict.DUE:
             return None
         at_the_end = (Turn(t, self.end_of_line_ms.get(t, 0)) for t in self.throttles[index])

@@ -1,4 +1,4 @@
-"""How many jobs a list will send, by arithmetic. `simulate` gets the same by playing the planner.
+"""Calculates how many jobs a list will send. `simulate` gets the same by running the planner.
 
 Everything here counts in ticks. One item stands for all those that the rules treat alike.
 """
@@ -18,14 +18,14 @@ from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.planning.throttled_demand import Demand, jobs_let_through
 from crawl_pipeline.support.clock import DAY_MS
 
-# An item whose days never repeat is averaged over so many.
+# If an item's daily pattern never repeats, its jobs are averaged over this many days.
 _MAX_DAYS = 400
-# So many places in a paced backlog are averaged over.
+# An item may be anywhere in a paced backlog, so its jobs are averaged over this many positions.
 _BACKLOG_PLACES = 60
 
 
 class _Span(NamedTuple):
-    """So many ticks with one interval, which is 0 while the item is stopped."""
+    """A run of ticks in which an item has one interval. The interval is 0 while it is stopped."""
 
     ticks: int
     interval: float
@@ -68,12 +68,12 @@ class Forecast:
         self._planner, self._policy, self._start_ms = planner, planner.policy, start_ms
         first_ms = start_ms - start_ms % self._policy.tick_ms
         self.times_ms = range(first_ms, first_ms + DAY_MS, self._policy.tick_ms)
-        # One for each of the planner's groups of items.
+        # The schedule of each of the planner's groups of items.
         self.schedules = planner.cadences.schedules(self.times_ms)
         self._throttled = _throttled_items(planner, self.schedules, start_ms)
 
     def jobs_per_day(self, proposed_ms: int | None = None, sharing: Sequence[Demand] = ()) -> float:
-        """`sharing` is what the other queue wants of the same throttles."""
+        """Return the jobs a day. `sharing` is the other queue's demand on the same throttles."""
         jobs = self._jobs_by_schedule(proposed_ms)
         wanted = sum(size * jobs[schedule] for schedule, size in self._sizes.items())
         if not (own := self.throttled_demands(proposed_ms)):
@@ -126,7 +126,8 @@ class Forecast:
         pauses = dict(zip(self.schedules, self._planner.daily_pauses(self._start_ms), strict=True))
         tick_ms = self._policy.tick_ms
         rate_changes = [0.0] * (len(self.times_ms) + 1)
-        # By the tick at which they start: the spans that start overdue, and their jobs a tick.
+        # The spans that start with overdue items, and their jobs a tick. Both are keyed by the tick
+        # at which the span starts.
         backlogs = defaultdict(list)
         overdue_rates: defaultdict[int, float] = defaultdict(float)
         for schedule, day in spans.items():
@@ -218,7 +219,10 @@ class RestOfDay:
         return any(period.match.is_running for schedule in in_use for period in schedule)
 
     def paced_jobs(self, slowdown: Slowdown) -> float:
-        """Pacing sends no more than its share, however many items are overdue or new."""
+        """Return the jobs for the rest of the day under this slowdown, with pacing.
+
+        Pacing sends no more than its share, however many items are overdue or new.
+        """
         spans_of, due, shares = _span_maker(self.policy, self.proposed_ms, slowdown), 0, 0.0
         for schedule, by_tick in self._unthrottled.items():
             spans = spans_of(schedule)
@@ -241,7 +245,8 @@ class RestOfDay:
         if not (own := self._throttled_demands(slowdown)):
             return 0
         sent = jobs_let_through([*own, *self._sharing], self._times_ms, self.policy)[: len(own)]
-        # A part of a gap may have no job in it, and must not make a cap look too small.
+        # Round down, because the day's last, partial gap may have no job in it. Counting that
+        # fraction could make a sufficient cap look too small.
         return math.floor(round(sum(sent), 3))
 
     def _throttled_demands(self, slowdown: Slowdown) -> list[Demand]:
@@ -283,7 +288,7 @@ def _span_maker(
         if not cadence.interval_ms:
             return 0
         if cadence.set_by == "proposal":
-            # A mean of whole ticks need not be whole.
+            # This is the mean of many pages' intervals, so it is not rounded to whole ticks.
             return cadence.interval_ms / policy.tick_ms
         return policy.ticks_between_jobs(cadence.interval_ms)
 
@@ -295,7 +300,7 @@ def _jobs(spans: Sequence[_Span], last_sent: Counter[float]) -> int:
 
 
 def _joined(spans: Sequence[_Span]) -> tuple[_Span, ...]:
-    """Join neighbours that have the same interval. The day's end is a neighbour of its start."""
+    """Merge adjacent spans with the same interval, including the day's last and first."""
     start = next((n for n, span in enumerate(spans) if span.interval != spans[n - 1].interval), 0)
     runs = (list(run) for _, run in groupby([*spans[start:], *spans[:start]], lambda s: s.interval))
     return tuple(run[0]._replace(ticks=sum(span.ticks for span in run)) for run in runs)
@@ -310,7 +315,7 @@ def _steady_state(day: tuple[_Span, ...]) -> float:
 
 
 def _mean_of_cycle(day: Sequence[_Span], place_in_backlog: float) -> float:
-    """Play the day again and again, until it starts as an earlier one did."""
+    """Return an item's mean jobs a day, by repeating the day until its pattern repeats."""
     last, jobs = -math.inf, 0
     earlier: dict[float, tuple[int, int]] = {}
     for days in range(_MAX_DAYS):

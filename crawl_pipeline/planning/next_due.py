@@ -24,7 +24,7 @@ class NextDue(NamedTuple):
 
 
 def next_due(item: Item, decided: Decisions, cap: CapEffect | None) -> NextDue | None:
-    """Return None if no tick will ever send the item."""
+    """Return when the item next goes, or None if no tick will ever send it."""
     verdict, _, cadence, marker = decided.of(item)
     now_ms, slowdown = decided.now_ms, cap.slowdown if cap else NO_SLOWDOWN
     index = decided.items.index(item)

@@ -1,6 +1,8 @@
-"""While markers are being lost, an item with none goes only at the tick that its hash gives.
+"""Spreads out the items that have no marker while the store is losing markers.
 
-That needs no state, so each item goes about once an interval however often its marker vanishes.
+An item's "own tick" is one tick in each interval, chosen by the hash of its URL. While markers are
+being lost, an item with no marker goes only at its own tick. That needs no stored state, so each
+item goes about once an interval, however often its marker vanishes.
 """
 
 from crawl_pipeline.planning.decisions import Decisions
@@ -11,7 +13,8 @@ from crawl_pipeline.planning.policy import Policy
 def own_ticks(due: Decisions, lost_at_ms: int | None, served_at_ms: int | None) -> dict[int, int]:
     """Return the time of the next own tick of each due item that must wait for one.
 
-    It is not after now if it is this tick, or one that was skipped a moment ago.
+    A time at or before now means that the item goes in this tick. The time is in the past if the
+    item's own tick was one of the last few, and the queue has not been served since.
     """
     if lost_at_ms is None:
         return {}
@@ -34,8 +37,9 @@ def own_ticks(due: Decisions, lost_at_ms: int | None, served_at_ms: int | None) 
 def _steady_ticks(slowed_ticks: int, policy: Policy) -> int:
     """Round up to the default interval, doubled or halved a number of times.
 
-    The cap changes an interval on every tick, and each new one would give an item another tick, so
-    that some items never met theirs. A doubled interval keeps every second one of the same ticks.
+    The cap changes intervals on every tick. If own ticks followed those intervals, they would keep
+    moving, and some items would never reach theirs. Doubling an interval only drops every second
+    own tick, and leaves the rest in place.
     """
     ticks = policy.ticks_between_jobs(policy.interval_ms)
     while ticks < slowed_ticks:

@@ -14,9 +14,9 @@ from crawl_pipeline.planning.items import Item
 from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
 from crawl_pipeline.support.clock import DAY_MS
 
-# Below this many jobs in a tick a host is not held back, so staleness alone decides.
+# A host may always have this many jobs in a tick, however small its share is.
 MIN_HOST_CAP = 4
-# After skipped ticks, the next one sends the share of at most this many, to avoid a burst.
+# After skipped ticks, the next one sends at most this many ticks' shares, to avoid a burst.
 MAX_TICKS_MADE_UP = 3
 NEVER_SENT = -math.inf
 
@@ -36,14 +36,14 @@ class DailyPause(NamedTuple):
 
 
 def daily_pauses(cadences: Cadences, policy: Policy, midnight_ms: int) -> list[DailyPause]:
-    """Return one for each group of items. Dated stops are left out, since they do not repeat."""
+    """Return each group's daily pause. Dated stops are left out, since they do not repeat."""
     names = {rule.name for rule in policy.rules if rule.hours and not rule.interval_ms}
     if not names:
         return [DailyPause()] * len(cadences.group_sizes)
 
     @cache
     def pause_in(schedule: Schedule) -> DailyPause:
-        # Two days, so that a run over midnight is seen whole.
+        # Look at two days, so that an open period that spans midnight is measured whole.
         runs = groupby(schedule * 2, key=lambda period: period.match.is_paused_by(names))
         open_runs_ms = [
             sum(period.end - period.start for period in run) * policy.tick_ms
@@ -126,7 +126,8 @@ class Pacer:
             for index in queue:
                 if len(admitted) >= limit:
                     return
-                # After a burst the stalest items are neighbours in the list, often of one host.
+                # Limit each host, because after a burst the stalest items are neighbours in the
+                # list, and often belong to one host.
                 if room_on_host[host := hosts[index]] and index not in admitted:
                     room_on_host[host] -= 1
                     admitted[index] = None
@@ -152,7 +153,7 @@ class Pacer:
             for interval_ms in sorted(by_interval):
                 take(by_interval[interval_ms], share_up_to[interval_ms])
         take(queue, share)
-        # In a fixed order, so that a tick that is cut short repeats the same few jobs.
+        # Send in a fixed order, so that ticks that are cut short repeat only the same few jobs.
         return sorted(admitted, key=lambda index: (due_at[index], self._places[index]))
 
     def _stalest_first(self, due_at: Mapping[int, float], now_ms: int) -> list[int]:
@@ -172,7 +173,7 @@ class Pacer:
 
 
 def _round_up(rate: float) -> int:
-    """The error in a sum of floats must not round 170 up to 171."""
+    """Round up, ignoring the tiny error in a sum of floats that would turn 170 into 171."""
     return math.ceil(rate * (1 - 1e-10))
 
 

@@ -27,13 +27,13 @@ class DueQuery(NamedTuple):
 
 
 class _Chosen(NamedTuple):
-    """Each item's cadence, with what it followed from, so that a simulation can reuse it."""
+    """Each item's cadence and the inputs that gave it, cached for a simulation's next tick."""
 
     matches: list[Match] | None
     proposals: Sequence[int] | None
     slowdown: Slowdown
     cadences: list[Cadence]
-    # The same as bare numbers, with 0 for an item that is stopped.
+    # The cadences' intervals in milliseconds, with 0 for an item that is stopped.
     intervals: list[int]
 
 
@@ -82,10 +82,14 @@ class Planner:
     def find_due(
         self, markers: Sequence[float | None], query: DueQuery, among: Sequence[int] | None = None
     ) -> Decisions:
-        """A caller that knows the other items to be waiting may name those to look at."""
+        """Find the due items.
+
+        A caller that knows that only some items can be due may pass their indexes as `among`.
+        """
         cadences, now_ms = self.cadences_at(query), query.now_ms
         intervals, resend_before_ms = self._chosen.intervals, query.resend_before_ms
-        # Floats, like the markers: this loop is most of a long simulation.
+        # The markers are floats, and comparing them with floats is faster. That matters because
+        # this loop takes most of the time of a long simulation.
         present_ms = float(now_ms)
         horizon_ms = float(query.by_ms or now_ms + self.policy.tolerance_ms)
         verdicts = bytearray(len(self.items))
@@ -98,7 +102,8 @@ class Planner:
             elif marker is None:
                 due_at[index] = NEVER_SENT
             elif not 0.0 <= marker <= present_ms + interval_ms:
-                # A marker from far in the future would silence its item. NaN ends up here too.
+                # Treat an invalid marker as absent, since one far in the future would stop its item
+                # from being sent. NaN ends up here too.
                 due_at[index] = NEVER_SENT
                 bad_markers.append(index)
             elif resend_before_ms is not None:

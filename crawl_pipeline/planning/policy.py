@@ -33,7 +33,7 @@ class Policy:
     # The bounds of the intervals that an optional feature proposes, if one does.
     floor_ms: int | None = None
     ceiling_ms: int | None = None
-    # They set no interval, so they are not among the rules.
+    # Throttles set no interval, so they are kept apart from `rules`.
     throttles: tuple[Rule, ...] = ()
 
     @property
@@ -41,11 +41,14 @@ class Policy:
         return max([self.interval_ms, *(rule.interval_ms or 0 for rule in self.rules)])
 
     def ticks_between_jobs(self, interval_ms: int) -> int:
-        """Jobs go out only on ticks, so an interval is rounded up to whole ones."""
+        """Return the interval in whole ticks, rounded up, since jobs go out only on ticks."""
         return max(1, math.ceil((interval_ms - self.tolerance_ms) / self.tick_ms))
 
     def shortest_gap_ms(self, throttle: Rule) -> int:
-        """A tolerance of more than half a tick would let a job go a whole tick early."""
+        """Return the gap less the tolerance.
+
+        The tolerance is limited to half a tick, since more could let a job go a whole tick early.
+        """
         return throttle.gap_ms - min(self.tolerance_ms, self.tick_ms // 2)
 
     def gap_ticks(self, throttle: Rule) -> int:
@@ -61,7 +64,8 @@ class Policy:
         if interval_ms is None or slowdown == NO_SLOWDOWN:
             return cadence
         is_slowed_last = set_by == "rule" and interval_ms <= self.interval_ms
-        # The feature was asked for intervals that average the minimum, up to its ceiling.
+        # A proposed interval already allows for the cap, because the feature was asked for
+        # intervals that average the minimum. It cannot do that above its ceiling.
         is_slowed_already = set_by == "proposal" and slowdown.minimum_ms <= (self.ceiling_ms or 0)
         minimum_ms = 0 if is_slowed_last or is_slowed_already else slowdown.minimum_ms
         slowed_ms = round(max(interval_ms, minimum_ms) * slowdown.factor)

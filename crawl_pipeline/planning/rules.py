@@ -59,7 +59,7 @@ class Rule:
     urls: frozenset[str] = frozenset()
     until_ms: int | None = None
     from_ms: int | None = None
-    # Only a throttle has one: the shortest time between two of its jobs.
+    # The shortest time between two of a throttle's jobs. It is 0 for a rule or a block.
     gap_ms: int = 0
 
     @property
@@ -68,7 +68,7 @@ class Rule:
 
     @property
     def is_cadence_rule(self) -> bool:
-        """Blocks and throttles match alike, and unlike a cadence rule they cover live articles."""
+        """Whether this is a [[rule]]. Those cover only pages, unlike blocks and throttles."""
         return not self.is_block and not self.gap_ms
 
     @property

@@ -49,7 +49,8 @@ class Selection:
 
 
 def _values(given: Filter) -> tuple[str, ...]:
-    # "" is a value that matches nothing: an unset shell variable must not select the whole list.
+    # Keep an empty string as a value that matches nothing, so that an unset shell variable does not
+    # select the whole list.
     return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given or ()))
 
 
@@ -138,7 +139,10 @@ def _keys(url: str, items: Items) -> set[str]:
 
 
 def _urls_masked_as(url: str, items: Items) -> set[str]:
-    """A filter may have its secrets masked, as output shows it or as `masked_filter` gives it."""
+    """Return the listed URLs that a filter with masked secrets stands for.
+
+    The filter may be masked as output shows it, or as `masked_filter` gives it.
+    """
     if MASK not in url:
         return set()
     urls = (item.url.strip() for kind in items.values() for item in kind)

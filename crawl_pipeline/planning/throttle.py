@@ -16,9 +16,9 @@ from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.support.clock import next_tick_ms
 
 # A failing queue may have only throttled items, and must still be tried if it is to recover.
-# A try that fails costs the other queue one tick, so this keeps the loss under 5%.
+# A try that fails costs the other queue one tick, so trying this seldom keeps its loss under 5%.
 RETRY_FAILING_QUEUE_TICKS = 20
-# Pacing never keeps this many throttles from sending in the same tick.
+# Pacing always lets at least this many throttles send in the same tick.
 MIN_PACED_TURNS = 4
 
 
@@ -51,7 +51,7 @@ def opening_times(listed: Mapping[Kind, Decisions]) -> dict[Rule, float]:
 
 
 def paced_turns(planners: Mapping[Kind, Planner], listed: Mapping[Kind, Decisions]) -> int:
-    """Return how many throttles may send in a paced tick, so that hundreds make no burst."""
+    """Return how many throttles may send in a paced tick, so that many cannot cause a burst."""
     wanted: defaultdict[Rule, float] = defaultdict(float)
     for kind, decided in listed.items():
         pauses, groups = planners[kind].daily_pauses(decided.now_ms), planners[kind].cadences
@@ -61,7 +61,8 @@ def paced_turns(planners: Mapping[Kind, Planner], listed: Mapping[Kind, Decision
                 wanted[slowest] += decided.policy.tick_ms / round_ms
     policy = next(iter(listed.values())).policy
     share = sum(min(rate, 1 / policy.gap_ticks(throttle)) for throttle, rate in wanted.items())
-    # Throttles with different gaps meet by chance, and a busy one cannot make up for a delay.
+    # Allow more than the mean, because throttles with different gaps sometimes open in the same
+    # tick, and a busy throttle cannot make up for a delayed turn.
     return max(MIN_PACED_TURNS, math.ceil(share + 2 * math.sqrt(share)))
 
 
@@ -103,7 +104,8 @@ def take_turns(
         decided = decided.settling(capped[kind], Verdict.CAPPED)
         decisions[kind] = replace(
             decided.settling(list(turns[kind]), Verdict.THROTTLED),
-            # They go last, since a queue that fails or cannot be marked repeats its first job.
+            # Throttled items go last. A queue that fails, or whose jobs cannot be marked, repeats
+            # its first job on every tick, and that would break the gap.
             admitted=decided.sending_order + chosen[kind],
             turns=turns[kind],
             end_of_line_ms={throttle: line.next_turn_ms(throttle) for throttle in opens_ms},
@@ -157,7 +159,10 @@ class _Line:
         self._lengths: Counter[Rule] = Counter()
 
     def join(self, throttles: tuple[Rule, ...]) -> Turn | None:
-        """Return None if the item goes now. Its throttles are given slowest first."""
+        """Add an item to the line, and return its turn, or None if it goes now.
+
+        `throttles` must be ordered slowest first.
+        """
         closed = [throttle for throttle in throttles if throttle not in self._open]
         turn = None
         if not closed:

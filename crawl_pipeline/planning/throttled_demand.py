@@ -14,7 +14,7 @@ from crawl_pipeline.planning.cadence import Schedule
 from crawl_pipeline.planning.policy import Policy
 from crawl_pipeline.planning.rules import Rule
 
-# This finds a wait to within a billionth of the longest one possible.
+# This many bisections find a wait to within a billionth of the longest one possible.
 _BISECTIONS = 30
 
 
@@ -22,10 +22,10 @@ class Demand(NamedTuple):
     """Some items that have the same schedule and the same throttles."""
 
     items: int
-    # What they would send together with no throttle.
+    # The jobs that these items would send in total with no throttle.
     jobs: float
     schedule: Schedule
-    # One for each period of the schedule. It is 0 while the items are stopped.
+    # The interval in each period of the schedule. It is 0 while the items are stopped.
     intervals: Sequence[float]
     throttles: tuple[Rule, ...]
 

@@ -1,4 +1,4 @@
-"""From the settings and the rules to the planner's policy."""
+"""Builds the planner's policy from the settings and the rules."""
 
 from crawl_pipeline.contracts.items import KINDS, Kind
 from crawl_pipeline.planning.policy import USUAL_LATENESS_MS, Policy
@@ -13,7 +13,11 @@ def policy_for(
     rules: tuple[Rule, ...],
     proposal_bounds_ms: tuple[int, int] | None = None,
 ) -> Policy:
-    """Cadence rules and proposed intervals apply only to pages. The others apply to both kinds."""
+    """Return the policy for one kind of item.
+
+    Cadence rules and proposed intervals apply only to pages. Blocks and throttles apply to live
+    articles too.
+    """
     floor_ms = ceiling_ms = None
     if kind == "pages" and proposal_bounds_ms:
         floor_ms, ceiling_ms = proposal_bounds_ms
@@ -30,7 +34,10 @@ def policy_for(
 
 
 def _tolerance_ms(settings: PlanSettings, floor_ms: int | None) -> int:
-    """Ticks start a little late, so with no tolerance a job would often wait one tick more."""
+    """Return how early an item may count as due.
+
+    Ticks start a little late, so with no tolerance a job would often wait one tick more.
+    """
     if settings.due_tolerance_seconds is not None:
         return round(settings.due_tolerance_seconds * SECOND_MS)
     shortest_ms = min(minutes_to_ms(settings.refresh_minutes(kind)) for kind in KINDS)

@@ -1,4 +1,4 @@
-"""Rules that cannot do what they say, because of another rule or because no tick sees them.
+"""Finds rules that do not take effect, because another rule wins or no tick falls in their time.
 
 Rules are compared in pairs, on the day after each of their dates. So this misses a rule that only
 several others hide together, and hours in two zones that overlap only in another season.
@@ -64,7 +64,8 @@ class _Check:
         self.matched: Counter[Rule] = Counter()
         # For each rule, the number of pages that each earlier rule takes from it.
         self._lost_to: defaultdict[Rule, Counter[Rule]] = defaultdict(Counter)
-        # For each rule, those that give another context of its pages a shorter interval.
+        # For each rule, the rules that give another context of its pages a shorter interval. None
+        # stands for the default interval.
         self._outpaced_by: defaultdict[Rule, set[Rule | None]] = defaultdict(set)
         self._wins_a_page: set[Rule] = set()
 
@@ -85,7 +86,7 @@ class _Check:
                 self._add_win(rule, winners.values())
 
     def _add_win(self, rule: Rule, winners_by_context: Iterable[list[Rule | None]]) -> None:
-        """The rule wins a context. It wins the page unless another context is always faster."""
+        """Record that the rule wins a context, and the page too unless another is always faster."""
         interval_ms = self._interval(rule)
         faster = [w for w in winners_by_context if max(map(self._interval, w)) < interval_ms]
         self._outpaced_by[rule].update(*faster)
@@ -119,7 +120,8 @@ class _Check:
         if earlier.interval_ms in (None, rule.interval_ms):
             return False
         if rule.interval_ms is None:
-            # A rule that ends, above a standing pause rule, is an exception for one night.
+            # A dated rule above a permanent pause rule is taken as a deliberate exception, such as
+            # an election night, unless the pause rule names sites or has dates.
             return earlier.until_ms is None or rule.names_sites or bool(rule.dates_ms)
         is_for_an_event = bool(rule.dates_ms) and rule.interval_ms < self._interval(earlier)
         is_broader = not earlier.names_sites or self.matched[earlier] > self.matched[rule]
@@ -127,7 +129,8 @@ class _Check:
 
     def _never_wins(self, rule: Rule) -> str:
         faster = self._outpaced_by[rule]
-        # If another context sets the interval, moving the rule helps only against that one's rule.
+        # If another context sets the interval, moving this rule up helps only if it then comes
+        # before the rule that gives that interval.
         to_blame = faster or self._lost_to[rule]
         if above := sorted(other.name for other in self._lost_to[rule] if other in to_blame):
             return (

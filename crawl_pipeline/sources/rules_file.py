@@ -29,7 +29,7 @@ from crawl_pipeline.support.text_file import UnreadableFileError, decode, read_b
 from crawl_pipeline.support.wording import closest, did_you_mean, printable, quoted
 
 MAX_RULES_BYTES = 1_000_000
-# A gap is measured from the markers, so it cannot outlast them.
+# A gap is measured from the markers, so it cannot be longer than they are kept.
 _MAX_GAP_MINUTES = MARKER_LIFETIME_DAYS * 24 * 60
 _NAMES = '{} must be an array of one or more strings, such as ["a", "b"]'
 _MOMENT = "{} must be a date and a time with its offset, such as 2027-03-01T00:00:00Z"
@@ -55,7 +55,7 @@ _Names = Annotated[list[_Text], Field(min_length=1)]
 
 
 class RulesError(Exception):
-    """The message names the rule. The caller adds the name of the file."""
+    """A fault in the rules. The message names the rule, and the caller adds the file's name."""
 
 
 class _Table(BaseModel, strict=True, extra="forbid", defer_build=True):
@@ -95,7 +95,7 @@ class _RuleTable(_Table):
 
 class _BlockTable(_Table):
     name: _Text
-    # Unlike in a rule, an empty array cannot be mistaken for "all".
+    # Empty arrays are allowed here. A rule refuses them, because there they could be read as "all".
     hosts: list[_Text] = []
     urls: list[_Text] = []
     until: object = None
@@ -283,7 +283,8 @@ def _zone(name: str) -> ZoneInfo:
     with suppress(LookupError, ValueError, OSError):
         return ZoneInfo(name)
     advice = 'give the name of a place, such as "Europe/Berlin", or "UTC"'
-    # Only a city is looked up: the zone that is spelt most like "CEST" or "GMT+2" is hours away.
+    # Suggest a zone only for what looks like a city. The zone whose name is closest to "CEST" or
+    # "GMT+2" has an offset that is hours away from what was meant.
     city = name.rpartition("/")[2]
     zones = {zone.rpartition("/")[2]: zone for zone in sorted(available_timezones()) if "/" in zone}
     if re.fullmatch(r"\D{5,}", city) and (known := closest(city, zones, cutoff=0.8)):
