@@ -19,7 +19,7 @@ class Workers:
     drop_share: float = 0
     always_dropped: frozenset[str] = frozenset()
     in_order: bool = True
-    # The later generation's `article:extracted` key expires when the window ends.
+    # The `article:extracted` key expires when the window ends.
     keys_expire: bool = False
     clock_error_minutes: float = 0
     is_up: bool = True

@@ -19,8 +19,8 @@ from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS
 
 NEVER = -math.inf
 
-# The two generations of workers name a live article's key differently. The later generation's
-# key, `article:extracted`, expires when the job's window ends.
+# Workers use one of two keys for a live article. `article:fetch` lasts, and `article:extracted`
+# expires when the job's window ends.
 KEY_PREFIXES: dict[Kind, tuple[str, ...]] = {
     "pages": ("page:fetch:",),
     "live_articles": ("article:fetch:", "article:extracted:"),
@@ -49,9 +49,9 @@ def read_worker_keys(store: StateStore, kind: Kind, items: Sequence[Item]) -> Wo
         return WorkerKeys(lasting)
     (expiring,) = others
     times = list(map(_later, lasting, expiring))
-    is_earlier_generation = any(lasting) and not any(expiring)
+    keys_last = any(lasting) and not any(expiring)
     missing = {item for item, ms in zip(items, expiring, strict=True) if ms is None}
-    return WorkerKeys(times, frozenset() if is_earlier_generation else missing)
+    return WorkerKeys(times, frozenset() if keys_last else missing)
 
 
 def valid_times(values: Sequence[float | None], now_ms: int) -> list[float | None]:
@@ -88,7 +88,7 @@ class Job(NamedTuple):
     interval_varies: bool
     # When a worker last took the item up, for this job or an earlier one.
     fetched_ms: float | None
-    # A throttle can make its jobs much further apart than its interval.
+    # A throttle can make the item's jobs much further apart than its interval.
     is_throttled: bool = False
 
 
@@ -105,7 +105,7 @@ class WorkerActivity:
     sent_ms: list[float] = field(default_factory=list)
     taken_ms: list[float] = field(default_factory=list)
     intervals_ms: list[int] = field(default_factory=list)
-    # Those of them that were taken up so recently that the fetch is within the slack of now.
+    # The jobs that were taken up a moment ago, which is within `slack_ms` of now.
     just_taken: list[Job] = field(default_factory=list)
     # Jobs that no worker has taken up. Each is either still queued or lost.
     outstanding: list[Job] = field(default_factory=list)

@@ -80,6 +80,7 @@ def _judge(values: list[float | None], now_ms: int, settings: WatchingSettings) 
     return warning(
         name,
         f"Not seen on any of {sampled}. If they have had jobs, check that they use this Redis "
-        "database, and accept the jobs: the earlier generation needs LEGACY_JOB_FIELDS=true. The "
-        "later generation's keys for live articles expire, so they show only soon after a job.",
+        "database, and accept the jobs. Workers that read interval_minutes need "
+        "LEGACY_JOB_FIELDS=true. Keys for live articles may expire, and then show only soon "
+        "after a job.",
     )

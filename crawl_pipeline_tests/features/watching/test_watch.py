@@ -109,7 +109,7 @@ def test_waits_and_the_pages_longest_unfetched_are_shown(history, cli):
         ("fetch", 100, 90, "stalled"),
     ],
 )
-def test_live_articles_are_watched_under_either_generations_key(
+def test_live_articles_are_watched_under_either_key(
     history, redis, cli, env, name, percent, fetched, state
 ):
     env(WORKER_WINDOW_PERCENT=percent)
