@@ -80,7 +80,10 @@ def operators_claim() -> Claim:
 
 
 def checked_claim() -> Claim:
-    """For lifting a stop. If ${VARIABLE} is unset, the stop could be another scheduler's."""
+    """Return the claim for `resume` and `unblock`, which refuse an unset ${VARIABLE}.
+
+    With one, they could lift another scheduler's stop.
+    """
     variables = ENVIRONMENT.read_leniently().variables
     for name in sorted(QueueSettings.names()):
         if isinstance(fault := variables.get(name), Fault):

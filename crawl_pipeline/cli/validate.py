@@ -73,7 +73,10 @@ def validate(file: str | None, strict: bool, as_json: bool) -> None:
 
 
 def _without_a_queue(settings: Settings) -> str:
-    """Redis alone is right for a set with its own queues. The store knows if this is one."""
+    """Return a note for settings that name Redis but no Pub/Sub.
+
+    That is valid for a set with its own queues, so say who owns the store.
+    """
     note = (
         "Pub/Sub is not set. Unless the scheduler has its own queues, a tick needs PROJECT_ID or "
         "PUBSUB_EMULATOR_HOST."

@@ -1,1 +1,4 @@
-"""Answers for people. They ask the tick's own steps, take no lease and write nothing."""
+"""The logic of `status`, `explain`, `doctor`, `simulate` and `spend`.
+
+They call the same steps as a tick, but take no lease and write nothing.
+"""

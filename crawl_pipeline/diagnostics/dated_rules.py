@@ -54,7 +54,7 @@ def dated_rules(inputs: Inputs, now_ms: int) -> dict[str, Any]:
 def _effect(
     rule: Rule, pages: list[Item], policy: Policy, articles: Planner, now_ms: int
 ) -> dict[str, Any]:
-    """Compare what is left of the rule with the same file without it. A saving is negative."""
+    """Count the jobs that the rule adds from now until its end. A saving is negative."""
     others = tuple(other for other in policy.rules if other is not rule)
     planners = Planner(pages, policy), Planner(pages, replace(policy, rules=others))
     start_ms = min(max(now_ms, rule.from_ms or 0), YEAR_9999_MS)
@@ -73,7 +73,8 @@ def _effect(
     }
     if rule.until_ms is None:
         return row
-    # A day is like the one before it, unless a rule starts or ends in one of the two.
+    # The extra jobs change only on a day when a rule starts or ends, and on the day after. So
+    # forecast only those days, and repeat each figure until the next change.
     last_day = (min(rule.until_ms, YEAR_9999_MS) - start_ms) // DAY_MS
     dates_ms = (ms for other in policy.rules + policy.throttles for ms in other.dates_ms)
     days = {(ms - start_ms) // DAY_MS for ms in dates_ms}

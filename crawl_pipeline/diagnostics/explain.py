@@ -142,7 +142,7 @@ def _fault_in_sending(problems: list[HealthProblem]) -> str | None:
 
 def in_words(result: dict[str, Any], settings: Settings, *, ascii_only: bool = False) -> str:
     lines = [f"PAUSED. {Pause(**result['paused'])}"] if result["paused"] else []
-    # A publisher's block may cover only a part of it. Its states say how much.
+    # A block may cover only some of a publisher's items, so do not label the publisher BLOCKED.
     label = "" if "publisher" in result else "BLOCKED. "
     lines += [label + block_in_words(t, Stop(**stop)) for t, stop in result["blocks"].items()]
     if result["listed"]:

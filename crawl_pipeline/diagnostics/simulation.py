@@ -72,7 +72,7 @@ def passing_rules(inputs: Inputs, times_ms: range, days: int) -> list[Rule]:
 
 
 class _VirtualQueue:
-    """One kind's markers, also kept as an array, so that few items need the planner's loop."""
+    """One queue's markers. A copy in an array quickly finds the few items that may be due."""
 
     def __init__(self, planner: Planner) -> None:
         self.markers: list[float | None] = [None] * len(planner.items)
@@ -136,7 +136,10 @@ def play_ticks(inputs: Inputs, times_ms: range) -> Iterator[list[Sent]]:
 
 
 class SurfaceTotals(NamedTuple):
-    """The jobs of some items, and the waits between them. A shared page counts in part."""
+    """The jobs of some items, and the waits between them.
+
+    A page that is on several surfaces is divided between them.
+    """
 
     jobs: float
     waits: float

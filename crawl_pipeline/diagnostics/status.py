@@ -19,7 +19,7 @@ from crawl_pipeline.tick.plan import TickPlan
 from crawl_pipeline.tick.record import with_own_cap
 from crawl_pipeline.tick.run import carry_out, plan_tick
 
-# These say something only about a real run.
+# `status` sends nothing, so these counts of a run would mean nothing in it.
 _HIDDEN_COUNTS = (
     "maybe_arrived",
     "selected",

@@ -53,7 +53,7 @@ class Settings(Variables):
 
     @property
     def names_a_queue(self) -> bool:
-        """False for Redis alone, which is all that a set with its own queues needs to name."""
+        """False if Redis is set and Pub/Sub is not, as in a set with its own queues."""
         is_local = not self.store.redis_address and not self.queue.job_sink
         return bool(is_local or self.queue.pubsub.project or self.queue.job_sink == "outbox")
 
@@ -67,7 +67,10 @@ class Settings(Variables):
         return name_warnings(self._given_names, self.names())
 
     def check_services(self, *, needs_pubsub: bool, has_own_queues: bool = False) -> None:
-        """Raise a SettingsError for half a configuration. Only a sender needs Pub/Sub."""
+        """Raise a SettingsError for half a configuration, such as real Pub/Sub with no Redis.
+
+        A command that sends nothing may leave Pub/Sub out.
+        """
         queue, has_redis = self.queue, bool(self.store.redis_address)
         uses_pubsub = not queue.uses_outbox and not has_own_queues
         if needs_pubsub and not self.names_a_queue:

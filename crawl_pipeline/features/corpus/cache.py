@@ -76,7 +76,7 @@ def stored_live_articles(store: StateStore) -> list[Item]:
 
 
 def _age_ms(at_ms: int, now_ms: int) -> int:
-    # A list from the future, after the clock was set back, must not stay fresh for ever.
+    # If the clock was set back, a list can be dated in the future. It must still expire.
     return abs(now_ms - at_ms)
 
 

@@ -24,22 +24,26 @@ _WEIGHT_OF_CODE[NO_WEIGHT] = 0
 
 
 class Allocation:
-    """The `learnt` pages share what they would spend at the even rate. Others keep that rate."""
+    """Shares out jobs among the pages that are marked in `learnt`.
+
+    Together they get as many jobs as they would at the even rate. Other pages keep the even rate.
+    """
 
     def __init__(self, budget: Budget, codes: NDArray[np.uint8], learnt: NDArray[np.bool_]) -> None:
         self._budget, self._codes, self._learnt = budget, codes, learnt
         self._slowest = 1 / budget.most_ticks
         if budget.policy.paced:
-            # Leave room under the ceiling for the ticks that pacing may add.
+            # Pacing may delay a job by a few ticks, so stay that far below the longest interval.
             ticks = max(budget.most_ticks - OVERDUE_AFTER_TICKS, 1 / budget.even_rate)
             self._slowest = 1 / ticks
         self._rate_by_slot_and_code = self._rates(self._scales(), _WEIGHT_OF_CODE)
         self.rates_in = cache(self._rates_in)
 
     def ticks_at(self, now_ms: int) -> Floats:
-        """Return each page's interval: the ticks before now over which its rates sum to one fetch.
+        """Return each page's interval, in ticks.
 
-        Using only this hour's rate would make a busy hour's last articles wait out a quiet hour.
+        It counts back from now until the page's hourly rates add up to one fetch. With only this
+        hour's rate, the last articles of a busy hour would wait for a quiet hour's long interval.
         """
         tick_ms, (hour, span_ms) = self._budget.policy.tick_ms, divmod(now_ms, HOUR_MS)
         ticks, left = np.zeros(len(self._codes)), np.ones(len(self._codes))
@@ -62,7 +66,8 @@ class Allocation:
 
         An hour gets the same total on weekdays and weekends, so that any 24 hours spend the same.
         """
-        # Pages by slot and code, for each rate that a rule on another of their contexts gives them.
+        # A rule on one of a page's contexts sets a minimum rate for the page. For each such
+        # minimum, count the pages by slot and by rate code.
         empty = np.zeros((SLOTS, len(_WEIGHT_OF_CODE)))
         counts: dict[float, Floats] = defaultdict(empty.copy, {0.0: empty.copy()})
         for period in self._budget.periods():

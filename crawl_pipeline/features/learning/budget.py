@@ -1,4 +1,4 @@
-"""The day's page jobs: what the rules take, and what the bounds allow. It touches no service."""
+"""The day's budget of page jobs, given the rules and the shortest and longest interval."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -19,12 +19,16 @@ from crawl_pipeline.support.clock import DAY_MS, HOUR_MS, MINUTE_MS, minutes_to_
 # A day that goes as planned ends within this share of its budget.
 _MAX_OVERSPEND = 0.03
 _RULES_SAMPLED_EVERY_MS = 5 * MINUTE_MS
-# Irrational steps, whose multiples spread any run of pages, or of hours, evenly between 0 and 1.
+# The fractional parts of an irrational number's multiples are spread evenly between 0 and 1.
+# `in_whole_ticks` uses them in place of random numbers.
 _PAGE_STEP, _HOUR_STEP = math.sqrt(2), (math.sqrt(5) - 1) / 2
 
 
 class RulePeriod(NamedTuple):
-    """A part of the day in which some pages have a context with no rule, and so may be learnt."""
+    """A part of the day in which learning may set some pages' intervals.
+
+    It may do so while at least one of a page's contexts matches no rule.
+    """
 
     pages: NDArray[np.intp]
     # The rate that a rule on another of their contexts gives them, or 0.
@@ -33,7 +37,9 @@ class RulePeriod(NamedTuple):
 
 
 class Budget:
-    """For the UTC day of `now_ms`. A rate is a page's jobs a tick, since jobs go only on ticks.
+    """The budget for the UTC day of `now_ms`.
+
+    Jobs go only on ticks, so a rate here is a page's jobs per tick.
 
     The even interval is the one that spends the budget if every page without a rule has it.
     """
@@ -58,7 +64,7 @@ class Budget:
             self.even_interval_ms = min(max(fixed_ms, shortest_ms), longest_ms)
 
     def lowered(self, min_even_interval_ms: int) -> Self:
-        """Return the budget that is left under a cap. It keeps to the ceiling."""
+        """Return the smaller budget that fits a cap, without exceeding the longest interval."""
         lowered, longest_ms = copy(self), self.longest_interval_ms
         lowered.even_interval_ms = min(max(self.even_interval_ms, min_even_interval_ms), longest_ms)
         return lowered

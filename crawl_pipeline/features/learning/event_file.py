@@ -14,7 +14,7 @@ from crawl_pipeline.support.csv_table import column_key, read_rows
 from crawl_pipeline.support.text_file import UnreadableFileError
 
 _COLUMNS = ("url", "source_url", "crawled_at")
-# The format is told from this many lines at the start of the file.
+# The format is recognised from this many lines at the start of the file.
 _HEAD_LINES = 50
 # An empty shard may hold an empty array.
 _EMPTY = "[] \t\r\n"

@@ -87,7 +87,7 @@ class History:
         # NaN makes the daily figures unknown until some time is covered.
         days = week.minutes / DAY_MINUTES or math.nan
         days_observed = (self.last_counted - self.first_fetch) / DAY_MINUTES
-        # Ramp the hourly pattern up only at midnight. A step in mid-day could overspend that day.
+        # Update the hourly pattern only at midnight. A change in mid-day could overspend that day.
         midnights = self.last_counted // DAY_MINUTES - self.first_fetch // DAY_MINUTES
         links_change = self.changes_in_a_row >= _CHANGES_IN_A_ROW or self.retention.few_links_stay
         fell = any(

@@ -72,7 +72,10 @@ class PageEstimates:
 
     @cached_property
     def silence(self) -> str | None:
-        """Say if events have stopped for too long. Time under a list-wide pause rule is exempt."""
+        """Return a message if events have stopped for too long.
+
+        Time in which the rules stop every page does not count.
+        """
         if self.event_span is None:
             return None
         budget, last_ms = self.budget, self.event_span.last * MINUTE_MS
@@ -85,7 +88,7 @@ class PageEstimates:
 
     @cached_property
     def outage(self) -> str | None:
-        """Why nothing that was learnt can be trusted, if so."""
+        """Return why the learnt rates cannot be trusted, or None if they can."""
         if self.event_span is None or not self.summaries.found.any():
             return "no events are recorded for these pages, or their record is damaged"
         return self.silence
@@ -96,10 +99,11 @@ class PageEstimates:
         budget, summaries = self.budget, self.summaries
         jobs = budget.jobs_per_page(budget.even_interval_ms)
         longest_ms = max(budget.longest_interval_ms, budget.policy.longest_interval_ms)
-        # Allow for the page's own pause rules. A pause of the whole list is not counted anyway.
+        # A page sends no events while its own pause rules apply, so add that time to the limit.
+        # Time in which the whole list is stopped is already left out of the minutes without links.
         own_pause_minutes = (budget.stopped_share - budget.all_stopped_share) * DAY_MINUTES
         limit_minutes = max(_NO_LINKS_MINUTES, 2 * longest_ms / MINUTE_MS) + own_pause_minutes
-        # A page that is fetched only a few times a day may well be all new each time.
+        # If a page is fetched only a few times a day, all its links may really be new each time.
         is_frequent = jobs > DAY_MINUTES / LONG_GAP_MINUTES
         candidates = {
             "no_links": (self._minutes_without_links > limit_minutes)
@@ -126,7 +130,8 @@ class PageEstimates:
         """The pages that have an interval of their own. The others have the even interval."""
         unclear = self.summaries.have(Flag.CHANGING_LINKS) | self.problems["no_links"]
         has_rates = self.summaries.have(Flag.OBSERVED_FOR_A_DAY) & ~unclear & (not self.outage)
-        # What a throttle keeps a page from spending is not in the budget, for others to take.
+        # The budget already counts a throttled page at its lower rate. If that page were in the
+        # allocation too, other pages would be given jobs that the budget does not have.
         return (has_rates | self.dead) & ~self.budget.slowed_by_throttles
 
     @cached_property
@@ -177,7 +182,8 @@ class PageEstimates:
     def _awaits_its_turn(self, jobs_per_day: Floats) -> NDArray[np.bool_]:
         """The pages whose throttle may be the reason that they have shown no links.
 
-        Live articles can make the turns rarer than forecast, so the marker is looked at too.
+        Live articles take turns too, so a page can be sent less often than forecast. So also check
+        in its marker whether it has been sent since its last event.
         """
         last_fetch, awaits = self.summaries.records["last_fetch"], np.zeros(len(jobs_per_day), bool)
         for index, sent_ms in self.throttled_markers.items():

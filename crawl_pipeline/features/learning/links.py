@@ -44,7 +44,8 @@ def sampled(links: set[int]) -> list[int]:
 
 
 class NewLinks(NamedTuple):
-    # An estimate for the whole page. None if nearly all links changed, which says nothing of news.
+    # An estimate of the new links on the whole page. It is None after a redesign, when nearly all
+    # the links changed and new articles cannot be counted.
     total: float | None
     # The new links in the sample. Each keeps its parameters only if they identify the article.
     links: list[int]

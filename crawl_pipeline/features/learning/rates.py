@@ -18,7 +18,7 @@ LONG_TERM_HALF_LIFE_DAYS = 21
 RECENT_HALF_LIFE_DAYS = 1
 # Smoothing: each correction to a rate assumes this many extra articles that came as expected.
 PRIOR_ARTICLES = 3
-# So that one fetch cannot outweigh a page's long-term rates.
+# This limit keeps one fetch from outweighing a page's long-term rates.
 MAX_ARTICLES_PER_FETCH = 20
 RAMP_UP_DAYS = 4
 

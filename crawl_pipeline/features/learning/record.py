@@ -40,7 +40,7 @@ MAX_BUFFERED_EVENTS = 10_000_000
 MAX_BUFFERED_FETCHES = 1_000_000
 # An event dated in the future would make all later events of its page look late.
 _MAX_MINUTES_AHEAD = 60
-# Few enough that a tick never waits long for SQLite.
+# Keep each write small, so that a tick never waits long for SQLite.
 _PAGES_PER_WRITE = 200
 _MAX_CACHED_CHARACTERS = 300
 

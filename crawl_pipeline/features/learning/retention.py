@@ -17,7 +17,7 @@ _MAX_WEIGHT_PER_FETCH = 3
 _MAX_TRACKED_LINKS = 32
 # If fewer of a page's new links than this seem to be articles, each counts only once it has stayed.
 _MIN_ARTICLE_SHARE = 2 / 3
-# If fewer than this stay, the page may equally be dead or too busy for its interval.
+# If a smaller share of new links stays, we cannot tell a dead page from one that is too busy.
 _MIN_STAYING_SHARE = 0.1
 
 

@@ -18,7 +18,7 @@ EVENT_SPAN_KEY = "crawl-pipeline:learning"
 # A longer time with no events from any page is an outage.
 OUTAGE_MINUTES = 3 * 60
 
-# Enough to look back three days, however often a list is paused.
+# This many spans reach back three days, however often the list is paused.
 _MAX_EARLIER_SPANS = 24
 _HASH_LENGTH = 64
 _Minute = Annotated[int, Field(ge=0, lt=2**32 - 1)]

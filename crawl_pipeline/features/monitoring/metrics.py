@@ -13,7 +13,7 @@ class Metric(NamedTuple):
     name: str
     type: Literal["counter", "gauge", "timer"]
     unit: str
-    # The figure that it reads for each kind, of the report's `counts` or `workers`.
+    # The key that holds its value in the report's `counts` or `workers`.
     figure: str = ""
 
 
@@ -64,7 +64,7 @@ def _for_each_kind(metric: Metric, figures: Mapping[str, Any]) -> Iterator[Measu
     for kind, tag in _KIND_TAGS.items():
         workers = figures.get("workers", {}).get(kind) or {}
         if workers.get("state") == "unseen":
-            # No job was seen to leave the queue, so there is no wait to tell.
+            # No job was seen to leave the queue, so the queue wait is unknown.
             workers = {"never_taken_share": workers["never_taken_share"]}
         # A figure that was not measured is left out, since 0 would say that all is well.
         if (value := (workers | figures["counts"][kind]).get(metric.figure)) is not None:

@@ -88,7 +88,7 @@ def _assess_workers(
         if is_up and settings.plan.window_percent("live_articles") == 100:
             articles.assumed_window_ms = _LIVE_WINDOW_MS
         by_kind["live_articles"] = assess(articles)
-    # A team may run no workers for one of the queues, so the queues that have some decide.
+    # A team may run no workers for one of the queues, so use only the queues that have workers.
     seen = [by_kind[kind]["state"] for kind, of in activities.items() if of.is_seen]
     states = seen or [of["state"] for of in by_kind.values()]
     state = min(states, key=list(ADVICE).index, default="unseen")

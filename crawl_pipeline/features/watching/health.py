@@ -85,8 +85,8 @@ def _never_taken_share(activity: WorkerActivity, queued: list[Job]) -> float:
     lost = len(activity.outstanding) - len(queued)
     finished = len(activity.sent_ms) + lost
     share = lost / max(1, finished)
-    # Just after a burst most jobs are too new to judge, so judge each item's previous job. That
-    # needs the time at which it was sent, which is unknown if the interval varies.
+    # Just after a burst most jobs are too new to judge, so judge each item's previous job instead.
+    # That job was sent one interval earlier, so skip the items whose interval varies.
     repeats = [
         job for job in queued if job.fetched_ms and not (job.interval_varies or job.is_throttled)
     ]

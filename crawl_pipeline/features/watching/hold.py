@@ -8,7 +8,8 @@ from crawl_pipeline.features.watching.activity import Job, WorkerActivity, slack
 from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.items import Item
 
-# A hold is only an inference, so it ends this many of the item's intervals after its last job.
+# We only infer that a job is still queued, and may be wrong. So a hold ends this many of the item's
+# intervals after its last job.
 MAX_HELD_INTERVALS = 6
 # Together these let about 1% of the usual jobs through while the workers are silent.
 _PROBES_PER_INTERVAL = 10
@@ -42,8 +43,8 @@ def _probes(activity: WorkerActivity, queued: list[Job]) -> set[Item]:
     if quiet_ms < interval_ms / _PROBES_PER_INTERVAL - slack_ms(interval_ms) / 2:
         return set()
 
-    # Workers may drop every job for some page or host, so both take turns. A probe renews its
-    # marker, so choosing the least recently sent rotates them with no state of our own.
+    # Workers may drop every job for one page or host, so probes rotate over hosts and pages.
+    # Sending a probe renews its marker, so choosing the oldest marker rotates with no extra state.
     by_host = defaultdict(list)
     for job in sorted(queued, key=lambda job: (job.sent_ms, job.item.key)):
         by_host[site_of(job.item.url)].append(job)
