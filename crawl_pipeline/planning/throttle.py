@@ -27,8 +27,6 @@ class _Waiting(NamedTuple):
 
     queue_failed_at_ms: float
     waiting_since_ms: float
-    # Pages win a tie, because a stream of new articles would otherwise starve a new page.
-    is_article: bool
     key: str
     kind: Kind
     place: int
@@ -126,10 +124,10 @@ def _waiting(
         for index in decided.throttles.keys() & decided.due_at.keys():
             if decided.own_tick_ms.get(index, now_ms) <= now_ms:
                 key, since_ms = decided.items[index].key, decided.due_at[index]
-                if since_ms == NEVER_SENT:
-                    # If new items always came first, a stream of them would take every turn.
+                if since_ms == NEVER_SENT and kind == "live_articles":
+                    # New articles keep arriving, so they would take every turn if they came first.
                     since_ms = now_ms - max(rounds_ms[each] for each in decided.throttles[index])
-                yield _Waiting(failed_ms, since_ms, kind == "live_articles", key, kind, index)
+                yield _Waiting(failed_ms, since_ms, key, kind, index)
 
 
 def _rounds_ms(

@@ -328,6 +328,12 @@ def test_a_new_item_gets_a_turn_within_a_round_even_if_ticks_are_skipped(minutes
     assert len(crawl.rounds(A)) == 40
 
 
+def test_a_new_page_goes_first_even_after_an_outage():
+    crawl = Crawl([throttle(2, A)], urls(A, 4))
+    crawl.markers["pages"] = [MIDNIGHT - 2 * MINUTE, MIDNIGHT - DAY, MIDNIGHT - DAY, None]
+    assert crawl.sent_at(MIDNIGHT) == urls(A, 4)[-1:]
+
+
 def test_a_cold_start_gives_every_item_one_turn_before_any_gets_two():
     rounds = gazette().play(32 * 3).rounds("gazette")
     assert list(rounds.values()) == [1] * 32
