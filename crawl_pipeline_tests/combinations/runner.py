@@ -54,6 +54,8 @@ class Run:
     now: datetime
     events: set[Event]
     failed: bool
+    # A run is killed only once a page's job arrives, so one that sends no page survives.
+    was_killed: bool
     # For each queue, the URLs that the server received.
     received: dict[str, list[str]]
     # For each URL, when a worker last took it up before this run.
@@ -146,10 +148,12 @@ class Runner:
         self.pubsub.requests.clear()
         if Event.STORE_IS_FULL in events:
             self.redis.client.config_set("maxmemory", 1)
+        was_killed = False
         if Event.FORCED in events:
             succeeded = self._force()
         elif Event.KILLED in events and Event.STORE_IS_FULL not in events:
-            succeeded = self._tick_until_killed()
+            status = self._tick_until_killed()
+            succeeded, was_killed = status == 0, status == -signal.SIGKILL
         else:
             succeeded = self._tick()
         if Event.STORE_IS_FULL in events:
@@ -159,7 +163,7 @@ class Runner:
         for kind, workers in self.workers.items():
             workers.receive(received[kind], epoch_ms(self._now))
             fetched_ms |= {url: times[-1] for url, times in workers.fetches.items()}
-        return Run(tick, self._now, events, not succeeded, received, fetched_ms)
+        return Run(tick, self._now, events, not succeeded, was_killed, received, fetched_ms)
 
     def _tick(self):
         try:
@@ -196,7 +200,7 @@ class Runner:
         with closing(backends_for_run(load(Settings, self.settings))) as backends:
             if token := backends.store.get(LEASE_KEY):
                 backends.store.renew_lease(token, 0)
-        return process.returncode == 0
+        return process.returncode
 
     def _advance_to(self, now):
         for workers in self.workers.values():

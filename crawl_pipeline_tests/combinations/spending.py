@@ -33,11 +33,7 @@ def no_cap_is_exceeded(scenario, by_day, ledger_start):
 
 
 def the_ledger_counts_what_arrived(runner, day, runs):
-    killed = [
-        run
-        for run in runs
-        if Event.KILLED in run.events and Event.FORCED not in run.events and run.failed
-    ]
+    killed = [run for run in runs if run.was_killed]
     # A killed run never writes its breakdown, so its jobs are all unattributed.
     expected = _breakdown(runner.scenario, [run for run in runs if run not in killed])
     for dimension in ("queue", "run", "host", "surface"):

@@ -147,6 +147,6 @@ def test_waiting_for_a_throttle_raises_no_warning(check, caplog):
     assert [message for message in caplog.messages if ": unseen." not in message] == []
 
 
-@seeds(53, also=(2029, 2116))
+@seeds(53, also=(2029, 2054, 2116))
 def test_the_guarantees_hold_in_a_random_combination(check, seed):
     check(draw(seed))
