@@ -17,10 +17,10 @@ from crawl_pipeline.tick.health import FAILURE_CHECKS, failure_problems, on_queu
 from crawl_pipeline.tick.recovery import save_copy, save_stops
 
 
-def checked(
+def run_step(
     context: dg.OpExecutionContext, step: Callable[[], Result]
 ) -> Generator[object, None, Result]:
-    """Run one step of a tick or a backfill, and record what its failure means.
+    """Run one step of a tick or a backfill, and record the failure if it raises.
 
     Only an unfiltered, unforced tick fails the queues' checks. Every real run saves the copy.
     """

@@ -37,6 +37,7 @@ class RunFailed(dg.Failure):
 
 
 def guarded(context: dg.OpExecutionContext, step: Callable[[], Result]) -> Result:
+    """Call `step`. Turn an expected error into a plain failure that shows no secret."""
     try:
         return step()
     except ExpectedError as error:

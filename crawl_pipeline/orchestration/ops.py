@@ -8,7 +8,7 @@ import dagster as dg
 
 from crawl_pipeline.features.findings import Findings
 from crawl_pipeline.orchestration import backfill, metadata, run_tags
-from crawl_pipeline.orchestration.failed_steps import checked
+from crawl_pipeline.orchestration.failed_steps import run_step
 from crawl_pipeline.orchestration.failures import failure
 from crawl_pipeline.orchestration.queue_events import outcome_events
 from crawl_pipeline.orchestration.resources import BackendsResource
@@ -39,7 +39,7 @@ TICK_CONFIG = {
     "url": _filter("Only the page or live article with this URL."),
     "adopt": dg.Field(bool, False, description="Take the store over from its recorded owner."),
     "discard_copy": dg.Field(
-        bool, False, description="Forget Dagster's copy of the count, the pause and the blocks."
+        bool, False, description="Forget all of Dagster's copy, including the count and the stops."
     ),
 }
 
@@ -51,7 +51,7 @@ TICK_CONFIG = {
 def load_publishers(context: dg.OpExecutionContext) -> Iterator[object]:
     run_tags.tag_start(context.instance, context.run)
     with collector_paused():
-        inputs = yield from checked(context, lambda: load_inputs(_backends(context).settings))
+        inputs = yield from run_step(context, lambda: load_inputs(_backends(context).settings))
     yield dg.Output(inputs, metadata=metadata.of_inputs(inputs))
 
 
@@ -62,7 +62,7 @@ def load_publishers(context: dg.OpExecutionContext) -> Iterator[object]:
 )
 def compute_due_items(context: dg.OpExecutionContext, inputs: Inputs) -> Iterator[object]:
     backends = _backends(context)
-    plan = yield from checked(
+    plan = yield from run_step(
         context, lambda: tick.plan_tick(inputs, _options(context), backends, _findings(context))
     )
     # Update the backfill's partitions here, under the lease, since two runs that add the same
@@ -80,7 +80,7 @@ def publish_jobs(context: dg.OpExecutionContext, plan: TickPlan) -> Iterator[obj
     is_real = not plan.options.dry_run
     if is_real and any(decided.sending_order for decided in plan.decisions.values()):
         run_tags.tag_sending(context.instance, context.run)
-    report = yield from checked(
+    report = yield from run_step(
         context, lambda: tick.carry_out(plan, _backends(context), _findings(context))
     )
     if is_real:

@@ -1,4 +1,7 @@
-"""Decides what a run sends: markers, intervals, due, hold, throttle, pace and cap, in order.
+"""Decides what a run sends.
+
+It works out the cap's effect, each item's interval, what is due and what is held. Items with no
+throttle are then paced. Last, each throttle gives one turn, and the cap limits the whole.
 
 Ticks of every kind, `simulate` and the replay all call `decide`. It writes nothing, and reads no
 service itself. The features' callbacks in `Advice` do read the store.

@@ -21,8 +21,8 @@ _STOPS = {
 }
 
 
-def input_warnings(plan: TickPlan, findings: Findings) -> list[str]:
-    """Find what is legal in the list, the rules and the settings, and yet probably not meant."""
+def add_input_warnings(plan: TickPlan, findings: Findings) -> None:
+    """Warn of what is legal in the list, the rules and the settings, and yet probably not meant."""
     inputs = plan.inputs
     found = [*inputs.settings.warnings, *map(str, inputs.loaded.warnings)]
     found += tick_warnings(inputs.items["pages"], inputs.policy("pages"), plan.planned_at_ms)
@@ -33,7 +33,8 @@ def input_warnings(plan: TickPlan, findings: Findings) -> list[str]:
     for monitor in inputs.monitors:
         with findings.isolating(monitor):
             found += monitor.warnings(inputs.pages, plan.planned_at_ms)
-    return found
+    # These repeat on every tick. They go first, since the UI shows only the end of a run's log.
+    findings.warnings[:0] = found
 
 
 def warnings(
@@ -72,7 +73,7 @@ def notes(plan: TickPlan, today: Today | None, findings: Findings) -> list[str]:
     is_first = plan.stored.last_tick.at_ms is None and plan.options.kind == "scheduled"
     if is_first and has_no_markers:
         found.append(
-            "Found no markers and no heartbeat: this is a first run, or the store lost its data."
+            "Found no markers and no earlier tick: this is a first run, or the store lost its data."
         )
     if today and today.is_pro_rata:
         found.append(

@@ -41,12 +41,12 @@ class RunOptions:
 
     @property
     def is_real_tick(self) -> bool:
-        """Whether it is a run such as the schedule starts."""
+        """Whether it is a run such as the schedule starts: not forced, filtered or dry."""
         return self.kind == "scheduled" and not self.dry_run
 
     @property
     def covers_everything(self) -> bool:
-        """Whether it is an unfiltered tick. Only such a run counts for the scheduler's health."""
+        """Whether it looks at the whole list, forced or not. Only such a run counts for health."""
         return self.selection == EVERYTHING and not self.is_backfill
 
     @property

@@ -13,10 +13,10 @@ from crawl_pipeline.planning.decide import Advice, ItemRequest, Snapshot, decide
 from crawl_pipeline.planning.decisions import Decisions, Verdict
 from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.next_due import NextDue, next_due
-from crawl_pipeline.planning.selection import Selection, select, unmatched
+from crawl_pipeline.planning.selection import select, unmatched
 from crawl_pipeline.queues import OwnQueue
 from crawl_pipeline.state.last_tick import MarkerCount, MarkerLoss
-from crawl_pipeline.support.clock import parse_time, timed, timestamp
+from crawl_pipeline.support.clock import parse_time, timestamp
 from crawl_pipeline.support.errors import ServiceError
 from crawl_pipeline.support.wording import counted
 from crawl_pipeline.tick.backends import Backends
@@ -70,21 +70,43 @@ class TickPlan:
         return next_due(item, decided, self.cap.get(kind))
 
 
-def make_plan(
+def refuse_resend_during_pause(options: RunOptions, stored: StoredRecords) -> None:
+    if stored.pause and options.is_resend and not options.dry_run:
+        raise PausedError(stored.pause, "A forced run or a backfill sends nothing during a pause.")
+
+
+def list_items(
     inputs: Inputs,
     options: RunOptions,
     stored: StoredRecords,
     backends: Backends,
     findings: Findings,
+) -> Items:
+    """Return the list's pages and the current live articles. Raise if a filter matches nothing."""
+    run = _access(options, stored, backends, findings)
+    selection, listed = options.selection, inputs.items
+    if inputs.article_source and selection.includes_live_articles:
+        listed = {**listed, "live_articles": inputs.article_source.live_articles(run)}
+    elif inputs.throttles(run.clock()):
+        # The run sends no live article, but one of them may have had a throttle's last job.
+        listed = inputs.stored_items(run.store)
+    if error := unmatched(listed, selection):
+        # If the live articles could not be read, that is why nothing matches.
+        raise ServiceError(findings.errors[0]) if findings.errors else error
+    return listed
+
+
+def make_plan(
+    inputs: Inputs,
+    options: RunOptions,
+    stored: StoredRecords,
+    listed: Items,
+    backends: Backends,
+    findings: Findings,
 ) -> TickPlan:
     store, last, pause = backends.store, stored.last_tick, stored.pause
-    if pause and options.is_resend and not options.dry_run:
-        raise PausedError(pause, "A forced run or a backfill sends nothing during a pause.")
-    # A paused tick needs nothing from other services, so their faults must not fail it.
-    may_call_services = options.may_call_services and not pause
-    run = RunAccess(store, backends.clock, findings, not options.dry_run, may_call_services)
-    with timed(findings.seconds, "select"):
-        listed = _listed_items(inputs, options.selection, run)
+    run = _access(options, stored, backends, findings)
+    # Only the first tick of a set with its own queues may have markers to migrate.
     if not last.served_at_ms and isinstance(backends.queue, OwnQueue):
         copy_outbox_markers(listed, backends, run)
 
@@ -111,17 +133,12 @@ def make_plan(
     return TickPlan(inputs, options, stored, listed, found, loss, decided.decisions, decided.cap)
 
 
-def _listed_items(inputs: Inputs, selection: Selection, run: RunAccess) -> Items:
-    listed = inputs.items
-    if inputs.article_source and selection.includes_live_articles:
-        listed = {**listed, "live_articles": inputs.article_source.live_articles(run)}
-    elif inputs.throttles(run.clock()):
-        # The run sends no live article, but one of them may have had a throttle's last job.
-        listed = inputs.stored_items(run.store)
-    if error := unmatched(listed, selection):
-        # If the live articles could not be read, that is why nothing matches.
-        raise ServiceError(run.findings.errors[0]) if run.findings.errors else error
-    return listed
+def _access(
+    options: RunOptions, stored: StoredRecords, backends: Backends, findings: Findings
+) -> RunAccess:
+    # A paused tick needs nothing from other services, so their faults must not fail it.
+    may_call = options.may_call_services and not stored.pause
+    return RunAccess(backends.store, backends.clock, findings, not options.dry_run, may_call)
 
 
 def _advice(inputs: Inputs, now_ms: int, run: RunAccess) -> Advice:

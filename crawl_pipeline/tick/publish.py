@@ -142,7 +142,11 @@ class _Sender:
     def _attempt(
         self, batch: Batch, may_have_arrived: threading.Event, refusals: Refusals
     ) -> Iterator[None]:
-        """Wrap each request, a retry too, so that it needs the lease and is counted."""
+        """Wrap each request, including a retry.
+
+        It confirms the lease. `Meter.attempt` then checks the pause and the cap, and counts the
+        jobs in the ledger.
+        """
         self._backends.lease.confirm()
         with self._backends.meter.attempt(batch.kind, batch.items, refusals):
             try:

@@ -1,17 +1,24 @@
 """A tick, from top to bottom. Scheduled, forced, filtered and backfill runs all take these steps.
 
-    load     check the settings, the list and the rules       `load_inputs`, in load.py
-    claim    take the lease, restore, record the owner        `plan_tick`
-    read     read the pause, the blocks and the last tick
-    plan     read the markers, and decide on each item
-    send     count, publish and mark each batch               `carry_out`
-    record   record the tick, and save Dagster's copy
-    report   say what was done, and what is wrong
+`load_inputs`, in load.py
+    load      check the settings, the list and the rules
+`plan_tick`
+    claim     check the owner, take the lease, restore from Dagster's copy, record the owner
+    read      read the pause, the blocks and the last tick, and add today to the ledger
+    list      get the live articles from the Corpus API, if that is on
+    plan      read the markers, and decide on each item
+`carry_out`
+    send      for each batch: check the lease, the pause and the cap; count; publish; mark
+    record    send the metrics, record the tick, and save Dagster's copy
+    report    say what was done, and what is wrong
 
-The three functions on the right are what the job's three ops call. So does `run_tick`.
-A dry run skips claim and send, and writes nothing. The caller releases the lease, by closing
-`backends`. If a step raises, the ops record the failure and still save the copy: see `checked` in
-orchestration/failed_steps.py.
+Each of the job's three ops calls one of those functions, and `run_tick` calls all three.
+A dry run takes no lease, sends nothing and writes nothing.
+
+Two things happen outside this file, since they must also happen when a step raises:
+- `run_step`, in orchestration/failed_steps.py, records the failure and still saves the copy.
+- `Backends.close` releases the lease. Under Dagster, the teardown in orchestration/resources.py
+  calls it when the run ends.
 """
 
 from crawl_pipeline.features.findings import Findings
@@ -22,14 +29,14 @@ from crawl_pipeline.support.clock import timed
 from crawl_pipeline.tick.backends import Backends
 from crawl_pipeline.tick.figures import Figures, count_figures
 from crawl_pipeline.tick.load import Inputs
-from crawl_pipeline.tick.messages import input_warnings
+from crawl_pipeline.tick.messages import add_input_warnings
 from crawl_pipeline.tick.options import RunOptions
-from crawl_pipeline.tick.plan import TickPlan, make_plan
+from crawl_pipeline.tick.plan import TickPlan, list_items, make_plan, refuse_resend_during_pause
 from crawl_pipeline.tick.publish import Delivery, publish_and_mark
 from crawl_pipeline.tick.record import record_run
 from crawl_pipeline.tick.recovery import check_owner, restore_from_copy, save_copy
 from crawl_pipeline.tick.report import Report, build_report
-from crawl_pipeline.tick.stored import open_the_day, read_records
+from crawl_pipeline.tick.stored import add_today_to_ledger, read_records
 
 
 def plan_tick(
@@ -38,27 +45,31 @@ def plan_tick(
     """Claim the store, read it, and decide on each item."""
     findings.seconds["load"] = inputs.load_seconds
     with timed(findings.seconds, "wait_for_lease"):
-        # Before the lease, so that nothing at all is written to another scheduler's store.
+        # Check before taking the lease, so that nothing is written to another scheduler's store.
         if not options.adopt:
             check_owner(backends)
+        if not options.dry_run:
+            backends.lease.acquire()
+    with timed(findings.seconds, "claim"):
         if not options.dry_run:
             _claim_store(options, backends, findings)
         stored = read_records(backends)
         if not options.dry_run:
-            open_the_day(backends, is_paused=bool(stored.pause))
+            add_today_to_ledger(backends, is_paused=bool(stored.pause))
 
+    refuse_resend_during_pause(options, stored)
+    inputs = inputs.with_blocks(stored.blocks)
+    with timed(findings.seconds, "select"):
+        listed = list_items(inputs, options, stored, backends, findings)
     with timed(findings.seconds, "plan"):
-        plan = make_plan(inputs.with_blocks(stored.blocks), options, stored, backends, findings)
-        findings.warnings[:0] = input_warnings(plan, findings)
-    # The report shows the time for selecting the items by itself.
-    findings.seconds["plan"] -= findings.seconds["select"]
+        plan = make_plan(inputs, options, stored, listed, backends, findings)
+        add_input_warnings(plan, findings)
     return plan
 
 
 def _claim_store(options: RunOptions, backends: Backends, findings: Findings) -> None:
-    """Take the lease, put back what the store has lost, and record its owner."""
-    backends.lease.acquire()
-    # Another scheduler may have taken an empty store while this one waited.
+    """Put back what the store has lost, and record its owner."""
+    # Another scheduler may have taken an empty store while this one waited for the lease.
     if not options.adopt:
         check_owner(backends)
     if backends.copy and options.discard_copy:

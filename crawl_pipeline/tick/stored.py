@@ -1,4 +1,4 @@
-"""Reading the store's records at the start of a run, and opening the day in the ledger."""
+"""Reading the store's records at the start of a run, and adding today to the ledger."""
 
 from dataclasses import dataclass
 
@@ -25,8 +25,8 @@ def read_records(backends: Backends) -> StoredRecords:
     )
 
 
-def open_the_day(backends: Backends, *, is_paused: bool) -> None:
-    """Raise if a cap is set and cannot be kept, unless the run will send nothing anyway."""
+def add_today_to_ledger(backends: Backends, *, is_paused: bool) -> None:
+    """With a cap, raise if the ledger or the clock cannot be used, unless sending is paused."""
     if not is_paused:
         _check_clock(backends)
     backends.meter.open_day(stop_if_capped=not is_paused)

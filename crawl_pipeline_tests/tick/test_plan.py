@@ -108,7 +108,7 @@ def test_growth_in_steps_counts_for_an_hour(caplog):
 
 def test_a_run_says_when_it_finds_nothing_stored(cli):
     write_list([page()])
-    assert "no markers and no heartbeat" in cli("tick").stdout
+    assert "no markers and no earlier tick" in cli("tick").stdout
     assert "no markers" not in cli("tick").stdout
 
 
