@@ -49,7 +49,7 @@ class CrawlScheduler(dg.Component, dg.Model, dg.Resolvable):
 
 
 def _attribute(name: str, value: object) -> str | None:
-    """Without its prefix or its file the set would be another one, so it must not load."""
+    """An empty prefix or env_file would select another scheduler's state, so refuse to load."""
     if value is None:
         return None
     text = as_in_env_file(name, value)

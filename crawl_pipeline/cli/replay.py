@@ -22,7 +22,7 @@ _FIGURES = {
     "p95_delay_minutes": ("95th-percentile delay", ",.1f"),
     "longest_delay_minutes": ("longest delay", ",.1f"),
     "missed_articles": ("articles gone before a fetch", ",d"),
-    "fetches_relative_to_fixed": ("fetches, relative to a fixed interval as fast", ".3f"),
+    "fetches_relative_to_fixed": ("fetches, relative to fixed at the same delay", ".3f"),
 }
 
 

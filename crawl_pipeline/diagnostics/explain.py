@@ -187,7 +187,7 @@ def _next_due_in_words(entry: Mapping[str, Any], is_paused: bool) -> str:
     if not entry["next_due"]:
         return "not before sending is resumed" if is_paused else "never"
     if entry["state"] == "held":
-        return "once workers take up or pass its last job"
+        return "once its last job is taken up or counts as lost"
     if entry["state"] == "capped":
         return f"once the cap has room, and not before {entry['next_due']}"
     if why := entry["next_due_estimate"]:

@@ -25,9 +25,9 @@ class DagsterCopy:
         self._instance = instance
         name = [prefix, claim.environment, claim.queue]
         scheduler = _digest([*name, claim.is_emulator, store.namespace])
-        # On MySQL only the first 64 characters of a key are unique, so these are no longer.
+        # On MySQL only the first 64 characters of a key are unique, so keep them that short.
         self._keys = {m.key: f"{_FOLDER}/{m.key.partition(':')[2]}/{scheduler}" for m in COPIED}
-        # Release 0.2.0 kept a copy for each address. It is read, and never written.
+        # 0.2.0 kept a copy for each Redis address. We still read that copy, but never write it.
         at_address = _digest([*name, store.address])
         self._released_keys = {m.key: f"{_FOLDER}/{at_address}/{m.key}" for m in COPIED}
         self._all_keys = {*self._keys.values(), *self._released_keys.values()}

@@ -23,7 +23,7 @@ SPEND_TAG = "crawl_pipeline/spend"
 class Scope:
     """A set's prefix, and where its settings come from.
 
-    Ops get it as the resource `scope`. As config, the UI would show its secrets.
+    Ops get it as the resource `scope`. It is not config, because the UI shows config in clear.
     """
 
     prefix: str | None = None

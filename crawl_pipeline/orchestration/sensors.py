@@ -13,8 +13,9 @@ from crawl_pipeline.orchestration.scope import Scope
 def status_sensor(scope: Scope, declared: set[dg.AssetCheckKey]) -> dg.SensorDefinition:
     @dg.sensor(
         name=scope.name("refresh_status"),
-        description="Fails the checks that should fail, such as on_time when ticks stop, and "
-        "corrects the tag `sent` of runs that never started. It launches nothing.",
+        description="Keeps the checks current while no run starts. For example, it fails on_time "
+        "when ticks stop. It also corrects the tag `sent` of runs that never started. It launches "
+        "nothing.",
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:

@@ -49,7 +49,10 @@ _REASONS = {
     Verdict.SENDING_PAUSED: "It is due, but sending is paused.",
     Verdict.THROTTLED: "It waits its turn: the throttle {rule} allows one job in {gap}.",
 }
-_OWN_TICK = "It has no marker, and markers were lost, so it waits for its own tick."
+_OWN_TICK = (
+    "It has no marker, and markers were lost. To avoid a burst, it goes at a fixed tick within "
+    "the next interval."
+)
 _BAD_MARKER = " Its marker is not a time, or lies too far ahead, and counts as absent."
 
 

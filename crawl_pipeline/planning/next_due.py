@@ -57,7 +57,7 @@ def next_due(item: Item, decided: Decisions, cap: CapEffect | None) -> NextDue |
 
     matches = (planner.cadences.matches_at(ms)[0] for ms in (now_ms, tick_ms))
     caveats = {
-        "it is held until workers take up or pass its last job": verdict == Verdict.HELD,
+        "it is held until its last job is taken up or counts as lost": verdict == Verdict.HELD,
         "the cap sets its interval anew at each tick": cap and cap.is_slowed,
         "its interval changes with the time of day and with what the page publishes": (
             policy.ceiling_ms and any(match.has_default for match in matches)

@@ -65,7 +65,8 @@ class Policy:
             return cadence
         is_slowed_last = set_by == "rule" and interval_ms <= self.interval_ms
         # A proposed interval already allows for the cap, because the feature was asked for
-        # intervals that average the minimum. It cannot do that above its ceiling.
+        # intervals that average the minimum. If the minimum is above the feature's longest
+        # interval, it cannot give that, so the interval is lengthened here.
         is_slowed_already = set_by == "proposal" and slowdown.minimum_ms <= (self.ceiling_ms or 0)
         minimum_ms = 0 if is_slowed_last or is_slowed_already else slowdown.minimum_ms
         slowed_ms = round(max(interval_ms, minimum_ms) * slowdown.factor)

@@ -42,7 +42,7 @@ class Hours:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A cadence rule, a block or a throttle.
+    """A [[rule]], a [[block]] or a [[throttle]]. The code calls the first a cadence rule.
 
     In a cadence rule, every condition that is given must hold, and no interval means a pause.
     In all three, `hosts` and `urls` are one condition: a URL needs to match only one of them.

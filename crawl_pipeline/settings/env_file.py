@@ -73,7 +73,8 @@ def read_env_file(path: Path, overrides: Mapping[str, str]) -> Reading:
             values[line.name.partition(":")[0] + ":"] = "ignored"
         else:
             value = "".join(part.resolve(known) for part in parse_variables(line.value or ""))
-            # Dagster fills the environment from this file, so the same value is no override.
+            # Dagster copies this file into the environment. So an equal value there does not count
+            # as an override.
             if line.name in _STORE_AND_OWNER and overrides.get(line.name) in (None, value.strip()):
                 mistakes.append((line, _unset_variable(line, known)))
             values[line.name] = value

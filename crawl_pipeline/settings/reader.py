@@ -47,7 +47,10 @@ def load_usable(model: type[Model], variables: Mapping[str, object]) -> tuple[Mo
 
 
 def _mistakes(variables: Mapping[str, object], names: frozenset[str]) -> list[Fault]:
-    """Return one fault for each setting that was meant to be set. One that names a line is best."""
+    """Return one fault for each setting that was meant to be set.
+
+    If a setting has several, prefer the fault that gives a line number.
+    """
     faults = {name: value for name in names if isinstance(value := variables.get(name), Fault)}
     given = text_values(variables).keys()
     if unset_limits := (LIMITS & names) - given:

@@ -68,7 +68,8 @@ class Source:
         defaults = _anchored(_DEFAULT_PATHS, folder) if folder else {}
         variables = defaults | _anchored(in_file, folder) | given
         if self.is_environment:
-            # The environment does not excuse a mistake: Dagster may have filled it from this file.
+            # Report the file's mistake even if the environment sets the variable, since Dagster may
+            # have copied it from this file.
             variables |= {name: f for name, f in in_file.items() if isinstance(f, Fault)}
         return Reading(variables, unreadable_lines)
 

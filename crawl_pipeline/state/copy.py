@@ -52,6 +52,9 @@ def _put_back(store: StateStore, copied: Record) -> bool:
         return True
     current = copied.parse(stored)
     # A record that cannot be parsed may be a newer release's, so it is left as it is.
-    if current is None or current.merged_with(copied) == current.merged_with(current):
+    if current is None:
+        return False
+    # Merging a record with itself puts it in the form that a merge gives, so that the two compare.
+    if current.merged_with(copied) == current.merged_with(current):
         return False
     return current.has_lost(copied.update(store, with_copied))

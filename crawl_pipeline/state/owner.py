@@ -45,10 +45,14 @@ class Owner(Record, frozen=True):
         return max(self, other, key=Owner._precedence)
 
     def has_lost(self, merged: Self) -> bool:
+        # It is no loss if the copy only adds `is_emulator` to a record of 0.2.0.
         return self != merged.model_copy(update={"is_emulator": None})
 
     def _precedence(self) -> tuple[bool, int, bool, str]:
-        """The latest adoption wins, or else the first owner, and then its completed record."""
+        """The latest adoption wins. With none, the first owner does.
+
+        For the same owner, prefer the record that says whether it is on the emulator.
+        """
         seniority = self.since_ms if self.is_adopted else -self.since_ms
         return self.is_adopted, seniority, self.is_emulator is not None, self.model_dump_json()
 
@@ -192,6 +196,7 @@ def take_ownership(store: StateStore, claim: RunClaim, now_ms: int, *, adopt: bo
         Owner.update(store, lambda _: new_owner)
         return
     check_claim(claim, owner, store)
-    # Only real Pub/Sub completes a record of 0.2.0. A stray emulator would lock production out.
+    # 0.2.0 did not record `is_emulator`. Only a run on real Pub/Sub fills it in, because a stray
+    # run on the emulator would otherwise lock production out.
     if owner.is_emulator is None and claim.is_emulator is False:
         Owner.update(store, lambda _: owner.model_copy(update={"is_emulator": False}))

@@ -47,7 +47,10 @@ class Record(BaseModel, frozen=True, defer_build=True):
         raise NotImplementedError
 
     def has_lost(self, merged: Self) -> bool:
-        """Whether what a merge added to this record shows that the store had lost data."""
+        """Whether the store had lost data, given that the copy changed this record to `merged`.
+
+        Some changes are harmless, and need no warning.
+        """
         return True
 
 

@@ -18,7 +18,8 @@ from crawl_pipeline.support.wording import MAX_SHOWN_CHARACTERS, masked, printab
 MAX_REASON_CHARACTERS = 1_000
 # A stop that was ordered several times shows each reason, up to this length.
 _MAX_JOINED_CHARACTERS = 5 * MAX_REASON_CHARACTERS
-# An order is forgotten once so many later ones last as long, so that a script can repeat one.
+# Drop an order once this many later ones last at least as long. A script that repeats `pause` then
+# cannot make the record grow for ever.
 _MAX_REPEATS = 10
 # A lift is written as a stop that ended at the epoch, so that no clock can find it in force.
 _LIFTED = timestamp(0)
@@ -63,7 +64,10 @@ class Order(BaseModel, frozen=True, defer_build=True):
 
 
 class Stop(Order, frozen=True):
-    """The orders since the last lift. The inherited fields sum them up, or else are that lift."""
+    """The orders since the last lift.
+
+    The inherited fields summarise those orders. If there are none, they describe the lift.
+    """
 
     lifted_ms: EpochMs = 0
     # Empty unless there are several, since the inherited fields already describe a single one.

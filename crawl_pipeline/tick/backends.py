@@ -56,7 +56,10 @@ def backends_for_command(settings: Settings) -> Backends:
 
 
 def _is_local_with_own_queues(settings: Settings) -> bool:
-    """Such a set may use SQLite although PROJECT_ID is set. Only its store says so."""
+    """A set with its own queues may use SQLite although PROJECT_ID is set.
+
+    A command can tell that only from the owner that is recorded in the store.
+    """
     if settings.store.redis_address:
         return False
     with suppress(ServiceError), closing(open_store(settings.store)) as store:

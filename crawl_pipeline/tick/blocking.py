@@ -54,7 +54,10 @@ class BlockChange:
 
 
 def block_publishers(store: StateStore, names: Sequence[str], order: Order) -> BlockChange:
-    """It may be urgent, so it works on any owner's store. One bad name blocks nothing."""
+    """A block may be urgent, so it works even on another scheduler's store.
+
+    If any of the names is invalid, none is blocked.
+    """
     targets = {name: block_target(name) for name in names}
     change = BlockChange(is_lift=False, targets=list(dict.fromkeys(targets.values())))
     entries = change_blocks(store, change.targets, order).entries

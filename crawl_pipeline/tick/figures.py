@@ -42,7 +42,7 @@ class Counts:
         return self.due - self.deferred - sum(filter(None, kept_back))
 
     def as_json(self) -> dict[str, float]:
-        """What is off has no key."""
+        """Leave out the counts of features that are off."""
         return {name: number for name, number in asdict(self).items() if number is not None}
 
 

@@ -18,7 +18,9 @@ from crawl_pipeline.tick.backends import Backends
 # Each description says when the check fails. The UI shows it above a failure too, where words such
 # as "All is well" would read as the result.
 _CHECKS = {
-    "published": DeclaredCheck(KINDS, "Fails from a failure to send until a job is acknowledged."),
+    "published": DeclaredCheck(
+        KINDS, "Fails when a run cannot send. It passes again once a job is acknowledged."
+    ),
     "list_valid": DeclaredCheck(KINDS, "Fails if the list, the rules or a setting is bad."),
     "list_size": DeclaredCheck(
         ("pages",), "Fails if the list loses a fifth of its pages, or doubles, in an hour."

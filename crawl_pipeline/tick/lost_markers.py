@@ -56,7 +56,7 @@ def loss_warning(loss: MarkerLoss | None, now_ms: int, interval_ms: int) -> str 
         return None
     return (
         f"By {timestamp(loss.at_ms)} the store had lost {counted(loss.markers, 'marker')}. The "
-        "likely cause is a full Redis that evicts keys, or else a restart or a failover. For one "
-        "interval, each item with no marker waits for a tick of its own, so that the bill holds. "
+        "likely cause is a full Redis that evicts keys, or else a restart or a failover. Items "
+        "with no marker are spread over the next interval, so that they do not all go at once. "
         "If this recurs, give Redis more memory: `crawl-pipeline doctor` shows its policy."
     )

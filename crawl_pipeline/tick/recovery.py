@@ -16,7 +16,7 @@ def check_owner(backends: Backends) -> None:
     """Raise if the store is another scheduler's."""
     owner = read_owner(backends.store)
     if owner and not backends.claim.fits(owner) and backends.copy:
-        # A stale replica may still have the very owner that this scheduler has since adopted from.
+        # After `--adopt`, a stale replica may still name the previous owner. Accept that owner.
         for record in backends.copy.read():
             if isinstance(record, Owner) and record.replaced_ms == owner.since_ms:
                 return

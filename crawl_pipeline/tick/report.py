@@ -75,7 +75,7 @@ class Report:
         del fields["sections"], fields["declared_checks"], fields["problems"]
         fields["paused"] = self.paused.as_json() if self.paused else None
         fields["checks"] = self.checks
-        # What is off has no key.
+        # Leave the key out if there are no blocks.
         if self.by_block is None:
             del fields["by_block"]
         fields["counts"] = {kind: counts.as_json() for kind, counts in self.counts.items()}

@@ -24,7 +24,10 @@ _LOCAL_ONLY = {"CRAWL_PIPELINE_HOME", "PUBSUB_EMULATOR_HOST"}
 def open_store_to_stop(
     variables: Mapping[str, object], unreadable_lines: Sequence[str]
 ) -> tuple[StateStore, list[str]]:
-    """Open the store in spite of any mistake that cannot have hidden it. Also return warnings."""
+    """Open the store in spite of bad settings, unless they could make us open the wrong one.
+
+    Return the store, and a warning for each mistake.
+    """
     settings, faults = load_usable(StoreSettings, variables)
     has_redis = bool(settings.redis_address)
     if errors := [f.message for f in faults if not has_redis or set(f.variables) - _LOCAL_ONLY]:
@@ -39,7 +42,7 @@ def open_store_to_stop(
     if (doubts := [*unreadable_lines, *mistyped]) and not has_redis and not store.get(LEDGER_KEY):
         store.close()
         raise SettingsError(
-            f"{doubts[0]}. It may hide the store, since no Redis is named and no tick "
+            f"{doubts[0]}. So this may be the wrong store: no Redis is named, and no tick "
             f"has used {store.description}. Nothing was changed. Fix it, or set REDIS_URL."
         )
     warnings = [f"{line}. It is ignored here, but fails every tick." for line in unreadable_lines]
@@ -49,10 +52,13 @@ def open_store_to_stop(
 
 
 def pause_sending(store: StateStore, order: Order) -> str:
-    """Pause, and return what to tell the operator. It may be urgent, so any owner will do."""
+    """Pause, and return what to tell the operator.
+
+    A pause may be urgent, so it works even on another scheduler's store.
+    """
     earlier = read_pause(store, order.time_ms)
     pause = change_pause(store, order)
-    # Even with no tick before `resume`, the time for which a queue has failed starts again.
+    # A pause resets the failed attempts. Do it now, since no tick may run before `resume`.
     with suppress(ServiceError):
         if LastTick.read(store).failed_attempts:
             LastTick.change(store, lambda last: last.model_copy(update={"failed_attempts": {}}))
@@ -78,8 +84,8 @@ def store_warnings(store: StateStore, claim: Claim, now_ms: int) -> list[str]:
     warnings = []
     if (owner := read_owner(store)) and not claim.fits(owner):
         warnings.append(
-            f"{store.description} belongs to {owner}, but these settings name {claim}. This "
-            "applies to the owner."
+            f"{store.description} belongs to {owner}, but these settings name {claim}. The "
+            "command still acts on the scheduler that owns the store."
         )
     if problem := _disuse(store, now_ms):
         warnings.append(

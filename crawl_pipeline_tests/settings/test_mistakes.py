@@ -220,7 +220,7 @@ def stops_in_force(cli):
 @pytest.mark.parametrize(
     "line",
     [
-        "source ../shared.env",
+        "source common.env",
         "set -a",
         "export REDIS_URL ENVIRONMENT",
         ". ./hunter2",

@@ -140,7 +140,7 @@ class _Inspector:
         return failed(name, f"These credentials may not {action} {path}. Grant them {role}.")
 
     def _has_workers(self, readers: list[str], name: str, topic: str) -> Check:
-        """Add the subscriptions that workers could read to `readers`."""
+        """Append to `readers` each subscription that a worker could read."""
         exports = {path: self._exports_to(path) for path in self._subscriptions_of(topic)}
         readers += [path for path, service in exports.items() if not service]
         if readers:

@@ -75,7 +75,7 @@ def _judged(name: str, judge: Callable[[str, Facts], Check], facts: Facts) -> Ch
     try:
         return judge(name, facts)
     except KeyError:
-        return unchecked(name, "Redis does not tell. Allow +info, or ask its provider.")
+        return unchecked(name, "Redis did not report this. Allow +info, or ask its provider.")
 
 
 def _eviction(name: str, facts: Facts) -> Check:
@@ -106,7 +106,7 @@ def _persistence(name: str, facts: Facts) -> Check:
     if "save" not in facts:
         return unchecked(
             name,
-            "it has no append-only file and no replica, and does not tell whether it saves "
+            "it has no append-only file and no replica, and does not say whether it saves "
             "snapshots. Allow +config|get, or ask its provider.",
         )
     return warning(
