@@ -67,7 +67,7 @@ def _effect(
     row = {
         "name": rule.name,
         "from": None if rule.from_ms is None else timestamp(rule.from_ms),
-        "until": None if rule.until_ms is None else timestamp(rule.until_ms),
+        "until": rule.until,
         "extra_jobs": None,
         "extra_jobs_per_day": round(extra_on(0)),
     }

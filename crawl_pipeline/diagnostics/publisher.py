@@ -13,7 +13,7 @@ from crawl_pipeline.planning.rules import Rule, rules_by_url
 from crawl_pipeline.sources.stored_blocks import rule_for_target
 from crawl_pipeline.state.ledger import OTHERS, DamagedLedgerError, Ledger
 from crawl_pipeline.state.store import StateStore
-from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, YEAR_9999_MS, timestamp, to_date
+from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, timestamp, to_date
 from crawl_pipeline.support.wording import counted, masked, printable, quoted
 from crawl_pipeline.tick.blocking import other_subdomains
 from crawl_pipeline.tick.plan import TickPlan
@@ -63,8 +63,7 @@ def _touches(rule: Rule, host: str, covers: _Covers) -> bool:
 
 
 def _limit(rule: Rule) -> dict[str, Any]:
-    until = None if rule.until_ms is None else timestamp(min(rule.until_ms, YEAR_9999_MS))
-    return {"name": masked(rule.name), "until": until}
+    return {"name": masked(rule.name), "until": rule.until}
 
 
 def _states(own: Items, plan: TickPlan) -> dict[str, dict[str, int]]:

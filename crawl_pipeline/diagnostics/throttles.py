@@ -7,7 +7,7 @@ from crawl_pipeline.contracts.items import KINDS, NOUNS, Kind
 from crawl_pipeline.planning.forecast import Forecast
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.planning.throttled_demand import Demand, jobs_let_through
-from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, duration, timestamp
+from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, duration
 from crawl_pipeline.support.wording import counted, quoted
 from crawl_pipeline.tick.load import Inputs
 
@@ -39,7 +39,7 @@ def _row(throttle: Rule, demands: list[tuple[Kind, Demand, float]]) -> dict[str,
     return {
         "name": throttle.name,
         "gap_minutes": throttle.gap_ms // MINUTE_MS,
-        "until": None if throttle.until_ms is None else timestamp(throttle.until_ms),
+        "until": throttle.until,
         **{kind: sum(demand.items for of, demand, _ in demands if of == kind) for kind in KINDS},
         "jobs_per_day": round(jobs, 2),
         "jobs_per_day_without_throttles": round(sum(demand.jobs for _, demand, _ in demands), 2),

@@ -7,7 +7,6 @@ import dagster as dg
 from crawl_pipeline.orchestration.metadata import table
 from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.state.stops import MAX_REASON_CHARACTERS, Stop
-from crawl_pipeline.support.clock import YEAR_9999_MS, timestamp
 from crawl_pipeline.support.wording import printable
 
 # Every tick stores the table in the run history.
@@ -27,7 +26,7 @@ def blocks_table(
 
 def _row(rule: Rule, stop: Stop | None) -> tuple[str, str, str, str]:
     targets = printable(", ".join(sorted(rule.hosts | rule.urls)))
-    until = "no end" if rule.until_ms is None else timestamp(min(rule.until_ms, YEAR_9999_MS))
+    until = rule.until or "no end"
     if stop is None:
         return targets, "the rules file", printable(rule.name), until
     reason = printable(stop.reason or "", MAX_REASON_CHARACTERS)

@@ -14,7 +14,7 @@ from crawl_pipeline.planning.addresses import (
     host_of,
     site_of,
 )
-from crawl_pipeline.support.clock import fixed_clock, to_datetime
+from crawl_pipeline.support.clock import fixed_clock, timestamp, to_datetime
 from crawl_pipeline.support.wording import quoted
 
 
@@ -84,6 +84,11 @@ class Rule:
     @property
     def names_sites(self) -> bool:
         return bool(self.hosts or self.urls)
+
+    @property
+    def until(self) -> str | None:
+        """The end as output shows it, or None if there is none."""
+        return None if self.until_ms is None else timestamp(self.until_ms)
 
     @property
     def dates_ms(self) -> list[int]:

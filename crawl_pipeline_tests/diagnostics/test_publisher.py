@@ -43,6 +43,14 @@ def test_a_host_is_described_with_its_subdomains(explain, now, typed):
     assert [row["jobs"] for row in publisher["jobs_by_day"]] == [*[None] * 4, 2, None, 2]
 
 
+def test_an_end_in_the_year_9999_is_shown_as_it_was_written(explain, now, rules):
+    table = 'name = "for ever"\nhosts = ["gazette.example"]\nuntil = 9999-12-31T00:00:00Z\n'
+    rules(f"[[block]]\n{table}[[throttle]]\n{table}gap_minutes = 5\n")
+    publisher = explain("gazette.example")["publisher"]
+    ends = [limit["until"] for limit in publisher["blocks"] + publisher["throttles"]]
+    assert ends == ["9999-12-31T00:00:00.000Z"] * 2
+
+
 def test_it_names_the_blocks_and_throttles_that_cover_any_of_it(cli, explain, now, rules):
     rules(
         '[[throttle]]\nname = "they asked"\nhosts = ["gazette.example"]\ngap_minutes = 5\n'
