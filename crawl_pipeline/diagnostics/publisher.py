@@ -10,7 +10,7 @@ from crawl_pipeline.planning.addresses import site_of
 from crawl_pipeline.planning.decisions import Verdict
 from crawl_pipeline.planning.items import Item, Items
 from crawl_pipeline.planning.rules import Rule, rules_by_url
-from crawl_pipeline.sources.stored_blocks import rule_for_target
+from crawl_pipeline.sources.stored_blocks import covered_by
 from crawl_pipeline.state.ledger import OTHERS, DamagedLedgerError, Ledger
 from crawl_pipeline.state.store import StateStore
 from crawl_pipeline.support.clock import DAY_MS, MINUTE_MS, timestamp, to_date
@@ -27,7 +27,7 @@ def describe_publisher(
     host: str, listed: Items, plan: TickPlan, store: StateStore
 ) -> dict[str, Any]:
     """The publisher has the URLs that a block of this host would stop."""
-    covers, now_ms = rules_by_url((rule_for_target(host),)), plan.planned_at_ms
+    covers, now_ms = covered_by(host), plan.planned_at_ms
     own = {kind: [item for item in listed[kind] if covers(item.url)] for kind in KINDS}
     limits = [
         rule
@@ -88,10 +88,14 @@ def _last_job(items: list[Item], store: StateStore, now_ms: int) -> dict[str, st
 
 def _jobs_by_day(covers: _Covers, ledger: Ledger, now_ms: int) -> Iterator[dict[str, Any]]:
     """A day's figure is a lower bound if the ledger does not know the host of all its jobs."""
+    try:
+        totals = ledger.totals(now_ms).days
+    except DamagedLedgerError:
+        totals = {}
     for day in (to_date(now_ms) - timedelta(days=back) for back in reversed(range(_DAYS))):
         row: dict[str, Any] = {"day": str(day), "jobs": None, "is_exact": False}
+        total = totals.get(day)
         try:
-            total = ledger.totals(now_ms).days.get(day)
             by_host = ledger.breakdown(day).rows.get("host", {})
         except DamagedLedgerError:
             total = None

@@ -1,6 +1,6 @@
 """The jobs of one set. Sets share the ops, so run config is the same under any prefix."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,7 +23,8 @@ from crawl_pipeline.settings.groups import HistorySettings
 MAX_TICK_SECONDS = 180
 MAX_PRUNE_SECONDS = 30 * 60
 _URGENT = 100
-_STOP_FIELDS = ("by", "reason", "until", "for")
+# Empty strings open in the Launchpad with quotes, without which YAML drops all after a #.
+_BLANK_STOP = {"by": "", "reason": "", "until": "", "for": ""}
 
 # Dagster's console log has some twenty lines a run. The UI shows them all anyway.
 _QUIET_CONSOLE: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
@@ -122,36 +123,31 @@ def explain_job(scope: Scope) -> dg.JobDefinition:
 
 def pause_job(scope: Scope) -> dg.JobDefinition:
     description = "Stops every run from sending jobs. Jobs already queued are still fetched."
-    config = _blank_config("pause", _STOP_FIELDS)
-    job = JobSpec("pause_sending", description, stopping.pause, config=config, priority=_URGENT)
-    return job.build(scope)
+    return _urgent_job("pause_sending", description, stopping.pause, _BLANK_STOP).build(scope)
 
 
 def resume_job(scope: Scope) -> dg.JobDefinition:
     description = "Ends a pause. The next tick sends what is due, as after an outage."
-    config = _blank_config("resume", ["by"])
-    job = JobSpec("resume_sending", description, stopping.resume, config=config, priority=_URGENT)
-    return job.build(scope)
+    return _urgent_job("resume_sending", description, stopping.resume, {"by": ""}).build(scope)
 
 
 def block_job(scope: Scope) -> dg.JobDefinition:
     description = "Stops publishers from the next run on. Jobs already queued are still fetched."
-    config = _blank_config("block", _STOP_FIELDS, targets=[""])
-    job = JobSpec("block_publisher", description, stopping.block, config=config, priority=_URGENT)
-    return job.build(scope)
+    config = {**_BLANK_STOP, "targets": [""]}
+    return _urgent_job("block_publisher", description, stopping.block, config).build(scope)
 
 
 def unblock_job(scope: Scope) -> dg.JobDefinition:
     description = "Lifts blocks that block_publisher or the command `block` made."
-    config = _blank_config("unblock", ["by"], targets=[""])
-    return JobSpec(
-        "unblock_publisher", description, stopping.unblock, config=config, priority=_URGENT
-    ).build(scope)
+    config = {"by": "", "targets": [""]}
+    return _urgent_job("unblock_publisher", description, stopping.unblock, config).build(scope)
 
 
-def _blank_config(op_name: str, texts: Sequence[str], **others: object) -> dict[str, Any]:
-    """Empty strings open in the Launchpad with quotes, without which YAML drops all after a #."""
-    return {"ops": {op_name: {"config": dict.fromkeys(texts, "") | others}}}
+def _urgent_job(
+    name: str, description: str, op: dg.OpDefinition, op_config: Mapping[str, object]
+) -> JobSpec:
+    config = {"ops": {op.name: {"config": dict(op_config)}}}
+    return JobSpec(name, description, op, config=config, priority=_URGENT)
 
 
 @dg.op(description="Deletes this project's old runs with their files, and bounds the outbox.")

@@ -201,13 +201,10 @@ class Decisions:
                 released.add(index)
         return released
 
-    @property
-    def _a_round_ago_ms(self) -> int:
-        """Pacing needs one interval to catch up with a change, so look that far back."""
-        return self.now_ms - self.policy.interval_ms - OVERDUE_AFTER_TICKS * self.policy.tick_ms
-
     def _cadences_a_round_ago(self, indexes: list[int]) -> list[Cadence]:
-        policy, then_ms = self.policy, self._a_round_ago_ms
+        """Pacing needs one interval to catch up with a change, so look that far back."""
+        policy = self.policy
+        then_ms = self.now_ms - policy.interval_ms - OVERDUE_AFTER_TICKS * policy.tick_ms
         proposed = (c.interval_ms or 0 for c in self.cadences if c.set_by == "proposal")
         default_ms = max(proposed, default=policy.interval_ms)
         return Cadences([self.items[i] for i in indexes], default_ms, policy.rules).at(then_ms)

@@ -16,7 +16,7 @@ from crawl_pipeline.planning.rules import Rule
 from crawl_pipeline.support.clock import next_tick_ms
 
 # A failing queue may have only throttled items, and must still be tried if it is to recover.
-# A try that fails costs the other queue one tick, so trying this seldom keeps its loss under 5%.
+# A try that fails costs the other queue one tick. One try in 20 ticks keeps that loss under 5%.
 RETRY_FAILING_QUEUE_TICKS = 20
 # Pacing always lets at least this many throttles send in the same tick.
 MIN_PACED_TURNS = 4

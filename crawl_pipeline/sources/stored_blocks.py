@@ -1,11 +1,11 @@
 """Blocks that `block` keeps in the store. They act as those of the rules file do."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import quote
 
 from crawl_pipeline.planning.addresses import address_of, bare_host, host_of, site_of
-from crawl_pipeline.planning.rules import Rule
+from crawl_pipeline.planning.rules import Rule, rules_by_url
 from crawl_pipeline.sources.rules_file import RulesError, block_rule
 from crawl_pipeline.state.stops import Stop
 from crawl_pipeline.support.clock import parse_time
@@ -42,6 +42,11 @@ def rule_for_target(target: str, until_ms: int | None = None) -> Rule:
         return block_rule(target, [target], [], until_ms)
     except RulesError as error:
         raise SettingsError(str(error)) from None
+
+
+def covered_by(target: str) -> Callable[[str], object]:
+    """Return a function that is true for each URL that a block of this target would stop."""
+    return rules_by_url((rule_for_target(target),))
 
 
 def block_rules(blocks: Mapping[str, Stop]) -> tuple[Rule, ...]:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from crawl_pipeline.planning.addresses import near_matches, site_of
-from crawl_pipeline.planning.rules import rules_by_url
 from crawl_pipeline.sources.stored_blocks import (
     block_in_words,
     block_target,
+    covered_by,
     home_page_target,
-    rule_for_target,
 )
 from crawl_pipeline.state.owner import Claim, require_owner
 from crawl_pipeline.state.stops import Order, change_blocks, lifting, read_blocks
@@ -35,8 +34,8 @@ class BlockChange:
         """
         urls = [item.url for of_kind in inputs.stored_items(store).values() for item in of_kind]
         for target in self.targets:
-            rules_for = rules_by_url((rule_for_target(target),))
-            covered = sum(1 for url in urls if rules_for(url))
+            covers = covered_by(target)
+            covered = sum(1 for url in urls if covers(url))
             items = counted(covered, "listed item")
             if self.is_lift:
                 self.lines.append(f"The block on {printable(target)} had stopped {items}.")
@@ -101,7 +100,7 @@ def other_subdomains(host: str, urls: Sequence[str]) -> str | None:
     """Say what www.example.com leaves out of example.com, since people take them for the same."""
     if (domain := host.removeprefix("www.")) == host:
         return None
-    own, wider = (rules_by_url((rule_for_target(name),)) for name in (host, domain))
+    own, wider = covered_by(host), covered_by(domain)
     if not (hosts := [site_of(url) for url in urls if wider(url) and not own(url)]):
         return None
     return (
