@@ -60,7 +60,7 @@ def _is_local_with_own_queues(settings: Settings) -> bool:
 
     A command can tell that only from the owner that is recorded in the store.
     """
-    if settings.store.redis_address:
+    if settings.store.redis_address or settings.queue.uses_outbox:
         return False
     with suppress(ServiceError), closing(open_store(settings.store)) as store:
         owner = read_owner(store)

@@ -90,12 +90,10 @@ def stored_problems(backends: Backends) -> list[HealthProblem]:
 
 def failure_problems(cause: str, *, is_loading: bool) -> list[HealthProblem]:
     """Return the problems of a tick that failed before it had a plan."""
-    if not is_loading:
-        return on_queues("published", f"{cause}\n{NEXT_TICK_SENDS}") + cannot_send(KINDS)
     # This stays until a tick succeeds, so it must still be true once the list has been fixed.
-    unsent = f"A tick could not load its inputs: {cause}"
+    unsent = f"A tick could not load its inputs: {cause}" if is_loading else cause
     problems = on_queues("published", f"{unsent}\n{NEXT_TICK_SENDS}") + cannot_send(KINDS)
-    return problems + invalid_inputs(cause)
+    return problems + invalid_inputs(cause) if is_loading else problems
 
 
 def invalid_inputs(cause: str) -> list[HealthProblem]:
